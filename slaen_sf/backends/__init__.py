@@ -1,0 +1,1 @@
+"""Engines that run Programs. Units change between ours and those of Strawberry Fields only here."""

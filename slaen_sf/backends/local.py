@@ -1,0 +1,63 @@
+"""Runs Programs on a local `sf.Engine`, around the faults of the stock backends."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from slaen_sf.arrays import Floats, tensorflow
+from slaen_sf.backends.errors import BackendError
+from slaen_sf.backends.fast_gaussian import FastGaussian
+from slaen_sf.backends.lowering import unit
+from slaen_sf.backends.truncation import fock_demands
+
+import strawberryfields as sf
+
+FOCK_TOLERANCE = 0.05
+"""The largest estimated error in the variance that a Fock backend's cutoff may cause."""
+_FOCK_RANGE = 5.0
+"""The Fock backends draw homodyne outcomes from a grid that ends at this amplitude."""
+
+
+def run_local(engine: sf.LocalEngine, program: sf.Program, shots: int, rng: np.random.Generator) -> Floats:
+    if isinstance(engine.backend, FastGaussian):
+        return sf.Engine(FastGaussian(rng)).run(program, shots=shots, modes=[]).samples
+    if engine.backend.supports("fock_basis"):
+        _check_fock_space_holds(engine, program)
+    samples = []
+    with _seeded(engine, rng), warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        # One shot at a time: gaussian refuses more, and bosonic loses the correlations between modes.
+        for _ in range(shots):
+            if engine.run_progs:
+                engine.reset()
+            samples.append(engine.run(program, modes=[], compile_options={"warn_connected": False}).samples)
+    return np.concatenate(samples).real
+
+
+@contextmanager
+def _seeded(engine: sf.LocalEngine, rng: np.random.Generator) -> Iterator[None]:
+    """The stock backends draw from global generators. NumPy's is lent to them, and put back."""
+    before = np.random.get_state()  # noqa: NPY002
+    np.random.seed(rng.integers(2**32, size=4))  # noqa: NPY002
+    if engine.backend_name == "tf":
+        tensorflow().random.set_seed(int(rng.integers(2**31)))
+    try:
+        yield
+    finally:
+        np.random.set_state(before)  # noqa: NPY002
+
+
+def _check_fock_space_holds(engine: sf.LocalEngine, program: sf.Program) -> None:
+    cutoff = engine.backend_options.get("cutoff_dim", 0)
+    needed, reach = fock_demands(program, FOCK_TOLERANCE)
+    if cutoff < needed:
+        raise BackendError(
+            f"cutoff_dim={cutoff} would truncate this circuit's light: it needs at least {needed}. "
+            "Raise the cutoff, use fewer photons or smaller displacements, or use a Gaussian backend."
+        )
+    if reach > _FOCK_RANGE:
+        raise BackendError(
+            f"outcomes reach {reach * unit():.1f}, and the {engine.backend_name} backend cuts them off at "
+            f"{_FOCK_RANGE * unit():.1f}. Use a Gaussian backend."
+        )

@@ -1,0 +1,1 @@
+"""Strawberry Fields Programs for sensor networks and light sources."""

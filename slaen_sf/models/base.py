@@ -1,0 +1,195 @@
+"""What SensorSVM and SensorPCA share: their instrument, their budget, and their record of training."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from slaen_sf import checks
+from slaen_sf.display import html_summary
+from slaen_sf.network.instruments import Instrument, SimulatedInstrument
+from slaen_sf.network.sensor_network import SensorNetwork
+from slaen_sf.training.run import Checkpoint, Run, Trainer
+from slaen_sf.training.spsa import SPSA
+from slaen_sf.training.tasks import Task
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_DEFAULTS: dict[str, tuple[type, type]] = {
+    "network": (SensorNetwork, SensorNetwork),
+    "trainer": (Trainer, SPSA),
+}
+
+
+class SensorModel(BaseEstimator):
+    """Fitted attributes that all models have:
+
+    `history_`        a table with one row per checkpoint of training
+    `gains_`          the gains that a descent trainer used, a list of them if there were several runs
+    `shots_used_`     in training, calibration included
+    `settings_used_`  how often training set the circuit
+    """
+
+    network: SensorNetwork | None
+    trainer: Trainer | None
+    shots: int
+    random_state: Any
+
+    _runs: list[Run]
+    _use: Run
+    """Counts the shots spent after training."""
+    _rng: np.random.Generator
+    _trained_on: dict[str, Any]
+
+    @property
+    def history_(self) -> "pd.DataFrame":
+        """`run` numbers the hyperplanes or components. `shots` and `settings` count within a run."""
+        import pandas as pd
+
+        rows = [
+            (number, *point._replace(weights=self._on_sensors(point.weights)))
+            for number, run in enumerate(self._runs)
+            for point in run.history
+        ]
+        return pd.DataFrame(rows, columns=["run", *Checkpoint._fields])
+
+    @property
+    def gains_(self) -> dict[str, float] | list[dict[str, float]]:
+        gains = [dict(run.gains) for run in self._runs if run.gains] or [{}]
+        return gains[0] if len(gains) == 1 else gains
+
+    @property
+    def shots_used_(self) -> int:
+        return sum(run.shots for run in self._all_runs())
+
+    @property
+    def settings_used_(self) -> int:
+        return sum(run.settings for run in self._all_runs())
+
+    @property
+    def shots_since_fit_(self) -> int:
+        return self._use.shots
+
+    def set_params(self, **params: Any) -> Self:
+        for name in _DEFAULTS:
+            if getattr(self, name) is None and any(key.startswith(f"{name}__") for key in params):
+                setattr(self, name, self._part(name))
+        return super().set_params(**params)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.non_deterministic = True  # every call is a new measurement
+        return tags
+
+    def summary(self) -> dict[str, str]:
+        check_is_fitted(self)
+        return {
+            "network": repr(self._part("network")),
+            "trainer": repr(self._part("trainer")),
+            "training": f"{self.shots_used_:,} shots at {self.settings_used_:,} settings",
+        }
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        bundle = {"text/plain": repr(self)}
+        if self.__sklearn_is_fitted__():
+            bundle["text/html"] = html_summary(type(self).__name__, self.summary())
+        return bundle
+
+    def _repr_html_(self) -> str | None:
+        return self._repr_mimebundle_().get("text/html")
+
+    def _all_runs(self) -> list[Run]:
+        return self._runs
+
+    def _on_sensors(self, weights: np.ndarray) -> np.ndarray:
+        return weights[0] if len(weights) == 1 else weights
+
+    def _part(self, name: str) -> Any:
+        """The network or the trainer, or its default."""
+        value, (kind, default) = getattr(self, name), _DEFAULTS[name]
+        if value is not None and not isinstance(value, kind):
+            raise ValueError(
+                f"{name} must be an object such as {default.__name__}(), got {checks.shown(value)}"
+            )
+        return default() if value is None else value
+
+    @contextmanager
+    def _starting_afresh(self) -> Iterator[None]:
+        """Forget the last fit, unless the new one fails before it has learnt or spent anything."""
+        before = dict(vars(self))
+        for name in [name for name in before if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, name)
+        self._runs, self._use, self._trained_on = [], Run(), {}
+        try:
+            self._rng = np.random.default_rng(
+                np.random.default_rng(self.random_state).integers(2**63, size=4)
+            )
+            yield
+        except BaseException:
+            if not any(run.shots or run.step for run in self._all_runs()):
+                vars(self).clear()
+                vars(self).update(before)
+            raise
+
+    def _instrument(self, X: Any, reset: bool = False) -> Instrument:
+        if isinstance(X, Instrument):
+            if reset:
+                self.n_features_in_ = X.n_sensors
+            instrument = X
+        elif callable(getattr(X, "measure", None)):
+            raise ValueError(
+                f"an instrument needs n_sensors and n_samples beside measure, got a {type(X).__name__}"
+            )
+        else:
+            X = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+            instrument = SimulatedInstrument(self._part("network"), X, self._rng)
+        self._unchanged(sensors=int(instrument.n_sensors))
+        return instrument
+
+    def _unchanged(self, **facts: Any) -> None:
+        """Note these facts at the start of a fit, and refuse any later call that contradicts them."""
+        for name, value in facts.items():
+            if self._trained_on.setdefault(name, value) != value:
+                raise ValueError(f"this model was trained with {name}={self._trained_on[name]}, got {value}")
+
+    def _check_resumable(self) -> None:
+        if not hasattr(self, "_runs"):
+            raise ValueError("there is no training to resume: call fit first")
+
+    def _share_budget(self, tasks: Sequence[Task], held_back: int) -> None:
+        """Divide `shots`, less what is held back for other uses, equally among the tasks."""
+        trainer, shots = self._part("trainer"), checks.count("shots", self.shots)
+        self._unchanged(trainer=type(trainer).__name__, samples=tasks[0].bench.n_samples)
+        share = (shots - held_back) // len(tasks)
+        for task in tasks:
+            least = task.run.shots + trainer.least_shots(task)
+            if trainer.uses_shots and task.run.weights is None and share < least:
+                raise ValueError(
+                    f"shots must be at least {held_back + least * len(tasks):,} for one step of "
+                    f"{type(trainer).__name__} on {task.bench.n_inputs} inputs, got {shots:,}"
+                )
+            task.run.budget = max(share, 0)
+
+    @contextmanager
+    def _keeping_progress(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            note = "The training so far is kept in the model: call its resume method to go on."
+            if self.shots_used_ and note not in getattr(error, "__notes__", ()):
+                error.add_note(note)
+            raise
+        finally:
+            self._publish()
+
+    def _publish(self) -> None:
+        """Set the fitted attributes from the runs, as far as they have come."""
+        raise NotImplementedError
+
+    def __sklearn_is_fitted__(self) -> bool:
+        raise NotImplementedError

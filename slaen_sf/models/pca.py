@@ -1,0 +1,139 @@
+"""Principal components, found and measured at the physical layer."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from slaen_sf import checks
+from slaen_sf.arrays import Floats
+from slaen_sf.models.base import SensorModel
+from slaen_sf.network.instruments import Instrument
+from slaen_sf.network.sensor_network import SensorNetwork
+from slaen_sf.training.bench import Bench
+from slaen_sf.training.run import Run, Trainer
+from slaen_sf.training.tasks import Components
+
+import strawberryfields as sf
+
+_LEAST_READINGS = 8
+
+
+class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
+    """Trains B(T) so that its first outputs carry the directions in which the sensed data vary most.
+
+    Args:
+        network: the apparatus. By default `SensorNetwork()`.
+        trainer: `SPSA()`, the default, `Tomography()` or `Gradient()`.
+        shots: a hard budget. A tenth of it measures each component's mean and variance.
+
+    Attributes:
+        components_: (n_components, sensors), orthonormal.
+        explained_variance_: of the signal along each component, with the measurement noise taken off.
+        score_means_: the mean signal along each component, which `transform` subtracts.
+    """
+
+    def __init__(
+        self,
+        network: SensorNetwork | None = None,
+        n_components: int = 1,
+        *,
+        trainer: Trainer | None = None,
+        shots: int = 40_000,
+        random_state: Any = None,
+    ) -> None:
+        self.network = network
+        self.n_components = n_components
+        self.trainer = trainer
+        self.shots = shots
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike | Instrument, y: None = None) -> Self:
+        """X is an array (samples, sensors), or an `Instrument` that probes the samples."""
+        with self._starting_afresh():
+            return self._train(self._instrument(X, reset=True))
+
+    def resume(self, X: ArrayLike | Instrument, y: None = None) -> Self:
+        """Go on training on the same samples, until `shots` are spent in all."""
+        self._check_resumable()
+        return self._train(self._instrument(X))
+
+    def transform(self, X: ArrayLike | Instrument) -> Floats:
+        """Measure all components in one shot per sample, with one squeezer each. They share the photons."""
+        check_is_fitted(self)
+        if not hasattr(self, "score_means_"):
+            raise ValueError(
+                "training was interrupted before the components' means were measured: call resume"
+            )
+        bench = Bench(self._instrument(X), self._part("network"), self._use)
+        return bench.measure(self.components_, np.arange(bench.n_samples)) - self.score_means_
+
+    def program(self, x: ArrayLike) -> sf.Program:
+        """The trained B(T) around one sample."""
+        check_is_fitted(self)
+        return self._part("network").program(self.components_, x)
+
+    def summary(self) -> dict[str, str]:
+        variances = ", ".join(f"{value:.3g}" for value in getattr(self, "explained_variance_", ()))
+        return super().summary() | {
+            "components": "{} of {} sensors".format(*self.components_.shape),
+            "explained variance": variances or "not measured yet",
+        }
+
+    def _train(self, instrument: Instrument) -> Self:
+        k, trainer = checks.count("n_components", self.n_components), self._part("trainer")
+        if k > instrument.n_sensors or instrument.n_samples < 2:
+            raise ValueError(
+                f"PCA needs 2 samples or more, and n_components={k} at most the number of sensors: got "
+                f"n_samples={instrument.n_samples}, n_features={instrument.n_sensors}"
+            )
+        self._unchanged(n_components=k)
+        if not self._runs:  # the last one measures the means and variances
+            self._runs = [Run() for _ in range(2 if trainer.finds_all_components else k + 1)]
+        *benches, scoring = (Bench(instrument, self._part("network"), run) for run in self._runs)
+        tasks = [Components(bench, self._runs[:j], k // len(benches)) for j, bench in enumerate(benches)]
+        reserve = max(checks.count("shots", self.shots) // 10, _LEAST_READINGS * k)
+        self._share_budget(tasks, scoring.run.shots + reserve)
+        with self._keeping_progress():
+            trainer.train(tasks, self._rng, in_turns=False)
+            self._publish()
+            if not hasattr(self, "score_means_"):
+                self._measure_scores(scoring, min(reserve, int(self.shots) - self.shots_used_) // k)
+        return self
+
+    def _measure_scores(self, bench: Bench, shots: int) -> None:
+        """Read samples repeatedly along each component. The scatter between repeats is the noise."""
+        if not self._part("trainer").uses_shots:
+            simulation = bench.simulation()
+            scores = np.array([simulation.network.moments(row, simulation.X)[0] for row in self.components_])
+            means, variances = scores.mean(1), scores.var(1, ddof=1)
+        elif shots < _LEAST_READINGS:
+            raise ValueError(f"shots must be raised to measure the components' variances, got {self.shots}")
+        else:
+            samples = bench.shuffled(min(shots // 2, bench.n_samples), self._rng)
+            repeats = shots // len(samples)
+            outcomes = np.array(
+                [bench.measure(row[None], samples.repeat(repeats)) for row in self.components_]
+            )
+            outcomes = outcomes.reshape(-1, len(samples), repeats)
+            means = outcomes.mean((1, 2))
+            variances = outcomes.mean(2).var(1, ddof=1) - outcomes.var(2, ddof=1).mean(1) / repeats
+        bench.run.memory = {"components": self.components_, "means": means, "variances": variances.clip(0)}
+
+    def _publish(self) -> None:
+        if not (found := [run.weights for run in self._runs if run.weights is not None]):
+            return
+        axes = np.linalg.qr(np.concatenate(found).T)[0].T
+        self.components_ = axes * np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(1), None])
+        self.n_components_ = self._n_features_out = len(axes)
+        scores = self._runs[-1].memory
+        if scores and np.allclose(scores["components"], self.components_, rtol=0, atol=1e-12):
+            self.score_means_, self.explained_variance_ = scores["means"], scores["variances"]
+        else:
+            vars(self).pop("score_means_", None)
+            vars(self).pop("explained_variance_", None)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "components_")

@@ -1,0 +1,1 @@
+"""Sensor networks, light sources and the instruments through which learners reach them."""

@@ -1,0 +1,118 @@
+"""What a sensor network is made of. `SensorNetwork` documents the parameters."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from slaen_sf import checks
+from slaen_sf.arrays import Array, as_tensor, is_tensor
+from slaen_sf.backends.external import checked_backend
+from slaen_sf.circuits.states import GaussianState
+from slaen_sf.display import html_summary
+from slaen_sf.network.transducers import OpticalTransducer
+from slaen_sf.parameters import Parameters
+
+PROBES = ("entangled", "separable", "vacuum")
+DIFFERENTIABLE = ("photons", "transmissivity", "transmissivity_before")
+
+
+@dataclass(init=False, repr=False, eq=False)
+class Apparatus(Parameters):
+    photons: Any = None
+    probe: str = "entangled"
+    allocation: str = "equal"
+    transmissivity: Any = 1.0
+    transmissivity_before: Any = 1.0
+    thermal_photons: float = 0.0
+    phase_noise: float = 0.0
+    transducer: OpticalTransducer | Callable[[Array], Array] | None = None
+    outlier_rate: float = 0.0
+    outlier_state: GaussianState | None = None
+    backend: Any = None
+
+    def __init__(
+        self,
+        photons: Any = None,
+        *,
+        squeezing_db: float | None = None,
+        probe: str = "entangled",
+        allocation: str = "equal",
+        transmissivity: Any = 1.0,
+        transmissivity_before: Any = 1.0,
+        thermal_photons: float = 0.0,
+        phase_noise: float = 0.0,
+        transducer: OpticalTransducer | Callable[[Array], Array] | None = None,
+        outlier_rate: float = 0.0,
+        outlier_state: GaussianState | None = None,
+        backend: Any = None,
+    ) -> None:
+        if photons is not None and squeezing_db is not None:
+            raise ValueError(f"give photons or squeezing_db, not both: got {photons} and {squeezing_db}")
+        given = locals()
+        self.set_params(**{name: given[name] for name in self.__dataclass_fields__})
+        if squeezing_db is not None:
+            self.squeezing_db = squeezing_db
+
+    @property
+    def squeezing_db(self) -> float:
+        return 20 * math.asinh(math.sqrt(self.photons)) / math.log(10)
+
+    @squeezing_db.setter
+    def squeezing_db(self, value: float) -> None:
+        sign_hint = "from 0 to 200 (noise 10 dB below the vacuum's is squeezing_db=10, without a minus sign)"
+        value = checks.number("squeezing_db", value, sign_hint, lambda db: 0 <= db <= 200)
+        self.photons = math.sinh(value * math.log(10) / 20) ** 2
+
+    def _checked(self, name: str, value: Any) -> Any:
+        if name not in DIFFERENTIABLE or not is_tensor(value):
+            return _CHECKS[name](name, value) if name in _CHECKS else value
+        if hasattr(tensor := as_tensor(value), "numpy"):
+            _CHECKS[name](name, tensor.numpy())
+        return value
+
+    def _repr_html_(self) -> str:
+        shown = {
+            name.replace("_", " "): value for name, value in self.get_params().items() if value is not None
+        }
+        return html_summary(type(self).__name__, shown)
+
+
+def _photons(name: str, value: Any) -> Any:
+    return 10.0 if value is None else checks.number(name, value, "from 0 to 1e20", lambda n: 0 <= n <= 1e20)
+
+
+def _transmissivity(name: str, value: Any) -> Any:
+    array = checks.floats(name, value).copy()
+    if array.ndim > 1 or not array.size or not np.all((array > 0) & (array <= 1)):
+        raise ValueError(f"{name} must be in (0, 1], one number or one per sensor, got {checks.shown(value)}")
+    array.flags.writeable = False
+    return array if array.ndim else float(array)
+
+
+def _instance(kind: str, holds: Callable[[Any], bool], name: str, value: Any) -> Any:
+    if value is not None and (isinstance(value, type) or not holds(value)):
+        raise ValueError(f"{name} must be None or {kind}, got {checks.shown(value)}")
+    return value
+
+
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "photons": _photons,
+    "probe": partial(checks.one_of, options=PROBES),
+    "allocation": partial(checks.one_of, options=("equal", "optimal")),
+    "transmissivity": _transmissivity,
+    "transmissivity_before": _transmissivity,
+    "thermal_photons": checks.non_negative,
+    "phase_noise": lambda name, value: checks.number(
+        name, value, "from 0 to 1.5 rad", lambda s: 0 <= s <= 1.5
+    ),
+    "transducer": partial(
+        _instance, "a transducer or a function", lambda t: callable(t) or isinstance(t, OpticalTransducer)
+    ),
+    "outlier_rate": checks.probability,
+    "outlier_state": partial(_instance, "a GaussianState", lambda state: isinstance(state, GaussianState)),
+    "backend": lambda _, backend: checked_backend(backend),
+}

@@ -1,0 +1,45 @@
+"""A learner never sees the data: it can only set the circuit and probe samples, through an instrument."""
+
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from slaen_sf import checks, limits
+from slaen_sf.arrays import Floats, Indices, Seed
+from slaen_sf.network.sensor_network import SensorNetwork
+
+
+@runtime_checkable
+class Instrument(Protocol):
+    n_sensors: int
+    n_samples: int
+
+    def measure(self, weights: Floats, samples: Indices) -> Floats:
+        """Noisy estimates of `x[samples] @ weights.T`: (k, n_sensors) and (n,) give (n, k).
+
+        Each index costs one shot, and may occur more than once. The k rows share the photon budget.
+        """
+
+
+class SimulatedInstrument:
+    """A network that probes the rows of an array. `fit` wraps an array in one of these."""
+
+    def __init__(self, network: SensorNetwork, X: ArrayLike, rng: Seed = None) -> None:
+        self.network = network
+        self.X = checks.finite("X", X)
+        if self.X.ndim != 2:
+            raise ValueError(f"X must have shape (n, sensors), got {self.X.shape}")
+        self.data = np.ascontiguousarray(network.transduce(self.X))
+        self._rng = np.random.default_rng(rng)
+        self.n_samples, self.n_sensors = self.data.shape
+        limits.enforce("the number of sensors", self.n_sensors, limits.MAX_SENSORS, "use fewer sensors")
+
+    def measure(self, weights: Floats, samples: Indices) -> Floats:
+        weights = checks.floats("weights", weights)
+        if weights.shape[1:] != (self.n_sensors,):
+            raise ValueError(f"weights must have shape (k, {self.n_sensors}), got {weights.shape}")
+        if len(samples) * self.n_sensors <= 16 * limits.CHUNK or len(samples) == 1:
+            return self.network.shoot(weights, self.data.take(samples, 0), self._rng)
+        limits.enforce_outcomes(len(samples), len(weights))
+        return np.concatenate([self.measure(weights, half) for half in np.array_split(samples, 2)])

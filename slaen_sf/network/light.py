@@ -1,0 +1,118 @@
+"""A light source that sometimes emits an outlier state, and homodyne records of it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from slaen_sf import checks, limits
+from slaen_sf.arrays import Floats, Seed
+from slaen_sf.backends.compiled import compile_program, run_tape
+from slaen_sf.backends.external import checked_backend, run_programs
+from slaen_sf.circuits.states import GaussianState
+from slaen_sf.gaussian.tape import Tape
+from slaen_sf.parameters import Parameters
+
+import strawberryfields as sf
+
+
+@dataclass(frozen=True)
+class Distributed:
+    """`state`, displaced further by a random amplitude in each shot.
+
+    `spread` is the standard deviation of that amplitude's two normal parts, or a function
+    `(rng, shots) -> complex array` that draws it.
+    """
+
+    state: GaussianState
+    spread: float | Callable[[np.random.Generator, int], ArrayLike]
+
+    def shifts(self, rng: np.random.Generator, shots: int) -> Floats:
+        if not callable(self.spread):
+            return rng.normal(0, checks.non_negative("spread", self.spread), (shots, 2))
+        drawn = np.broadcast_to(self.spread(rng, shots), shots)
+        return checks.finite("the amplitudes that spread draws", np.column_stack([drawn.real, drawn.imag]))
+
+
+class Shots(NamedTuple):
+    outcomes: Floats
+    angles: Floats
+    is_outlier: NDArray[np.bool_]
+    """Which shots met an outlier state. Only a simulation knows."""
+
+
+@dataclass(repr=False, eq=False)
+class LightSource(Parameters):
+    """Emits `state`, or with probability `epsilon` one of `outliers`, chosen with equal chances.
+
+    A complex number stands for the coherent state of that amplitude. `backend` is as for `SensorNetwork`.
+    """
+
+    state: Any
+    outliers: Any = ()
+    epsilon: float = 0.0
+    backend: Any = field(default=None, kw_only=True)
+
+    def programs(self, angle: float = 0.0) -> list[sf.Program]:
+        """The Program of the ideal state, then that of each outlier state."""
+        return [_program(emitted, np.zeros(2), angle) for emitted in (self.state, *self.outliers)]
+
+    def measure(self, shots: int, angles: ArrayLike | None = None, rng: Seed = None) -> Shots:
+        """One homodyne outcome per shot, at one angle, one per shot, or by default 0 or pi/2 at random."""
+        shots, rng = checks.count("shots", shots), np.random.default_rng(rng)
+        limits.enforce_outcomes(shots)
+        if self.epsilon and not self.outliers:
+            raise ValueError(f"epsilon={self.epsilon} needs outliers, got none")
+        angles = (
+            rng.integers(2, size=shots) * (np.pi / 2) if angles is None else checks.finite("angles", angles)
+        )
+        if angles.shape not in ((), (shots,)):
+            raise ValueError(f"angles must be one number or one per shot ({shots}), got shape {angles.shape}")
+        record = Shots(np.empty(shots), np.broadcast_to(angles, shots).copy(), np.empty(shots, bool))
+        edges = np.linspace(0, self.epsilon, len(self.outliers) + 1)
+        bounds = [(self.epsilon, 1.0), *zip(edges[:-1], edges[1:], strict=True)]
+        for piece in limits.chunks(shots, 4) if self.backend is None else [slice(0, shots)]:
+            lot = rng.random(piece.stop - piece.start)
+            record.is_outlier[piece] = lot < self.epsilon
+            for emitted, (low, high) in zip((self.state, *self.outliers), bounds, strict=True):
+                rows = piece.start + np.flatnonzero((low <= lot) & (lot < high))
+                record.outcomes[rows] = self._shoot(emitted, record.angles[rows], rng)
+        return record
+
+    def _shoot(
+        self, emitted: GaussianState | Distributed, angles: Floats, rng: np.random.Generator
+    ) -> Floats:
+        shifts = (
+            emitted.shifts(rng, len(angles))
+            if isinstance(emitted, Distributed)
+            else np.zeros((len(angles), 0))
+        )
+        batch = shifts, np.ones((1, 1)), angles, rng
+        if self.backend is None:
+            return run_tape(_tape(emitted), {}, *batch)[:, 0]
+        return run_programs(self.backend, lambda shift: _program(emitted, shift), *batch)[:, 0]
+
+    def _checked(self, name: str, value: Any) -> Any:
+        if name == "state":
+            return _emitter(value)
+        if name == "outliers":
+            return tuple(map(_emitter, value if isinstance(value, Sequence | np.ndarray) else [value]))
+        return checks.probability(name, value) if name == "epsilon" else checked_backend(value)
+
+
+def _emitter(value: Any) -> GaussianState | Distributed:
+    return value if isinstance(value, GaussianState | Distributed) else GaussianState(value)
+
+
+def _program(emitted: GaussianState | Distributed, shift: Floats, angle: float = 0.0) -> sf.Program:
+    if isinstance(emitted, Distributed):
+        return emitted.state.program(angle, complex(*shift))
+    return emitted.program(angle)
+
+
+@lru_cache(maxsize=256)
+def _tape(emitted: GaussianState | Distributed) -> Tape:
+    return compile_program(_program(emitted, np.zeros(2)))

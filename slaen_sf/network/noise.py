@@ -1,0 +1,49 @@
+"""The outcome's distribution, once outlier states and a jittering local oscillator are mixed in."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from slaen_sf.arrays import Array, Floats
+from slaen_sf.gaussian.tape import Moments
+
+Sources = list[tuple[float, Moments]]
+
+
+def moments(xp: Any, sources: Sources, phase_noise: float) -> tuple[Array, Array]:
+    """Mean and variance, each (samples, k)."""
+    parts = [(chance, *_jittered(xp, source, phase_noise)) for chance, source in sources]
+    if len(parts) == 1:
+        _, mean, variance = parts[0]
+        return mean, variance + xp.zeros_like(mean)
+    mean = sum(chance * part for chance, part, _ in parts)
+    return mean, sum(chance * (variance + (part - mean) ** 2) for chance, part, variance in parts)
+
+
+def gaussian_parts(sources: Sources, phase_noise: float) -> Iterator[tuple[float, Floats, Floats]]:
+    """The distribution of one estimate as a mixture: each part's weight, means and variances."""
+    for chance, (mean, covariance) in sources:
+        if not phase_noise:
+            yield chance, mean[:, 0], covariance[:, 0, 0]
+            continue
+        # The nodes crowd around 0, where the variance of strongly squeezed light changes fastest.
+        nodes = np.linspace(-8, 8, 401)
+        angles = 10 * phase_noise * np.sinh(nodes) / np.sinh(8)
+        density = np.cosh(nodes) * np.exp(-((angles / phase_noise) ** 2) / 2)
+        for angle, weight in zip(angles, density / density.sum(), strict=True):
+            turn = np.array([math.cos(angle), math.sin(angle)])
+            yield chance * weight, mean @ turn, covariance @ turn @ turn
+
+
+def _jittered(xp: Any, source: Moments, phase_noise: float) -> tuple[Array, Array]:
+    """Moments of x cos d + p sin d, for d ~ N(0, phase_noise^2)."""
+    mean, covariance = source
+    variance = covariance.diagonal(0, 1, 2) if xp is np else xp.linalg.diag_part(covariance)
+    if not phase_noise:
+        return mean, variance
+    k, v = mean.shape[1] // 2, phase_noise**2
+    x, p, x_variance, p_variance = mean[:, :k], mean[:, k:], variance[:, :k], variance[:, k:]
+    spread = math.cosh(v) * x_variance + math.sinh(v) * (p_variance + p**2) + 2 * math.sinh(v / 2) ** 2 * x**2
+    return math.exp(-v / 2) * x, math.exp(-v) * spread

@@ -1,0 +1,116 @@
+"""The reweighting iteration, and what the estimators take from sorted data to start it."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numba import njit
+
+from slaen_sf.arrays import Floats, Indices
+from slaen_sf.robust.estimators import Bisquare, Gamma, Reweighting
+
+MAD_PER_SIGMA = 0.6744897501960817
+SLOPE_SPAN = 0.1
+"""The slope of psi is its difference over this many scales to either side."""
+GROWING = Gamma(scale="joint", tolerance=1e-3, max_iterations=200)
+"""The adaptive estimator's first stage."""
+
+
+def finishing(n: float) -> tuple[Bisquare, float]:
+    """The adaptive estimator's last stage, and the factor on its standard error.
+
+    Few samples make the scale uncertain. Both corrections for that were fitted on simulated normal data.
+    """
+    return Bisquare(4.68 * (1 + 4 / n)), 1 + 1.5 / n
+
+
+def iterate(
+    estimator: Reweighting, step: Callable[[Indices], Floats], active: Indices, rows: int
+) -> tuple[Indices, np.ndarray]:
+    """Repeat `step` on the rows that still move. It returns how far each did, in scales.
+
+    Returns each row's iterations and whether it converged. A row whose weights all vanish moves by NaN.
+    """
+    iterations, converged = np.zeros(rows, np.intp), np.ones(rows, bool)
+    for _ in range(estimator.max_iterations):
+        if not len(active):
+            break
+        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+            moved = step(active)
+        iterations[active] += 1
+        converged[active] = moved <= estimator.tolerance
+        active = active[moved > estimator.tolerance]
+    return iterations, converged
+
+
+@njit(cache=True)
+def median(rows: Floats) -> Floats:
+    n = rows.shape[1]
+    return rows[:, (n - 1) // 2] / 2 + rows[:, n // 2] / 2
+
+
+@njit(cache=True)
+def madn(rows: Floats) -> Floats:
+    """Of sorted rows whose medians are 0."""
+    n, out = rows.shape[1], np.empty(len(rows))
+    for i in range(len(rows)):
+        out[i] = (_kth_distance(rows[i], (n - 1) // 2) + _kth_distance(rows[i], n // 2)) / (2 * MAD_PER_SIGMA)
+    return out
+
+
+@njit(cache=True)
+def _kth_distance(row: Floats, k: int) -> float:
+    """The k + 1 values nearest to 0 lie side by side, so a bisection finds them."""
+    low, high = 0, len(row) - k - 1
+    while low < high:
+        middle = (low + high) // 2
+        if -row[middle] > row[middle + k + 1] or row[middle] == row[middle + k + 1] <= 0:
+            low = middle + 1
+        else:
+            high = middle
+    return max(abs(row[low]), abs(row[low + k]))
+
+
+@njit(cache=True)
+def shortest_half(rows: Floats) -> tuple[Floats, Floats]:
+    """The middle of each sorted row's shortest half, and a scale that is not above that of its main cluster.
+
+    With 45% of outliers the half spans 3.4 standard deviations of that cluster.
+    """
+    n = rows.shape[1]
+    span = n // 2
+    center, scale = np.empty(len(rows)), np.empty(len(rows))
+    for i, row in enumerate(rows):
+        width = np.inf
+        for j in range(n - span):
+            if row[j + span] - row[j] < width:
+                width = row[j + span] - row[j]
+        total, ties = 0.0, 0
+        for j in range(n - span):
+            if row[j + span] - row[j] <= width * (1 + 1e-9):
+                total, ties = total + (row[j] + row[j + span]) / 2, ties + 1
+        center[i], scale[i] = total / ties, max(width / 3.4 * (1 + 4 / n), 0.6 * grid_step(row))
+    return center, scale
+
+
+@njit(cache=True)
+def grid_step(row: Floats) -> float:
+    """The step to which a sorted row is quantised, or 0. No scale may fall much below it.
+
+    The median's value has to repeat. And its nearest neighbour has to occur three times, or the same gap
+    twice: otherwise the neighbour is taken for an outlier.
+    """
+    middle = row[len(row) // 2]
+    step = np.inf
+    for level in (row[(len(row) - 1) // 2], middle):
+        low, high = np.searchsorted(row, level), np.searchsorted(row, level, "right")
+        if high - low < 2:
+            continue
+        below = level - row[low - 1] if low else np.inf
+        above = row[high] - level if high < len(row) else np.inf
+        gap = min(below, above)
+        neighbour = row[low - 1] if below < above else row[min(high, len(row) - 1)]
+        repeats = np.searchsorted(row, neighbour, "right") - np.searchsorted(row, neighbour)
+        nearby = row[max(low - 3, 0) : high + 3]
+        if repeats >= 3 or np.sum(np.abs(nearby[1:] - nearby[:-1] - gap) <= 1e-3 * gap) >= 2:
+            step = min(step, gap)
+    return step if step < np.inf else 0.0

@@ -1,0 +1,163 @@
+"""The amplitude from outcomes at many angles: a robust regression on (cos, sin)."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from slaen_sf import limits
+from slaen_sf.arrays import Floats, Indices
+from slaen_sf.robust import iteration
+from slaen_sf.robust.estimators import Adaptive, Estimator, Huber, Mean, Median, Reweighting, moment_sums
+from slaen_sf.robust.weights import FAR
+
+_SUBSET = 20_000
+"""The start and the scale are found on this many shots. The estimate uses all."""
+_CANDIDATES = 200
+_SHOTS_FOR_SQUEEZING = 60
+"""From this many shots, the adaptive estimator lets the variance depend on the angle."""
+_NEARLY_MEDIAN = Huber(0.05, tolerance=1e-5)
+
+
+class Fit(NamedTuple):
+    quadratures: Floats
+    covariance: Floats
+    residuals: Floats
+    """In scales."""
+    degrees_of_freedom: float
+    iterations: int
+    converged: bool
+
+
+class _Regression:
+    """outcome = quadratures . (cos, sin), with the variance `shape . (1, cos 2 angle, sin 2 angle)`."""
+
+    def __init__(
+        self, outcomes: Floats, axes: Floats, quadratures: Floats, shape: Floats, floor: float
+    ) -> None:
+        self.outcomes, self.axes = outcomes, axes
+        self.quadratures, self.shape, self.floor = quadratures, shape, floor
+
+    def pieces(self) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """In chunks: the axes (2, shots), the residuals in scales, and the scales."""
+        for piece in limits.chunks(len(self.outcomes), 16):
+            axes = self.axes[:, piece]
+            variance = self.shape @ _harmonics(axes) if self.shape[1:].any() else self.shape[:1]
+            scale = np.sqrt(np.maximum(variance, self.floor))
+            yield axes, ((self.outcomes[piece] - self.quadratures @ axes) / scale).clip(-FAR, FAR), scale
+
+    def reweight(self, estimator: Reweighting, by_angle: bool = False) -> tuple[int, bool]:
+        def step(_: Indices) -> Floats:
+            normal, pull = np.zeros((2, 2)), np.zeros(2)
+            for axes, u, scale in self.pieces():
+                weighted = axes * (estimator.weights(u) / scale**2)
+                normal, pull = normal + weighted @ axes.T, pull + weighted @ (u * scale)
+            if not np.linalg.det(normal / np.trace(normal)) > 1e-14:
+                return np.array([np.nan])
+            shift = np.linalg.solve(normal, pull)
+            self.quadratures = self.quadratures + shift
+            moved = np.linalg.norm(shift) / np.mean(scale)
+            return np.array(
+                [moved + (self._rescale(estimator, by_angle) if estimator.scale == "joint" else 0)]
+            )
+
+        iterations, converged = iteration.iterate(estimator, step, np.arange(1), 1)
+        return int(iterations[0]), bool(converged[0])
+
+    def covariance(self, estimator: Reweighting, span: float) -> Floats:
+        bread, meat = np.zeros((2, 2, 2))
+        for axes, u, scale in self.pieces():
+            below, psi, above = (estimator.weights(u + h) * (u + h) for h in (-span, 0, span))
+            bread += axes * ((above - below) / (2 * span) / scale**2) @ axes.T
+            meat += axes * (psi / scale) ** 2 @ axes.T
+        if not np.linalg.eigvalsh(bread)[0] > 0:
+            return np.full((2, 2), np.inf)
+        inverse, n = np.linalg.inv(bread), len(self.outcomes)
+        return inverse @ meat @ inverse * n / (n - 2)
+
+    def _rescale(self, estimator: Reweighting, by_angle: bool) -> float:
+        axes, u, scale = map(np.hstack, zip(*self.pieces(), strict=True))
+        harmonics = _harmonics(axes)
+        if by_angle:
+            weights, target = (
+                estimator.weights(u) / scale**4,
+                (estimator.rescaling(np.ones(4), 1) * u * scale) ** 2,
+            )
+            self.shape = np.linalg.lstsq(harmonics * weights @ harmonics.T, harmonics @ (weights * target))[0]
+            # No angle may look more certain than its share of the shots can show.
+            variance = self.shape @ harmonics
+            self.shape[0] += max(np.abs(variance).mean() * max(1e-4, 10 / len(u) ** 1.25) - variance.min(), 0)
+        else:
+            self.shape = np.array(
+                [(scale.max() * estimator.rescaling(moment_sums(estimator, u), len(u))) ** 2, 0, 0]
+            )
+        return float(np.mean(np.abs(np.sqrt((self.shape @ harmonics).clip(self.floor)) / scale - 1)))
+
+
+def fit_scan(outcomes: Floats, angles: Floats, estimator: Estimator) -> Fit:
+    n, axes = len(outcomes), np.empty((2, len(outcomes)))
+    np.cos(angles, out=axes[0])
+    np.sin(angles, out=axes[1])
+    rng = np.random.default_rng(0)  # a fixed choice of shots, so that the estimate repeats
+    subset = rng.choice(n, min(n, _SUBSET), replace=False)
+    if 2 * np.isinf(outcomes[subset]).sum() >= len(subset):
+        raise ValueError("half of the outcomes or more are infinite, so they have no centre")
+    rough, iterations = _rough_fit(outcomes[subset], axes[:, subset], rng), 0
+    final, span, known, widening = estimator, iteration.SLOPE_SPAN, None, 1.0
+
+    if isinstance(estimator, Adaptive):
+        iterations, _ = rough.reweight(iteration.GROWING, by_angle=n >= _SHOTS_FOR_SQUEEZING)
+        final, widening = iteration.finishing(n / 2)
+    else:
+        rough.reweight(_NEARLY_MEDIAN)
+        if isinstance(estimator, Reweighting) and not isinstance(estimator.scale, str):
+            known = estimator.scale
+        madn = np.median(np.abs(outcomes - rough.quadratures @ axes)) / iteration.MAD_PER_SIGMA
+        rough.floor *= 1e-12
+        rough.shape = np.array([(known or madn) ** 2, 0, 0])
+    if isinstance(final, Median):
+        final, span = _NEARLY_MEDIAN, n**-0.2
+    elif isinstance(final, Mean):
+        final = Huber(FAR)
+    assert isinstance(final, Reweighting)
+
+    fit = _Regression(outcomes, axes, rough.quadratures, rough.shape, rough.floor)
+    steps, converged = fit.reweight(final)
+    residuals = np.concatenate([u for _, u, _ in fit.pieces()])
+    covariance = widening**2 * fit.covariance(final, span)
+    return Fit(fit.quadratures, covariance, residuals, n - 2, iterations + steps, converged)
+
+
+def _rough_fit(outcomes: Floats, axes: Floats, rng: np.random.Generator) -> _Regression:
+    """Of the curves through two random shots, the one that passes closest to half of all."""
+    finite = np.flatnonzero(np.isfinite(outcomes))
+    first = rng.choice(finite, _CANDIDATES)
+    partners = rng.choice(finite, (_CANDIDATES, 8))
+    crossing = np.abs(axes[0, first, None] * axes[1, partners] - axes[1, first, None] * axes[0, partners])
+    pairs = np.column_stack([first, partners[np.arange(_CANDIDATES), crossing.round(6).argmax(1)]])
+    curves = (np.linalg.pinv(axes.T[pairs]) @ outcomes[pairs][..., None])[..., 0]
+
+    # Squeezed light is quiet at some angles and loud at others, so two sectors are judged apart.
+    near = np.abs(axes[:, 0] @ axes) > 0.7
+    sectors = [near, ~near] if min(near.sum(), (~near).sum()) >= 6 else [near | True]
+    size = np.median(np.abs(outcomes)) or 1.0
+    least = max(0.6 * iteration.grid_step(np.sort(outcomes)), 1e-12 * size)
+    scales = []
+    for sector in sectors:
+        judges = np.flatnonzero(sector)[: _SUBSET // 8]
+        distances = np.abs(outcomes[judges] - curves @ axes[:, judges])
+        half = min((len(judges) + 2 // len(sectors)) // 2, len(judges) - 1)
+        scales.append(np.partition(distances, half)[:, half].clip(least, FAR) / 1.7 * (1 + 6 / len(judges)))
+    best = np.argmin(np.log(scales).sum(0))
+    along, across = (max(scale[best], least) ** 2 for scale in (scales[0], scales[-1]))
+    if len(outcomes) < _SHOTS_FOR_SQUEEZING:
+        along = across = max(along, across)
+    shape = (along - across) / 2 * _harmonics(axes[:, 0])
+    shape[0] = (along + across) / 2
+    floor = max(min(along, across) * min(1, _SHOTS_FOR_SQUEEZING / len(outcomes)), least**2)
+    return _Regression(outcomes, axes, curves[best], shape, floor)
+
+
+def _harmonics(axes: Floats) -> Floats:
+    cos, sin = axes
+    return np.array([np.ones_like(cos), cos**2 - sin**2, 2 * cos * sin])

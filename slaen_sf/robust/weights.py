@@ -1,0 +1,55 @@
+"""The built-in weight functions W(u) = psi(u) / u of a scaled residual u, and their compiled sums."""
+
+import numpy as np
+from numba import njit
+from numba.extending import register_jitable
+
+from slaen_sf.arrays import Array, Floats, Indices
+
+BISQUARE, GAMMA, HUBER = range(3)
+
+FAR = 1e100
+"""Scaled residuals are clipped here, so that an infinite outcome is an outlier like any other."""
+
+
+@register_jitable(inline="always")
+def weight(kind: int, tuning: float, u: Array) -> Array:
+    if kind == BISQUARE:
+        return np.maximum(1 - u * u * (1 / tuning**2), 0.0) ** 2
+    if kind == GAMMA:
+        return np.exp(-tuning / 2 * u * u)
+    return tuning / np.maximum(np.abs(u), tuning)
+
+
+@njit(inline="always")
+def _row_sums(kind: int, tuning: float, row: Floats, center: float, scale: float) -> tuple[float, ...]:
+    w_sum = psi_sum = moment = psi_squared = 0.0
+    for i in range(len(row)):
+        u = (row[i] - center) * (1 / scale)
+        u = FAR if u > FAR else u
+        u = -FAR if u < -FAR else u
+        w = weight(kind, tuning, u)
+        psi = w * u
+        w_sum, psi_sum, moment, psi_squared = (
+            w_sum + w,
+            psi_sum + psi,
+            moment + psi * u,
+            psi_squared + psi * psi,
+        )
+    return w_sum, psi_sum, moment, psi_squared
+
+
+@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "nnan"})
+def sums(kind: int, tuning: float, rows: Floats, chosen: Indices, center: Floats, scale: Floats) -> Floats:
+    """The sums of W, W u, W u^2 and (W u)^2 over each chosen row. Shape (4, chosen)."""
+    out = np.empty((4, len(chosen)))
+    for i, row in enumerate(chosen):
+        # With the kind a constant in each branch, each loop is vectorised.
+        if kind == BISQUARE:
+            found = _row_sums(BISQUARE, tuning, rows[row], center[i], scale[i])
+        elif kind == GAMMA:
+            found = _row_sums(GAMMA, tuning, rows[row], center[i], scale[i])
+        else:
+            found = _row_sums(HUBER, tuning, rows[row], center[i], scale[i])
+        out[0, i], out[1, i], out[2, i], out[3, i] = found
+    return out

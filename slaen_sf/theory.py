@@ -1,0 +1,126 @@
+"""Closed forms and bounds, for planning an experiment. Simulations never use them."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import optimize, special
+from thewalrus.quantum import log_negativity as _log_negativity
+
+from slaen_sf import checks
+from slaen_sf.arrays import Floats
+from slaen_sf.backends.fast_gaussian import FastGaussian
+from slaen_sf.circuits.builder import dial_of
+from slaen_sf.network import noise
+from slaen_sf.network.sensor_network import SensorNetwork
+
+import strawberryfields as sf
+
+
+def variance(network: SensorNetwork, w: ArrayLike) -> float:
+    """The variance of one estimate of w.x at zero signal, without outlier states.
+
+    Var = 1/4 sum_m (w_m^2 / eta_m) [p_m eta_m / g_m + 1 - p_m eta_m + 2 nbar (1 - eta_m)], with g = e^(2r).
+    Phase noise s mixes in the same sum with g in place of 1/g: cosh(s^2) of the first, sinh(s^2) of the second.
+    """
+    r, w = network.setting(w).squeezing, checks.finite("w", w)
+    g = np.exp(2 * r) if len(r) else 1.0
+    eta, kept = network.transmissivity, network.transmissivity * network.transmissivity_before
+    added = 1 - kept + 2 * network.thermal_photons * (1 - eta)
+    squeezed, stretched = (np.sum(w**2 / eta * (kept * factor + added)) / 4 for factor in (1 / g, g))
+    return float(math.cosh(network.phase_noise**2) * squeezed + math.sinh(network.phase_noise**2) * stretched)
+
+
+def advantage_db(network: SensorNetwork, w: ArrayLike, over: str = "separable") -> float:
+    """How far the network's noise lies below that of the probe `over`, with its photons allocated optimally."""
+    rival = network.replace(probe=over, allocation="optimal")
+    return 10 * math.log10(variance(rival, w) / variance(network, w))
+
+
+def error_probability(
+    network: SensorNetwork, w: ArrayLike, X: ArrayLike, y: ArrayLike, intercept: float = 0.0
+) -> float:
+    """The exact chance that one shot's sign(f_w + intercept) is not y = +-1, averaged over the samples.
+
+    For the true hyperplane this is the *floor* of a task.
+    """
+    w, X, y = checks.finite("w", w), checks.finite("X", X), checks.floats("y", y)
+    network.moments(w, X[:1])  # checks the shapes
+    if w.ndim != 1 or y.shape != (len(X),) or np.any(np.abs(y) != 1):
+        raise ValueError(f"w must be one row, and y one +1 or -1 per sample, got {checks.shown(y)}")
+    parts = noise.gaussian_parts(network.sources(w[None], network.transduce(X)), network.phase_noise)
+    return float(
+        sum(p * special.ndtr(-y * (mean + intercept) / np.sqrt(var)).mean() for p, mean, var in parts)
+    )
+
+
+def homodyne_error(network: SensorNetwork, difference: ArrayLike) -> float:
+    """The error of one shot in telling two channels apart whose displacements differ by `difference`.
+
+    It is Phi(-d / (2 sigma)), with the weights set along the difference.
+    """
+    return float(special.ndtr(-math.sqrt(_signal_to_noise(network, difference)) / 2))
+
+
+def helstrom_error(network: SensorNetwork, difference: ArrayLike) -> float:
+    """The same for the best measurement there is: (1 - sqrt(1 - exp(-d^2 / (4 sigma^2)))) / 2."""
+    if np.any(network.transmissivity * network.transmissivity_before < 1) or network.phase_noise:
+        raise ValueError("the Helstrom bound has a closed form only without loss and phase noise")
+    overlap = math.exp(-_signal_to_noise(network, difference) / 4)
+    return overlap / (2 + 2 * math.sqrt(1 - overlap))
+
+
+def cramer_rao_bound(network: SensorNetwork, w: ArrayLike) -> float:
+    """The least variance that any measurement of this probe allows for an unbiased estimate of w.x.
+
+    It comes from the quantum Fisher matrix of the displacements, and so from the state at the sensors' output.
+    """
+    w = checks.finite("w", w)
+    covariance = _state_before(network, w, "readout")
+    fisher = np.linalg.inv(covariance)[: len(w), : len(w)]
+    scaled = w / np.sqrt(network.transmissivity)
+    return float(scaled @ np.linalg.solve(fisher, scaled))
+
+
+def log_negativity(network: SensorNetwork, w: ArrayLike, sensors: ArrayLike = 0) -> float:
+    """Logarithmic negativity (natural log) between `sensors` and the others, as the probe reaches them.
+
+    Above zero, it certifies entanglement.
+    """
+    w = checks.finite("w", w)
+    part = [checks.count("sensors", sensor, least=0) for sensor in np.atleast_1d(sensors).tolist()]
+    if not set(part) < set(range(len(w))):
+        raise ValueError(f"sensors must name some but not all of the {len(w)} sensors, got {part}")
+    covariance = _state_before(network.replace(transducer=None), w, "data")
+    return max(float(_log_negativity(covariance, modes_A=part, hbar=0.5)), 0.0)
+
+
+def photons_for_error(
+    network: SensorNetwork, target: float, w: ArrayLike, X: ArrayLike, y: ArrayLike, intercept: float = 0.0
+) -> float:
+    """The fewest photons for which `error_probability` is at most `target`, or inf if 1e12 are not enough."""
+    checks.number("target", target, "in (0, 1)", lambda p: 0 < p < 1)
+
+    def excess(r: float) -> float:
+        return error_probability(network.replace(photons=math.sinh(r) ** 2), w, X, y, intercept) - target
+
+    # A scan comes first, because under phase noise the error rises again.
+    grid = np.linspace(0, math.asinh(1e6), 146)
+    first = next((i for i, r in enumerate(grid) if excess(r) <= 0), None)
+    if first is None:
+        return math.inf
+    return math.sinh(optimize.brentq(excess, grid[first - 1], grid[first])) ** 2 if first else 0.0
+
+
+def _signal_to_noise(network: SensorNetwork, difference: ArrayLike) -> float:
+    difference = checks.finite("difference", difference)
+    return float(np.sum(difference**2) ** 2 / variance(network, difference))
+
+
+def _state_before(network: SensorNetwork, w: Floats, dial: str) -> Floats:
+    """The sensors' covariance in amplitude units, just before the first gate that follows `dial`."""
+    program = network.replace(transducer=None).program(w, np.zeros(len(w)))
+    stop = next((i for i, c in enumerate(program.circuit) if (d := dial_of(c.op)) and d.name == dial), None)
+    del program.circuit[len(program.circuit) if stop is None else stop :]
+    state = sf.Engine(FastGaussian()).run(program, shots=None, modes=list(range(len(w)))).state
+    return state.cov() / (2 * sf.hbar)

@@ -1,0 +1,1 @@
+"""Tasks, and the trainers that solve them from measurement outcomes."""

@@ -1,0 +1,48 @@
+"""Full readings of samples, averaged as they accumulate."""
+
+import math
+
+import numpy as np
+
+from slaen_sf import limits
+from slaen_sf.arrays import Floats, Indices
+from slaen_sf.training.bench import Bench
+
+
+class Readings:
+    """Reads every input of a sample, up to `squeezers` inputs per shot. The sums live in the run's memory."""
+
+    def __init__(self, bench: Bench, squeezers: int | None) -> None:
+        self.bench = bench
+        inputs = bench.n_inputs
+        rows = min(inputs, limits.MAX_WEIGHTS // bench.n_sensors)
+        if bench.network.probe == "entangled" and squeezers:
+            rows = min(rows, squeezers)
+        self.blocks = np.array_split(np.arange(inputs), math.ceil(inputs / rows))
+        self.cost = len(self.blocks)
+        """Estimates per full reading."""
+
+    def open(self) -> None:
+        bench, memory = self.bench, self.bench.run.memory
+        self.sums = memory.setdefault("sums", np.zeros((bench.n_samples, bench.n_inputs)))
+        self.counts = memory.setdefault("counts", np.zeros(bench.n_samples))
+        self.noise = np.concatenate([bench.noise(self._weights(block)) for block in self.blocks])
+        """The variance of one reading of each input."""
+
+    @property
+    def left(self) -> int:
+        return self.bench.estimates_left // self.cost
+
+    def read(self, samples: Indices) -> None:
+        for piece in limits.chunks(len(samples), self.bench.n_inputs // 8):
+            outcomes = [self.bench.measure(self._weights(block), samples[piece]) for block in self.blocks]
+            np.add.at(self.sums, samples[piece], np.hstack(outcomes))
+            np.add.at(self.counts, samples[piece], 1)
+
+    def means(self) -> tuple[Indices, Floats, Floats]:
+        """The samples that have been read, their mean readings, and how many readings each had."""
+        read = np.flatnonzero(self.counts)
+        return read, self.sums[read] / self.counts[read, None], self.counts[read]
+
+    def _weights(self, block: Indices) -> Floats:
+        return np.eye(len(block), self.bench.n_inputs, block[0])

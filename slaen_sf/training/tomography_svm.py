@@ -1,0 +1,145 @@
+"""A hyperplane from full readings, most of them spent on the samples near it.
+
+Margins are y (w.x + b) / |theta|, in which unit all samples have a spread of about 1.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import optimize, special
+
+from slaen_sf.arrays import Floats, Indices
+from slaen_sf.training.readings import Readings
+from slaen_sf.training.tasks import Hyperplane
+
+_PILOT_SHARE = 0.15
+_GROWTH = 0.25
+"""Each round spends this share of all that came before."""
+_SCREENING_SHARE = 0.3
+_SCREENING_PAYS = 4
+"""From this many shots per full reading, it pays to screen samples with one shot along w."""
+_PRIOR_MARGIN, _PRIOR_VARIANCE = 0.8, 0.5
+_PROBIT = math.pi / 8
+"""Normal noise of variance v widens a logistic curve by about sqrt(1 + _PROBIT v)."""
+
+
+def find_hyperplane(task: Hyperplane, readings: Readings, rng: np.random.Generator) -> Iterator[float]:
+    run, bench = task.run, task.bench
+    if "theta" not in run.memory:
+        _pilot(task, readings, rng)
+        yield _fit(task, readings)
+    while readings.left:
+        size = math.ceil(_GROWTH * run.shots / bench.repeats / readings.cost)
+        if readings.left < 1.5 * size:
+            size = readings.left
+        if readings.cost >= _SCREENING_PAYS:
+            screened = min(int(_SCREENING_SHARE * size), bench.n_samples // readings.cost)
+            _screen(task, readings, screened * readings.cost)
+            size -= screened
+        readings.read(_most_instructive(task, readings, size, rng))
+        yield _fit(task, readings)
+
+
+def _pilot(task: Hyperplane, readings: Readings, rng: np.random.Generator) -> None:
+    """Read a random few of each class, and take the inputs' centres and spreads from them."""
+    n, memory = len(task.signs), task.run.memory
+    order, place = rng.permutation(n), np.empty(n)
+    for sign in (-1, 1):
+        members = order[task.signs[order] == sign]
+        place[members] = np.arange(len(members)) / len(members)
+    size = min(readings.left, max(4, int(readings.left * _PILOT_SHARE)))
+    readings.read(np.argsort(place, kind="stable")[:size])
+    _, means, counts = readings.means()
+    memory["center"] = means.mean(0)
+    memory["spread"] = np.sqrt(np.maximum(means.var(0), readings.noise / counts.mean()))
+    memory["screened"], memory["screening_precision"] = np.zeros((2, n))
+    memory["shot_noise"] = np.array(
+        [task.bench.noise(np.eye(1, means.shape[1], m))[0] for m in range(means.shape[1])]
+    )
+
+
+def _fit(task: Hyperplane, readings: Readings) -> float:
+    """Minimise a smooth hinge that allows for the noise of each reading, and of the shot that will predict."""
+    memory = task.run.memory
+    read, means, counts = readings.means()
+    inputs = np.column_stack([(means - memory["center"]) / memory["spread"], np.ones(len(read))])
+    inputs *= task.signs[read, None]
+    reading, shot = (
+        _PROBIT * np.append(v / memory["spread"] ** 2, 0) for v in (readings.noise, memory["shot_noise"])
+    )
+    ridge = np.append(np.full(means.shape[1], task.penalty * len(task.signs)), 0)
+
+    def cost(theta: Floats) -> tuple[float, Floats]:
+        height = math.sqrt(1 + shot @ theta**2)
+        width = np.sqrt(height**2 + reading @ theta**2 / counts)
+        z = inputs @ theta / width
+        loss, slope = np.logaddexp(0, -z).sum(), -special.expit(-z) / width
+        widening = slope * z / width
+        gradient = slope @ inputs - theta * (shot * widening.sum() + reading * (widening @ (1 / counts)))
+        return height * loss + ridge @ theta**2, height * gradient + theta * (
+            loss * shot / height + 2 * ridge
+        )
+
+    old = memory.get("theta", np.zeros(task.n_parameters))
+    result = optimize.minimize(cost, old, jac=True, method="L-BFGS-B")
+    # What was screened along the old plane says less about the new one.
+    drift = np.sum((result.x / _length(result.x) - old / _length(old)) ** 2)
+    memory["screening_precision"] /= 1 + drift * memory["screening_precision"]
+    task.publish(result.x)
+    memory["theta"] = result.x
+    task.run.step += 1
+    return result.fun / len(task.signs)
+
+
+def _margins(task: Hyperplane, readings: Readings) -> tuple[Floats, Floats, float]:
+    """Each sample's margin, the variance of that belief, and the variance of one shot along w."""
+    memory, weights, length = task.run.memory, _weights(task), _length(task.run.memory["theta"])
+    precision = 1 / _PRIOR_VARIANCE + memory["screening_precision"]
+    total = _PRIOR_MARGIN / _PRIOR_VARIANCE + memory["screening_precision"] * memory["screened"]
+    read, means, counts = readings.means()
+    gained = counts * length**2 / (weights[0] ** 2 @ readings.noise)
+    precision[read] += gained
+    total[read] += gained * task.signs[read] * (means @ weights[0] + task.run.intercept) / length
+    return total / precision, 1 / precision, task.bench.noise(weights)[0] / length**2
+
+
+def _nearness(task: Hyperplane, margins: Floats, variances: Floats) -> Floats:
+    """The curvature of the cost at each sample."""
+    length = _length(task.run.memory["theta"])
+    wrong = special.expit(-length * margins / np.sqrt(1 + _PROBIT * length**2 * variances))
+    return wrong * (1 - wrong)
+
+
+def _screen(task: Hyperplane, readings: Readings, size: int) -> None:
+    if not size:
+        return
+    memory = task.run.memory
+    margins, variances, noise = _margins(task, readings)
+    samples = np.argsort(-_nearness(task, margins, variances) * variances**2 / (variances + noise))[:size]
+    scores = task.bench.measure(_weights(task), samples)[:, 0] + task.run.intercept
+    memory["screening_precision"][samples] += 1 / noise
+    surprise = task.signs[samples] * scores / _length(memory["theta"]) - memory["screened"][samples]
+    memory["screened"][samples] += surprise / noise / memory["screening_precision"][samples]
+
+
+def _most_instructive(task: Hyperplane, readings: Readings, size: int, rng: np.random.Generator) -> Indices:
+    """Top up each sample's readings towards a level set by its nearness, at most doubling them."""
+    margins, variances, noise = _margins(task, readings)
+    need = (_nearness(task, margins, variances + noise) + 1e-12) ** 1.5
+    have = readings.counts + np.mean(readings.noise / task.run.memory["spread"] ** 2)  # the prior counts too
+
+    def extra(log_level: float) -> Floats:
+        return np.clip(math.exp(log_level) * need - have, 0, 1 + readings.counts + size / len(need))
+
+    edges = np.cumsum(extra(optimize.brentq(lambda level: extra(level).sum() - size, -100, 100)))
+    return np.searchsorted(edges, (np.arange(size) + rng.random()) * edges[-1] / size)
+
+
+def _weights(task: Hyperplane) -> Floats:
+    assert task.run.weights is not None
+    return task.run.weights
+
+
+def _length(theta: Floats) -> float:
+    return float(np.linalg.norm(theta[:-1])) or 1.0

@@ -1,0 +1,36 @@
+import os
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("MPLBACKEND", "Agg")
+os.environ.setdefault("SCIPY_ARRAY_API", "1")  # or scikit-learn skips one of its estimator checks
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import slaen_sf  # noqa: F401
+
+import strawberryfields as sf
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(2019)
+
+
+@pytest.fixture(params=[0.5, 1, 2])
+def hbar(request, monkeypatch):
+    monkeypatch.setattr(sf, "hbar", request.param)
+    return request.param
+
+
+@pytest.fixture
+def cloud(monkeypatch):
+    from loopback_cloud import serving
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with serving() as server:
+        yield server
