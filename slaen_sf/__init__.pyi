@@ -12,7 +12,7 @@ from .models.svm import SensorSVM
 from .network.instruments import Instrument, SimulatedInstrument
 from .network.light import Distributed, LightSource
 from .network.sensor_network import SensorNetwork
-from .network.transducers import MachZehnder, RFPhotonic
+from .network.transducers import MachZehnder, Rescale, RFPhotonic
 from .robust.phase import PhaseEstimate, estimate_phase
 from .studies.sweeps import sweep
 from .training.gradient import Gradient
@@ -33,6 +33,7 @@ __all__ = [
     "PhaseEstimate",
     "RFPhotonic",
     "Remote",
+    "Rescale",
     "SensorNetwork",
     "SensorPCA",
     "SensorSVM",

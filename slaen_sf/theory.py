@@ -40,18 +40,21 @@ def advantage_db(network: SensorNetwork, w: ArrayLike, over: str = "separable") 
 def error_probability(
     network: SensorNetwork, w: ArrayLike, X: ArrayLike, y: ArrayLike, intercept: float = 0.0
 ) -> float:
-    """The exact chance that one shot's sign(f_w + intercept) is not y = +-1, averaged over the samples.
+    """The mean of `error_per_sample`. For the true hyperplane this is the *floor* of a task."""
+    return float(error_per_sample(network, w, X, y, intercept).mean())
 
-    For the true hyperplane this is the *floor* of a task.
-    """
+
+def error_per_sample(
+    network: SensorNetwork, w: ArrayLike, X: ArrayLike, y: ArrayLike, intercept: float = 0.0
+) -> Floats:
+    """The exact chance that one shot's sign(f_w + intercept) is not y = +-1."""
     w, X, y = checks.finite("w", w), checks.finite("X", X), checks.floats("y", y)
     network.moments(w, X[:1])  # checks the shapes
     if w.ndim != 1 or y.shape != (len(X),) or np.any(np.abs(y) != 1):
         raise ValueError(f"w must be one row, and y one +1 or -1 per sample, got {checks.shown(y)}")
     parts = noise.gaussian_parts(network.sources(w[None], network.transduce(X)), network.phase_noise)
-    return float(
-        sum(p * special.ndtr(-y * (mean + intercept) / np.sqrt(var)).mean() for p, mean, var in parts)
-    )
+    errors = (p * special.ndtr(-y * (mean + intercept) / np.sqrt(var)) for p, mean, var in parts)
+    return sum(errors, np.zeros(len(X)))
 
 
 def homodyne_error(network: SensorNetwork, difference: ArrayLike) -> float:

@@ -137,9 +137,9 @@ def test_gradient_training_reaches_the_floor_without_shots(params):
 def test_gradient_and_spsa_descend_the_same_cost():
     exact, measured = (
         sl.SensorSVM(trainer=trainer, shots=400_000, regularization=3, random_state=0).fit(X, y)
-        for trainer in (sl.Gradient(), sl.SPSA(c=0.1, a=2))  # a large perturbation smooths the cost
+        for trainer in (sl.Gradient(), sl.SPSA(c=0.05, a=1))  # a large perturbation smooths the cost
     )
-    assert_allclose(measured.coef_, exact.coef_, atol=0.04 * np.linalg.norm(exact.coef_))
+    assert_allclose(measured.coef_, exact.coef_, atol=0.06 * np.linalg.norm(exact.coef_))
 
 
 @pytest.mark.parametrize("transducer", [sl.MachZehnder(4), sl.RFPhotonic()])

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -150,6 +151,11 @@ class SensorModel(BaseEstimator):
             instrument = SimulatedInstrument(self._part("network"), X, self._rng)
         self._unchanged(sensors=int(instrument.n_sensors))
         return instrument
+
+    def _around(self, x: ArrayLike | None) -> tuple[SensorNetwork, ArrayLike]:
+        check_is_fitted(self)
+        network = self._part("network")
+        return (network.direct(), np.zeros(self._trained_on["sensors"])) if x is None else (network, x)
 
     def _unchanged(self, **facts: Any) -> None:
         """Note these facts at the start of a fit, and refuse any later call that contradicts them."""

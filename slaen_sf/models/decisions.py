@@ -19,12 +19,12 @@ def measure_scores(bench: Bench, weights: Floats) -> Floats:
     return np.mean([bench.measure(weights, samples) for _ in weights], axis=0)
 
 
-def exact_error(
+def exact_errors(
     simulation: SimulatedInstrument, weights: Floats, intercepts: Floats, classes: Indices, repeats: int
-) -> float:
+) -> Floats:
     network, data, k = simulation.network, simulation.data, len(weights)
     if k == 1 and repeats == 1:
-        return theory.error_probability(network, weights[0], simulation.X, 2 * classes - 1, intercepts[0])
+        return theory.error_per_sample(network, weights[0], simulation.X, 2 * classes - 1, intercepts[0])
     if network.phase_noise or network.outlier_rate:
         raise ValueError(
             "with phase noise or outlier states, only a single shot has an exact error: use score"
@@ -39,7 +39,7 @@ def exact_error(
     scores = np.eye(k) if k > 1 else np.array([[0.0], [1.0]])
     leads = np.array([scores[c] - np.delete(scores, c, axis=0) for c in range(len(scores))])[classes]
     lead_means = np.einsum("nij,nj->ni", leads, means + intercepts)
-    return float(1 - _all_positive(lead_means, leads @ covariances @ leads.mT / repeats).mean())
+    return 1 - _all_positive(lead_means, leads @ covariances @ leads.mT / repeats)
 
 
 def _all_positive(means: Floats, covariances: Floats) -> Floats:

@@ -32,8 +32,13 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
     Attributes:
         components_: (n_components, sensors), orthonormal.
         explained_variance_: of the signal along each component, with the measurement noise taken off.
+        explained_variance_stderr_: its standard error.
         score_means_: the mean signal along each component, which `transform` subtracts.
     """
+
+    explained_variance_: Floats
+    explained_variance_stderr_: Floats
+    score_means_: Floats
 
     def __init__(
         self,
@@ -70,10 +75,10 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         bench = Bench(self._instrument(X), self._part("network"), self._use)
         return bench.measure(self.components_, np.arange(bench.n_samples)) - self.score_means_
 
-    def program(self, x: ArrayLike) -> sf.Program:
-        """The trained B(T) around one sample."""
-        check_is_fitted(self)
-        return self._part("network").program(self.components_, x)
+    def program(self, x: ArrayLike | None = None) -> sf.Program:
+        """The trained B(T) around one sample, or around no signal."""
+        network, x = self._around(x)
+        return network.program(self.components_, x)
 
     def summary(self) -> dict[str, str]:
         variances = ", ".join(f"{value:.3g}" for value in getattr(self, "explained_variance_", ()))
@@ -104,23 +109,26 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         return self
 
     def _measure_scores(self, bench: Bench, shots: int) -> None:
-        """Read samples repeatedly along each component. The scatter between repeats is the noise."""
-        if not self._part("trainer").uses_shots:
-            simulation = bench.simulation()
-            scores = np.array([simulation.network.moments(row, simulation.X)[0] for row in self.components_])
-            means, variances = scores.mean(1), scores.var(1, ddof=1)
-        elif shots < _LEAST_READINGS:
+        if self._part("trainer").uses_shots and shots < _LEAST_READINGS:
             raise ValueError(f"shots must be raised to measure the components' variances, got {self.shots}")
-        else:
-            samples = bench.shuffled(min(shots // 2, bench.n_samples), self._rng)
-            repeats = shots // len(samples)
-            outcomes = np.array(
-                [bench.measure(row[None], samples.repeat(repeats)) for row in self.components_]
-            )
-            outcomes = outcomes.reshape(-1, len(samples), repeats)
-            means = outcomes.mean((1, 2))
-            variances = outcomes.mean(2).var(1, ddof=1) - outcomes.var(2, ddof=1).mean(1) / repeats
-        bench.run.memory = {"components": self.components_, "means": means, "variances": variances.clip(0)}
+        scores = np.transpose([self._score(bench, row, shots) for row in self.components_])
+        bench.run.memory = {"components": self.components_, "scores": scores}
+
+    def _score(self, bench: Bench, component: Floats, shots: int) -> tuple[float, float, float]:
+        """The signal's mean and variance along a component, and that variance's standard error.
+
+        Samples are read repeatedly, the more often the fainter they are. The scatter between repeats is the noise.
+        """
+        if not self._part("trainer").uses_shots:
+            signal = bench.simulation().network.moments(component, bench.simulation().X)[0]
+            return signal.mean(), signal.var(ddof=1), 0.0
+        roughly = np.nanmean([-point.cost for point in self._runs[0].history[-10:]]) / self.n_components
+        faintness = bench.noise(component[None])[0] / roughly if roughly > 0 else np.inf
+        n = min(int(shots / np.clip(1 + faintness, 2, max(2, shots / 50))), bench.n_samples)
+        repeats = shots // n
+        outcomes = bench.measure(component[None], bench.shuffled(n, self._rng).repeat(repeats)).reshape(n, repeats)
+        noise, squares = outcomes.var(1, ddof=1) / repeats, (outcomes.mean(1) - outcomes.mean()) ** 2 * n / (n - 1)
+        return outcomes.mean(), max(np.mean(squares - noise), 0), np.std(squares - noise, ddof=1) / np.sqrt(n)
 
     def _publish(self) -> None:
         if not (found := [run.weights for run in self._runs if run.weights is not None]):
@@ -128,12 +136,11 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         axes = np.linalg.qr(np.concatenate(found).T)[0].T
         self.components_ = axes * np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(1), None])
         self.n_components_ = self._n_features_out = len(axes)
-        scores = self._runs[-1].memory
-        if scores and np.allclose(scores["components"], self.components_, rtol=0, atol=1e-12):
-            self.score_means_, self.explained_variance_ = scores["means"], scores["variances"]
-        else:
-            vars(self).pop("score_means_", None)
-            vars(self).pop("explained_variance_", None)
+        measured, names = self._runs[-1].memory, ("score_means_", "explained_variance_", "explained_variance_stderr_")
+        for name in names:
+            vars(self).pop(name, None)
+        if measured and np.allclose(measured["components"], self.components_, rtol=0, atol=1e-12):
+            vars(self).update(zip(names, measured["scores"], strict=True))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "components_")

@@ -2,7 +2,9 @@
 
 import copy
 import zlib
-from typing import Any, Self
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +26,9 @@ from slaen_sf.training.run import Run, Trainer
 from slaen_sf.training.tasks import Hyperplane
 
 import strawberryfields as sf
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class SensorSVM(ClassifierMixin, SensorModel):
@@ -102,21 +107,29 @@ class SensorSVM(ClassifierMixin, SensorModel):
 
     def error_probability(self, X: ArrayLike, y: ArrayLike) -> float:
         """The exact chance that `predict` is wrong, averaged over the samples. It takes no shots."""
-        check_is_fitted(self)
-        simulation = self._instrument(X)
-        if not isinstance(simulation, SimulatedInstrument):
-            raise ValueError("the exact error needs the samples as an array: on an instrument, use score")
-        if self.repeats > 1 and not isinstance(resolve(self.combine), Mean):
-            raise ValueError(f"there is no exact error for repeats combined by {self.combine!r}: use score")
-        classes = self._class_numbers(_checked_labels(y, simulation.n_samples))
-        return decisions.exact_error(simulation, self.coef_, self.intercept_, classes, self.repeats)
+        return float(self.error_per_sample(X, y).mean())
 
-    def program(self, x: ArrayLike, hyperplane: int = 0) -> sf.Program:
-        """The trained circuit around one sample. With `pca`, B(w) wraps B(T)."""
-        check_is_fitted(self)
+    def error_per_sample(self, X: ArrayLike, y: ArrayLike) -> Floats:
+        return self._exact_errors(X, y)(self.coef_, self.intercept_)
+
+    def training_curve(self, X: ArrayLike, y: ArrayLike) -> "pd.DataFrame":
+        """`error_probability` at each checkpoint of training, beside its `step` and the `shots` used by then."""
+        import pandas as pd
+
+        errors, rows = self._exact_errors(X, y), []
+        for i in range(max(len(run.history) for run in self._runs)):
+            points = [run.history[min(i, len(run.history) - 1)] for run in self._runs]
+            weights = np.array([self._on_sensors(point.weights) for point in points])
+            error = errors(weights, np.array([point.intercept for point in points])).mean()
+            rows.append((points[0].step, self._pca_shots + sum(point.shots for point in points), error))
+        return pd.DataFrame(rows, columns=["step", "shots", "error"])
+
+    def program(self, x: ArrayLike | None = None, hyperplane: int = 0) -> sf.Program:
+        """The trained circuit around one sample, or around no signal. With `pca`, B(w) wraps B(T)."""
+        network, x = self._around(x)
         if self._basis is None:
-            return self._part("network").program(self.coef_[hyperplane], x)
-        return self._part("network").nested_program(self._basis @ self.coef_[hyperplane], self._basis, x)
+            return network.program(self.coef_[hyperplane], x)
+        return network.nested_program(self._basis @ self.coef_[hyperplane], self._basis, x)
 
     @property
     def shots_per_prediction_(self) -> int:
@@ -145,7 +158,7 @@ class SensorSVM(ClassifierMixin, SensorModel):
                 )
                 for k, run in zip(positives, self._runs, strict=True)
             ]
-            self._share_budget(tasks, self.shots_used_ - sum(run.shots for run in self._runs))
+            self._share_budget(tasks, self._pca_shots)
             self._part("trainer").train(tasks, self._rng, in_turns=True)
         return self
 
@@ -175,6 +188,20 @@ class SensorSVM(ClassifierMixin, SensorModel):
             None if isinstance(estimator, Mean) else lambda outcomes: location(outcomes, estimator).value
         )
         return Bench(instrument, self._part("network"), run, basis, repeats, combine)
+
+    def _exact_errors(self, X: ArrayLike, y: ArrayLike) -> Callable[[Floats, Floats], Floats]:
+        check_is_fitted(self)
+        simulation = self._instrument(X)
+        if not isinstance(simulation, SimulatedInstrument):
+            raise ValueError("the exact error needs the samples as an array: on an instrument, use score")
+        if self.repeats > 1 and not isinstance(resolve(self.combine), Mean):
+            raise ValueError(f"there is no exact error for repeats combined by {self.combine!r}: use score")
+        classes = self._class_numbers(_checked_labels(y, simulation.n_samples))
+        return partial(decisions.exact_errors, simulation, classes=classes, repeats=self.repeats)
+
+    @property
+    def _pca_shots(self) -> int:
+        return self.shots_used_ - sum(run.shots for run in self._runs)
 
     def _class_numbers(self, y: np.ndarray) -> Indices:
         if not (known := np.isin(y, self.classes_)).all():

@@ -93,6 +93,11 @@ def shortest_half(rows: Floats) -> tuple[Floats, Floats]:
 
 
 @njit(cache=True)
+def grid_steps(rows: Floats) -> Floats:
+    return np.array([grid_step(row) for row in rows])
+
+
+@njit(cache=True)
 def grid_step(row: Floats) -> float:
     """The step to which a sorted row is quantised, or 0. No scale may fall much below it.
 

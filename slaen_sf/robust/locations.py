@@ -134,4 +134,6 @@ def _median_stderr(rows: Floats) -> Floats:
     n = rows.shape[1]
     reach = min(round(np.sqrt(n)), (n - 1) // 2)
     ranks = n // 2 + reach - ((n - 1) // 2 - reach)
-    return (rows[:, n // 2 + reach] - rows[:, (n - 1) // 2 - reach]) / ranks * np.sqrt(n) / 2
+    stderr = (rows[:, n // 2 + reach] - rows[:, (n - 1) // 2 - reach]) / ranks * np.sqrt(n) / 2
+    # The median of quantised samples is one of their levels, however many there are.
+    return np.hypot(stderr, iteration.grid_steps(rows) / np.sqrt(12))

@@ -84,6 +84,7 @@ def estimate_phase(
     estimator: Any = "adaptive",
     confidence: float = 0.95,
     nan_policy: str = "raise",
+    offset_stderr: float = 0.0,
 ) -> PhaseEstimate:
     """Estimate a from outcomes whose mean is Re(a) cos(angle) + Im(a) sin(angle).
 
@@ -93,6 +94,7 @@ def estimate_phase(
     Args:
         angles: of the local oscillator in each shot, in radians.
         estimator, nan_policy: as for `robust.location`.
+        offset_stderr: the uncertainty of a detector offset that was taken off all outcomes.
     """
     estimator = resolve(estimator)
     checks.number("confidence", confidence, "in (0, 1)", lambda level: 0 < level < 1)
@@ -131,6 +133,10 @@ def estimate_phase(
 
     fit = _fit(outcomes, angles, estimator)
     flags[valid] = np.abs(fit.residuals) > OUTLIER_SCALES
+    if checks.non_negative("offset_stderr", offset_stderr):
+        axes = np.array([np.cos(angles), np.sin(angles)])
+        shift = offset_stderr * np.linalg.solve(axes @ axes.T, axes.sum(1))
+        fit = fit._replace(covariance=fit.covariance + np.outer(shift, shift))
     amplitude = complex(*fit.quadratures)
     stderr, interval = _uncertainty(amplitude, fit.covariance, fit.degrees_of_freedom, confidence)
     return PhaseEstimate(

@@ -54,9 +54,10 @@ def _pilot(task: Hyperplane, readings: Readings, rng: np.random.Generator) -> No
     memory["center"] = means.mean(0)
     memory["spread"] = np.sqrt(np.maximum(means.var(0), readings.noise / counts.mean()))
     memory["screened"], memory["screening_precision"] = np.zeros((2, n))
-    memory["shot_noise"] = np.array(
-        [task.bench.noise(np.eye(1, means.shape[1], m))[0] for m in range(means.shape[1])]
-    )
+    memory["shot_noise"] = readings.noise
+    if task.bench.network.probe == "entangled":  # a prediction has all the photons in its one row
+        inputs = task.bench.n_inputs
+        memory["shot_noise"] = np.concatenate([task.bench.noise(np.eye(1, inputs, m)) for m in range(inputs)])
 
 
 def _fit(task: Hyperplane, readings: Readings) -> float:

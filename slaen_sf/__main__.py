@@ -1,0 +1,3 @@
+from slaen_sf.cli import main
+
+main()

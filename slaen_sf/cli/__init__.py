@@ -1,0 +1,27 @@
+"""The `slaen` command. Each subcommand imports the library when it runs, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from slaen_sf.cli.classify import classify
+from slaen_sf.cli.pca import pca
+from slaen_sf.cli.phase import phase
+from slaen_sf.cli.reproduce import reproduce
+
+app = typer.Typer(
+    help="Entangled sensor networks and robust phase estimation.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in classify, pca, phase, reproduce:
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="slaen")
+    except (ValueError, OSError, ImportError) as error:
+        sys.exit(f"slaen: {error}")

@@ -1,0 +1,112 @@
+"""Options and output that the subcommands share."""
+
+import json
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+File = Annotated[
+    Path | None, Argument(help="A CSV, TSV, text, .npy or .npz file. Without one, a built-in example.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
+Plot = Annotated[Path | None, Option(help="Draw a figure into this file.")]
+Seed = Annotated[int, Option(min=0, help="Seed of all random numbers.")]
+Skip = Annotated[int, Option(help="Lines to ignore at the top of the file.")]
+Decimal = Annotated[str | None, Option(help="The file's decimal mark, '.' or ',', if it is ambiguous.")]
+Record = Annotated[int | None, Option(help="Which table to take from an array with three axes.")]
+
+Sensors = Annotated[int | None, Option(help="Sensors in the built-in example.")]
+Photons = Annotated[float | None, Option(help="Squeezed photons per shot.  [default: 10]")]
+Decibels = Annotated[
+    float | None, Option("--squeezing-db", "--db", help="Squeezing in dB, instead of --photons.")
+]
+Transmissivity = Annotated[float, Option(help="The share of light that survives the loss after each sensor.")]
+Shots = Annotated[int, Option(help="The training budget of each probe.")]
+Label = Annotated[str | None, Option(help="The label column: a name, or a number from 0.")]
+Columns = Annotated[
+    str | None, Option(help="The sensor columns: names or numbers from 0, with commas between.")
+]
+Rms = Annotated[float, Option(help="The rms displacement that the file's columns are scaled to.")]
+Save = Annotated[Path | None, Option(help="Save the entangled model, trained by Tomography on all rows.")]
+Model = Annotated[
+    Path | None, Option(help="Apply this saved model to FILE, and print CSV, instead of training.")
+]
+Blackbird = Annotated[Path | None, Option(help="Write that model's circuit as Blackbird.")]
+Settings = Annotated[Path | None, Option(help="Write that model's beam-splitter settings as CSV.")]
+
+
+ON_TOMOGRAPHY = "Tomography reads all sensors at once, with a squeezer each, and gives the separable probe its best allocation."
+
+
+def conditions(network: Any, shots: int) -> str:
+    light = f"{network.photons:.4g} photons ({network.squeezing_db:.1f} dB)"
+    return f"{light}, transmissivity {network.transmissivity:g}, {shots:,} shots for each row"
+
+
+def check_sources(file: Path | None, sensors: int | None, model: Path | None) -> None:
+    if sensors is not None and (file or model):
+        raise ValueError(f"--sensors is for the built-in example, as a file has its own: got {sensors}")
+
+
+def check_outputs(inputs: list[Path | None], *outputs: Path | None) -> None:
+    """Refuse, before any work, to write where it would fail or destroy something."""
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise ValueError(f"cannot write {path}: this command already reads or writes it")
+        if not path.resolve().parent.is_dir():
+            raise ValueError(f"cannot write {path}: its folder does not exist")
+        taken.add(path.resolve())
+
+
+def print_json(value: Any) -> None:
+    """As strict JSON, in which a number that is not finite is null."""
+    loose = json.dumps(value, default=lambda item: item.tolist())
+    typer.echo(json.dumps(json.loads(loose, parse_constant=lambda _: None), indent=2))
+
+
+def print_table(heading: str, rows: list[dict[str, str]], *notes: str) -> None:
+    widths = {name: max(len(name), *(len(row[name]) for row in rows)) for name in rows[0]}
+    lines = (
+        "  ".join(row[name].ljust(width) for name, width in widths.items()).rstrip()
+        for row in [{n: n for n in widths}, *rows]
+    )
+    typer.echo("\n".join([heading, "", *lines, *([""] if notes else []), *notes]))
+
+
+def percent(value: float, stderr: float) -> str:
+    digits = min(max(2, 1 - math.floor(math.log10(100 * value))), 8) if value > 0 else 2
+    return f"{100 * value:.{digits}f}% +- {100 * stderr:.{digits}f}"
+
+
+def by_probe(table: "pd.DataFrame") -> dict[str, Any]:
+    """Each probe's row for SPSA, holding its row for Tomography under `tomography`."""
+    rows = (
+        table.drop(columns=["model", "curve"], errors="ignore")
+        .set_index(["trainer", "probe"])
+        .to_dict("index")
+    )
+    return {
+        probe: row | {"tomography": rows["Tomography", probe]}
+        for (trainer, probe), row in rows.items()
+        if trainer == "SPSA"
+    }
+
+
+def curve_label(row: Any) -> str:
+    return row.probe if row.trainer == "SPSA" else f"{row.probe}, Tomography"
+
+
+def draw(path: Path | None, plot: Callable[[Any], Any]) -> None:
+    """Call `plot` with the plotting module, and save the figure of the axes it returns."""
+    if path is not None:
+        from slaen_sf import plot as module
+
+        module.save(plot(module).figure, path)

@@ -1,0 +1,71 @@
+"""Saving, exporting and applying a model from the command line."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import typer
+
+from slaen_sf.cli import common
+from slaen_sf.files import plain_cell
+from slaen_sf.io.export import export_blackbird, export_settings
+from slaen_sf.io.sensors import SensorData, read_sensors
+from slaen_sf.io.storage import load, save
+from slaen_sf.models.svm import SensorSVM
+
+
+def read(file: Path, label: str | None, columns: str | None, **options: Any) -> SensorData:
+    data = read_sensors(
+        file, label, [name.strip() for name in columns.split(",")] if columns else None, **options
+    )
+    if data.ignored:
+        typer.echo(f"Not used, as they rise in equal steps: columns {', '.join(data.ignored)}", err=True)
+    return data
+
+
+def write(model: Any, path: Path | None, blackbird: Path | None, settings: Path | None) -> None:
+    if path:
+        save(model, path)
+    if settings:
+        export_settings(model, settings)
+    circuits = len(model.coef_) if isinstance(model, SensorSVM) else 1
+    for k in range(circuits) if blackbird else ():
+        assert blackbird
+        export_blackbird(
+            model, blackbird if circuits == 1 else blackbird.with_stem(f"{blackbird.stem}_{k}"), k
+        )
+
+
+def opened(path: Path, kind: type) -> Any:
+    model = load(path)
+    if not (isinstance(model, kind) and model.__sklearn_is_fitted__()):  # type: ignore[attr-defined]
+        raise ValueError(f"{path} must hold a fitted {kind.__name__}, got {model!r}")
+    return model
+
+
+def apply(
+    model: Any, file: Path, label: str | None, columns: str | None, seed: int, as_json: bool, **options: Any
+) -> None:
+    """Print a prediction, or the components' scores, for each row of the file."""
+    data = read(file, label, columns, labelled=False, **options)
+    X, names = data.X, list(getattr(model, "feature_names_in_", ()))
+    if names and isinstance(X.columns[0], str):
+        own = {name.casefold(): name for name in X}
+        if missing := [name for name in names if name.casefold() not in own]:
+            raise ValueError(f"{file} lacks the model's columns {missing}. Its columns are: {', '.join(X)}")
+        X = X[[own[name.casefold()] for name in names]]
+    if X.shape[1] != model.n_features_in_:
+        raise ValueError(
+            f"{file} must have {model.n_features_in_} sensor columns, got {X.shape[1]}: give label or columns"
+        )
+    samples = X.set_axis(names, axis=1) if names else X.to_numpy()
+    model._rng = np.random.default_rng(seed)
+    if isinstance(model, SensorSVM):
+        table = pd.DataFrame({"prediction": model.predict(samples)})
+    else:
+        table = pd.DataFrame(model.transform(samples)).add_prefix("component_")
+    if as_json:
+        common.print_json(table.to_dict("list"))
+    else:
+        typer.echo(table.map(plain_cell).to_csv(index=False), nl=False)

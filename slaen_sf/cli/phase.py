@@ -1,0 +1,111 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from slaen_sf.cli import common
+
+_UNCALIBRATED = (
+    "The outcomes are in the file's units, and any detector offset is still in them: see --vacuum."
+)
+
+
+def phase(
+    file: common.File = None,
+    outcome_column: Annotated[str | None, Option(help="A name, or a number from 0.")] = None,
+    angle_column: Annotated[str | None, Option(help="A name, or a number from 0.")] = None,
+    angle: Annotated[float | None, Option(help="The angle of a trace that has no angle column.")] = None,
+    angle_unit: Annotated[
+        str | None, Option(help="rad, deg, mrad, pi or turn, if the header does not say.")
+    ] = None,
+    iq: Annotated[bool, Option("--iq", help="The two columns are both quadratures of each shot.")] = False,
+    vacuum: Annotated[
+        Path | None, Option(help="A shot-noise record that calibrates offset and scale.")
+    ] = None,
+    vacuum_variance: Annotated[
+        float | None, Option(help="Or the vacuum's variance in the file's units.")
+    ] = None,
+    skip: common.Skip = 0,
+    decimal: common.Decimal = None,
+    record: common.Record = None,
+    as_json: common.Json = False,
+    plot: common.Plot = None,
+    seed: common.Seed = 0,
+) -> None:
+    """Estimate the phase of a homodyne record that may hold outliers, with every estimator."""
+    common.check_outputs([file, vacuum], plot)
+    import numpy as np
+
+    import slaen_sf as sl
+
+    if file is None:
+        data = sl.HomodyneRecord(
+            *sl.studies.SCENARIOS["single"].replace(epsilon=0.4).measure(5000, rng=seed)[:2], True
+        )
+        heading = "Built-in example: 5,000 shots at a phase of 0.380506 rad, of which about 40% are outliers"
+    else:
+        options: dict[str, Any] = {
+            "angle": angle,
+            "angle_unit": angle_unit,
+            "iq": iq,
+            "skip": skip,
+            "decimal": decimal,
+        }
+        data = sl.read_homodyne(
+            file,
+            outcome_column,
+            angle_column,
+            vacuum=vacuum,
+            vacuum_variance=vacuum_variance,
+            record=record,
+            **options,
+        )
+        heading = f"{len(data.outcomes):,} outcomes"
+    names = [name for name in sl.robust.ESTIMATORS if name != "mean" or np.isfinite(data.outcomes).all()]
+    single = data.angles is None or np.ptp(data.angles) == 0
+    results, rows, outliers = (_locations if single else _phases)(data, names)
+
+    common.draw(plot, lambda plots: plots.histogram(data.outcomes, outliers))
+    if as_json:
+        facts = {"shots": len(data.outcomes), "calibrated": data.calibrated, "estimators": results}
+        return common.print_json({"phase": None} | results["adaptive"] | facts)
+    if single:
+        at = "" if data.angles is None else f" at {data.angles[0]:.6g} rad"
+        heading += f" of one quadrature{at}, which has a location but no phase"
+    notes = ["The default is adaptive.", *([] if data.calibrated else [_UNCALIBRATED])]
+    return common.print_table(heading, rows, *notes)
+
+
+def _phases(data: Any, names: list[str]) -> tuple[dict[str, Any], list[dict[str, str]], Any]:
+    estimates = {name: data.estimate_phase(name) for name in names}
+    fields = "phase", "stderr", "interval", "phase_known", "outlier_fraction", "iterations", "converged"
+    results = {
+        name: {field: getattr(found, field) for field in fields}
+        | {"amplitude": [found.amplitude.real, found.amplitude.imag]}
+        for name, found in estimates.items()
+    }
+    rows = [
+        {"estimator": name} | found.summary() | {"outliers": f"{found.outlier_fraction:.1%}"}
+        for name, found in estimates.items()
+    ]
+    return results, rows, estimates["adaptive"].outliers
+
+
+def _locations(data: Any, names: list[str]) -> tuple[dict[str, Any], list[dict[str, str]], Any]:
+    from slaen_sf.robust import location
+    from slaen_sf.robust.phase import OUTLIER_SCALES
+
+    results, rows = {}, []
+    for name in names:
+        found = location(data.outcomes, name)
+        stderr = (found.stderr**2 + data.offset_stderr**2) ** 0.5
+        results[name] = {
+            "location": found.value,
+            "stderr": stderr,
+            "scale": found.scale,
+            "converged": found.converged,
+        }
+        text = f"{found.value:.7g} +- {stderr:.2g}{'' if found.converged else ', not converged'}"
+        rows.append({"estimator": name, "location": text, "scale": f"{found.scale:.4g}"})
+    default = results["adaptive"]
+    return results, rows, abs(data.outcomes - default["location"]) > OUTLIER_SCALES * default["scale"]

@@ -1,0 +1,1 @@
+"""Files: lab records in, and models and circuits out."""

@@ -1,0 +1,63 @@
+"""A trained circuit, for Strawberry Fields and for the bench."""
+
+import math
+import os
+
+import numpy as np
+import pandas as pd
+
+from slaen_sf.circuits.builder import dial_of
+from slaen_sf.files import plain_cell, write_atomically
+from slaen_sf.models.pca import SensorPCA
+from slaen_sf.models.svm import SensorSVM
+
+import strawberryfields as sf
+
+_ON_THE_BENCH = ("squeezing", "probe_phases", "inner_probe", "probe", "readout", "inner_readout", "phases")
+
+
+def export_blackbird(model: SensorSVM | SensorPCA, path: str | os.PathLike[str], hyperplane: int = 0) -> None:
+    """Write the circuit around zero signal, as a file that `sf.load` runs."""
+    program = model.program(hyperplane=hyperplane) if isinstance(model, SensorSVM) else model.program()
+    write_atomically(path, sf.io.to_blackbird(program).serialize())
+
+
+def export_settings(model: SensorSVM | SensorPCA, path: str | os.PathLike[str] | None = None) -> pd.DataFrame:
+    """A table of every squeezer, beam splitter and phase shift in the order that light meets them, as CSV too.
+
+    Its last rows for each circuit say how outcomes in amplitude units become scores: the sum of `gain` times
+    the outcome on `mode`, plus `offset`.
+    """
+    if isinstance(model, SensorSVM):
+        circuits = [(model.program(hyperplane=k), model.coef_[k : k + 1]) for k in range(len(model.coef_))]
+        outputs, offsets = model.classes_[-len(model.coef_) :].tolist(), model.intercept_
+    else:
+        circuits = [(model.program(), model.components_)]
+        outputs, offsets = list(range(model.n_components_)), -model.score_means_
+    rows = []
+    for number, (program, weights) in enumerate(circuits):
+        for command in program.circuit:
+            if (dial := dial_of(command.op)) and dial.name in _ON_THE_BENCH:
+                value, modes = command.op.p[0], [ref.ind for ref in command.reg]
+                row = {
+                    "stage": dial.name,
+                    "element": type(command.op).__name__,
+                    "mode": modes[0],
+                    "value": value,
+                }
+                if len(modes) == 2:
+                    row |= {"other_mode": modes[1], "transmissivity": math.cos(value) ** 2}
+                rows.append({"circuit": number} | row)
+        for k, gains in enumerate(np.atleast_2d(model._part("network").setting(weights).gain), number):
+            score = {"circuit": number, "stage": "score", "output": outputs[k]}
+            rows += [
+                score | {"element": "gain", "mode": mode, "value": gain} for mode, gain in enumerate(gains)
+            ]
+            rows.append(score | {"element": "offset", "value": offsets[k]})
+    columns = ["circuit", "stage", "element", "mode", "other_mode", "value", "transmissivity", "output"]
+    table = pd.DataFrame(rows, columns=columns, dtype=object).convert_dtypes()
+    if path is not None:
+        write_atomically(
+            path, table.assign(output=table.output.astype(object).map(plain_cell)).to_csv(index=False)
+        )
+    return table

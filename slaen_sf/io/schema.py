@@ -1,0 +1,82 @@
+"""Format 1 of saved networks and models. A change here needs a new version, and a migration from this one."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+VERSION = 1
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Array(_Strict):
+    """Numbers that are not finite, and values that JSON has no type for, are written as text."""
+
+    kind: Literal["array"] = "array"
+    dtype: str
+    shape: list[int]
+    values: list[Any]
+
+
+class Missing(_Strict):
+    """Something that could not be stored. Only its type is recorded."""
+
+    kind: Literal["missing"] = "missing"
+    type: str
+
+
+class Checkpoints(_Strict):
+    step: list[int]
+    shots: list[int]
+    settings: list[int]
+    cost: Array
+    weights: Array
+    intercept: Array
+
+
+class Run(_Strict):
+    budget: int
+    shots: int
+    settings: int
+    step: int
+    weights: Array | None
+    intercept: float
+    gains: dict[str, int | float]
+    memory: dict[str, Array]
+    history: Checkpoints
+
+
+class Training(_Strict):
+    runs: list[Run]
+    use: Run
+    generator: dict[str, Any]
+    trained_on: dict[str, bool | int | str]
+    attributes: dict[str, "Value"]
+
+
+class Object(_Strict):
+    kind: Literal["object"] = "object"
+    type: str
+    params: dict[str, "Value"]
+    training: Training | None = None
+
+
+Value = (
+    None
+    | bool
+    | int
+    | float
+    | str
+    | list[float]
+    | Annotated[Array | Missing | Object, Field(discriminator="kind")]
+)
+
+
+class Document(_Strict):
+    format: Literal["slaen_sf"]
+    version: Literal[1]
+    sha256: str
+    """Of `content` as JSON with sorted keys."""
+    content: Object

@@ -1,0 +1,221 @@
+"""Saves and loads networks and models as versioned JSON. Loading a file never runs code from it."""
+
+import dataclasses
+import hashlib
+import json
+import math
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from slaen_sf import limits, robust
+from slaen_sf.arrays import as_tensor, is_tensor
+from slaen_sf.backends.fast_gaussian import FastGaussian
+from slaen_sf.circuits.states import GaussianState
+from slaen_sf.files import write_atomically
+from slaen_sf.io import schema
+from slaen_sf.models.base import SensorModel
+from slaen_sf.models.pca import SensorPCA
+from slaen_sf.models.svm import SensorSVM
+from slaen_sf.network.sensor_network import SensorNetwork
+from slaen_sf.network.transducers import MachZehnder, Rescale, RFPhotonic
+from slaen_sf.training.gradient import Gradient
+from slaen_sf.training.run import Checkpoint, Run
+from slaen_sf.training.spsa import SPSA
+from slaen_sf.training.tomography import Tomography
+
+import strawberryfields as sf
+
+_STORABLE: dict[str, type] = {
+    kind.__name__: kind
+    for kind in (
+        SensorNetwork, SensorSVM, SensorPCA, SPSA, Gradient, Tomography, MachZehnder, RFPhotonic, Rescale,
+        GaussianState, robust.MEstimator, *map(type, robust.ESTIMATORS.values()),
+    )
+}  # fmt: skip
+_ENGINES = ("gaussian", "bosonic", "fock", "tf", FastGaussian.short_name)
+_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "classes_", "pca_")
+"""Those of a fitted model that do not follow from its runs."""
+_DISPENSABLE = ("callback", "random_state")
+
+
+def save(model: SensorNetwork | SensorModel, path: str | os.PathLike[str]) -> list[str]:
+    """Write a network or a model, fitted, half fitted or not at all.
+
+    Returns the names of the parameters that could not be stored, such as a function or a connection.
+    """
+    if type(model) not in (SensorNetwork, SensorSVM, SensorPCA):
+        raise ValueError(
+            f"model must be a SensorNetwork, SensorSVM or SensorPCA, got a {type(model).__name__}"
+        )
+    missing: list[str] = []
+    content = _encode("model", model, missing).model_dump()
+    document = {
+        "format": "slaen_sf",
+        "version": schema.VERSION,
+        "sha256": _digest(content),
+        "content": content,
+    }
+    text = json.dumps(document, allow_nan=False)
+    limits.enforce(
+        "the size of the saved model in bytes", len(text), limits.MAX_FILE_BYTES, "train on fewer samples"
+    )
+    write_atomically(path, text + "\n")
+    return sorted(set(missing))
+
+
+def load(path: str | os.PathLike[str], **given: Any) -> Any:
+    """Read what `save` wrote. Pass by name what could not be stored, as in `load(path, transducer=np.sin)`."""
+    limits.enforce(
+        f"the size of {path} in bytes", Path(path).stat().st_size, limits.MAX_FILE_BYTES, "it is no model"
+    )
+    try:
+        raw = json.loads(Path(path).read_bytes())
+        if not isinstance(raw, dict) or raw.get("format") != "slaen_sf":
+            raise ValueError(f"{path} is not a file that sl.save wrote")
+        if isinstance(raw.get("version"), int) and raw["version"] > schema.VERSION:
+            raise ValueError(
+                f"{path} has format {raw['version']}, from a newer version of slaen_sf: upgrade to open it"
+            )
+        document = schema.Document.model_validate(raw)
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged, or is not JSON: {error}") from None
+    except ValidationError as error:
+        first = error.errors()[-1]
+        raise ValueError(
+            f"{path} is damaged at {'.'.join(map(str, first['loc'][:4]))}: {first['msg']}"
+        ) from None
+    if document.sha256 != _digest(raw["content"]):
+        raise ValueError(f"{path} is damaged, or was edited: its checksum does not match")
+    unused = set(given)
+    model = _decode("model", document.content, given, unused)
+    if unused:
+        raise ValueError(f"{path} has no parameter named {', '.join(sorted(unused))}")
+    return model
+
+
+def _digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _encode(name: str, value: Any, missing: list[str]) -> Any:
+    value = as_tensor(value).numpy() if is_tensor(value) else value
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, tuple) and all(isinstance(item, int | float) for item in value):
+        return list(value)
+    if isinstance(value, np.ndarray | complex):
+        return _encode_array(value)
+    if isinstance(value, sf.LocalEngine) and value.backend_name in _ENGINES:
+        if all(isinstance(option, bool | int | float | str) for option in value.backend_options.values()):
+            return schema.Object(type="Engine", params={"name": value.backend_name, **value.backend_options})
+    if type(value) not in _STORABLE.values():
+        missing.append(name)
+        return schema.Missing(type=type(value).__name__)
+    if isinstance(value, SensorModel):
+        params = value.get_params(deep=False)
+    else:
+        params = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    stored = schema.Object(
+        type=type(value).__name__, params={k: _encode(k, v, missing) for k, v in params.items()}
+    )
+    if hasattr(value, "_runs"):
+        stored.training = schema.Training(
+            runs=[_encode_run(run) for run in value._runs],
+            use=_encode_run(value._use),
+            generator=_as_text(value._rng.bit_generator.state),
+            trained_on=value._trained_on,
+            attributes={k: _encode(k, getattr(value, k), missing) for k in _ATTRIBUTES if hasattr(value, k)},
+        )
+    return stored
+
+
+def _decode(name: str, value: Any, given: dict[str, Any], unused: set[str]) -> Any:
+    if name in given:
+        unused.discard(name)
+        return given[name]
+    if isinstance(value, schema.Missing):
+        message = (
+            f"the {name}, a {value.type}, could not be stored: pass it again, as in sl.load(path, {name}=...)"
+        )
+        if name not in _DISPENSABLE:
+            raise ValueError(message)
+        warnings.warn(message, stacklevel=2)
+        return None
+    if isinstance(value, schema.Array):
+        return _decode_array(value) if value.shape else _decode_array(value).item()
+    if not isinstance(value, schema.Object):
+        return tuple(value) if isinstance(value, list) else value
+    params = {key: _decode(key, item, given, unused) for key, item in value.params.items()}
+    if value.type == "Engine" and (backend := params.pop("name")) in _ENGINES:
+        return sf.Engine(
+            FastGaussian() if backend == FastGaussian.short_name else backend, backend_options=params
+        )
+    if value.type not in _STORABLE:
+        raise ValueError(f"the file holds a {value.type}, which this version of slaen_sf does not have")
+    model = _STORABLE[value.type](**params)
+    if training := value.training:
+        model._runs, model._use = [_decode_run(run) for run in training.runs], _decode_run(training.use)
+        model._trained_on, model._rng = training.trained_on, np.random.default_rng(0)
+        state = {key: int(number) for key, number in training.generator["state"].items()}
+        model._rng.bit_generator.state = training.generator | {"state": state}
+        vars(model).update(
+            {key: _decode(key, item, given, unused) for key, item in training.attributes.items()}
+        )
+        model._publish()
+    return model
+
+
+def _as_text(state: dict[str, Any]) -> dict[str, Any]:
+    """A generator's 128-bit numbers would be rounded by most other programs that read JSON."""
+    return state | {"state": {key: str(number) for key, number in state["state"].items()}}
+
+
+def _encode_array(value: Any) -> schema.Array:
+    array = np.asarray(value)
+    if array.dtype.kind == "S":
+        values = np.strings.decode(array, "latin-1").ravel().tolist()
+    else:
+        values = (array if array.dtype.kind in "biufO" else array.astype(str)).ravel().tolist()
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        values = [number if math.isfinite(number) else str(number) for number in values]
+    return schema.Array(dtype=array.dtype.str, shape=list(array.shape), values=values)
+
+
+def _decode_array(stored: schema.Array) -> np.ndarray:
+    values = [text.encode("latin-1") for text in stored.values] if "S" in stored.dtype else stored.values
+    return np.array(values, dtype=stored.dtype).reshape(stored.shape)
+
+
+def _encode_run(run: Run) -> schema.Run:
+    history: dict[str, Any] = {
+        name: [getattr(point, name) for point in run.history] for name in Checkpoint._fields
+    }
+    history |= {name: _encode_array(history[name]) for name in ("cost", "weights", "intercept")}
+    return schema.Run(
+        **vars(run)
+        | {
+            "weights": None if run.weights is None else _encode_array(run.weights),
+            "memory": {name: _encode_array(array) for name, array in run.memory.items()},
+            "history": schema.Checkpoints(**history),
+        }
+    )
+
+
+def _decode_run(stored: schema.Run) -> Run:
+    columns = (
+        _decode_array(column) if isinstance(column, schema.Array) else column for _, column in stored.history
+    )
+    return Run(
+        **dict(stored)
+        | {
+            "weights": stored.weights and _decode_array(stored.weights),
+            "memory": {name: _decode_array(array) for name, array in stored.memory.items()},
+            "history": [Checkpoint(*point) for point in zip(*columns, strict=True)],
+        }
+    )

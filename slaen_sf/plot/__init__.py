@@ -1,0 +1,16 @@
+"""Plots. Each takes `ax`, or makes one, and returns it."""
+
+from slaen_sf.plot.circuit import circuit
+from slaen_sf.plot.learning import (
+    decision_boundary,
+    error_against_photons,
+    trainer_comparison,
+    training_curves,
+)
+from slaen_sf.plot.light import estimator_curves, histogram, phase_space
+from slaen_sf.plot.style import COLOURS, figure, save
+
+__all__ = [
+    "COLOURS", "circuit", "decision_boundary", "error_against_photons", "estimator_curves", "figure", "histogram",
+    "phase_space", "save", "trainer_comparison", "training_curves",
+]  # fmt: skip

@@ -1,0 +1,108 @@
+"""Plots of classifiers and their training."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from slaen_sf import checks
+from slaen_sf.models.svm import SensorSVM
+from slaen_sf.plot import style
+
+
+def training_curves(
+    curves: Mapping[str, pd.DataFrame],
+    floors: Mapping[str, float] | None = None,
+    x: str = "shots",
+    ax: Axes | None = None,
+) -> Axes:
+    """Tables from `svm.training_curve`, by a label such as the probe's name, each over its dotted floor.
+
+    A table with an `overlap` column in place of `error` is drawn as PCA's convergence.
+    """
+    ax, y = style.axes(ax), "error" if all("error" in curve for curve in curves.values()) else "overlap"
+    for label, curve in curves.items():
+        [drawn] = ax.plot(curve[x], curve[y], **style.line(label))
+        if floors and label in floors:
+            ax.axhline(floors[label], color=drawn.get_color(), linestyle=":", linewidth=1)
+    if floors:
+        ax.plot([], [], color=style.BLACK, linestyle=":", linewidth=1, label="floor")
+    ax.set(xscale="log", yscale="log" if y == "error" else "linear")
+    return style.finish(ax, x, y)
+
+
+def error_against_photons(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """A table from `studies.error_against_photons`."""
+    ax = style.axes(ax)
+    for probe, rows in table.groupby("probe", sort=False):
+        ax.loglog(rows.photons, rows.error, **style.line(str(probe)))
+    return style.finish(ax, "squeezed photons per shot", "error")
+
+
+def trainer_comparison(curves: pd.DataFrame, x: str = "bench_shots", ax: Axes | None = None) -> Axes:
+    """One case from `studies.compare_trainers`: the median over seeds, in a band from quartile to quartile."""
+    if len(cases := curves[["task", "sensors", "transmissivity"]].drop_duplicates()) != 1:
+        raise ValueError(
+            f"curves must hold one task, size and loss, got {len(cases)}: select some of its rows"
+        )
+    ax, is_svm = style.axes(ax), curves.task.iloc[0] == "svm"
+    for trainer, rows in curves[curves[x] > 0].groupby("trainer", sort=False):
+        runs = [run for _, run in rows.groupby("seed")]
+        grid = np.geomspace(
+            np.median([run[x].min() for run in runs]), np.median([run[x].max() for run in runs]), 60
+        )
+        low, median, high = np.percentile(
+            [np.interp(grid, run[x], run.merit) for run in runs], [25, 50, 75], axis=0
+        )
+        [drawn] = ax.plot(grid, median, **style.line(str(trainer)))
+        ax.fill_between(grid, low, high, color=drawn.get_color(), alpha=0.2, linewidth=0)
+    ax.set(xscale="log", yscale="log" if is_svm else "linear")
+    return style.finish(ax, x, "error / floor" if is_svm else "overlap")
+
+
+def decision_boundary(svm: SensorSVM, X: ArrayLike, y: ArrayLike, ax: Axes | None = None) -> Axes:
+    """The samples, the boundary, and a band of one standard deviation of a shot's noise to either side.
+
+    With two sensors the axes are theirs. With more, they are the distance from the boundary, and the direction
+    within it in which the samples vary most.
+    """
+    if len(svm.classes_) != 2:
+        raise ValueError(f"a decision boundary needs two classes, got {len(svm.classes_)}")
+    ax, network, w = style.axes(ax), svm._part("network"), svm.coef_[0]
+    signal = network.moments(np.eye(len(w)), checks.finite("X", X))[0]
+    normal, offset = w / np.linalg.norm(w), svm.intercept_[0] / np.linalg.norm(w)
+    points, labels = signal, ("displacement at sensor 0", "displacement at sensor 1")
+    if len(w) != 2:
+        within = signal - signal.mean(0)
+        within -= np.outer(within @ normal, normal)
+        points = np.column_stack(
+            [signal @ normal + offset, within @ np.linalg.svd(within, full_matrices=False)[2][0]]
+        )
+        normal, offset, labels = (
+            np.array([1.0, 0]),
+            0,
+            ("distance from the boundary", "displacement along it"),
+        )
+    for name, colour, marker in zip(svm.classes_, (style.ORANGE, style.GREEN), "o^", strict=True):
+        ax.scatter(
+            *points[np.asarray(y) == name].T,
+            s=9,
+            color=colour,
+            marker=marker,
+            linewidths=0,
+            label=style.plain(name),
+        )
+    ax.autoscale_view()
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
+
+    sigma, colour = np.sqrt(network.variance(w) / svm.repeats / (w @ w)), style.COLOURS[network.probe]
+    ends = -offset * normal + np.outer([-2, 2], [-normal[1], normal[0]]) * np.abs(points).max()
+    ax.plot(*ends.T, color=colour, label=f"boundary, {network.probe}")
+    band = np.vstack([ends + sigma * normal, ends[::-1] - sigma * normal])
+    ax.fill(*band.T, color=colour, alpha=0.2, linewidth=0, label=r"noise, $\pm\sigma$")
+    style.finish(ax, *labels).legend(
+        fontsize="small", frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1)
+    )
+    return ax

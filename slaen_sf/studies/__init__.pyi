@@ -1,0 +1,18 @@
+from .probes import compare_pca, compare_probes, error_against_photons, readout_curve, rival_networks
+from .robustness import SCENARIOS, breakdown_curve, breakdown_points, epsilon_curve, error_against_shots
+from .trainers import compare_trainers, cost_to_target
+
+__all__ = [
+    "SCENARIOS",
+    "breakdown_curve",
+    "breakdown_points",
+    "compare_pca",
+    "compare_probes",
+    "compare_trainers",
+    "cost_to_target",
+    "epsilon_curve",
+    "error_against_photons",
+    "error_against_shots",
+    "readout_curve",
+    "rival_networks",
+]
