@@ -1,6 +1,5 @@
 """The fast engine: compiles a Program to a tape once, then runs whole batches through it."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -8,61 +7,59 @@ import numpy as np
 from slaen_sf import limits
 from slaen_sf.arrays import Floats
 from slaen_sf.backends.errors import BackendError
-from slaen_sf.backends.lowering import Primitive, lower
-from slaen_sf.circuits.builder import Dial, dial_of
+from slaen_sf.backends.lowering import lower
+from slaen_sf.circuits.builder import dial_of
 from slaen_sf.gaussian import gates, sampling
 from slaen_sf.gaussian.sweep import sweep
-from slaen_sf.gaussian.tape import DATA, Tape
+from slaen_sf.gaussian.tape import DATA, GATE, Tape
 
 import strawberryfields as sf
 from strawberryfields import ops
 
 _REMEDY = "Pass backend=sf.Engine(sl.FastGaussian()), which runs each Program as it stands."
-_UNDIALLED = Dial("", 0, 0.0)
 
 
-def compile_program(program: sf.Program) -> Tape:
-    primitives: list[Primitive] = []
-    marks: list[Dial] = []
-    detectors: set[int] = set()
+def compile_program(program: sf.Program, dials: Mapping[str, Floats]) -> Tape:
+    """`dials` are those that the Program was built with, apart from the data."""
+    ends = np.cumsum([1, *map(len, dials.values())]).tolist()
+    slots = {name: slice(start, end) for name, start, end in zip(dials, ends, ends[1:], strict=False)}
+    rows, detectors = [], set[int]()
     for command in program.circuit:
         operation, modes = command.op, [ref.ind for ref in command.reg]
         if not detectors.isdisjoint(modes) or operation.measurement_deps:
             raise BackendError(f"the fast engine cannot run {operation} after a measurement. {_REMEDY}")
         if isinstance(operation, ops.MeasureHomodyne) and operation.select is None:
             detectors.update(modes)
-            lowered = list(lower(ops.Rgate(-operation.p[0]), command.reg)) if operation.p[0] else []
-        else:
-            lowered = list(lower(operation, command.reg))
-        primitives += lowered
-        marks += [dial_of(operation) or _UNDIALLED] * len(lowered)
-
-    followers = defaultdict(list)
-    for gate, mark in enumerate(marks):
-        followers[mark.name].append(gate)
-    kinds = np.array([gate.kind for gate in primitives], np.intp)
+            if not operation.p[0]:
+                continue
+            operation = ops.Rgate(-operation.p[0])
+        dial = dial_of(operation)
+        for kind, (first, *rest), value, option in lower(operation, command.reg):
+            if dial is None:
+                slot, column, factor = 0, -1, value
+            elif dial.name == DATA:
+                slot, column, factor = 0, dial.entry, dial.factor
+            else:
+                slot, column, factor = slots[dial.name].start + dial.entry, -1, dial.factor
+            rows.append((kind, first, rest[0] if rest else first, slot, column, factor, option))
+    circuit = np.array(rows, GATE)
+    linear = bool(np.all(circuit["kind"][circuit["column"] >= 0] == gates.DISPLACE))
+    settings = np.concatenate([[1.0], *dials.values()])
     return Tape(
-        n_modes=program.init_num_subsystems,
-        kinds=kinds,
-        modes=np.array([(gate.modes[0], gate.modes[-1]) for gate in primitives], np.intp).reshape(-1, 2),
-        values=np.array([gate.value for gate in primitives], float),
-        options=np.array([gate.option for gate in primitives], float),
-        dials=defaultdict(lambda: np.zeros(0, np.intp), {k: np.array(v) for k, v in followers.items() if k}),
-        entries=np.array([mark.entry for mark in marks], np.intp),
-        factors=np.array([mark.factor for mark in marks], float),
-        data_columns=np.array([mark.entry if mark.name == DATA else -1 for mark in marks], np.intp),
-        linear=bool(np.all(kinds[followers[DATA]] == gates.DISPLACE)),
-        detectors=np.array(sorted(detectors), np.intp),
+        program.init_num_subsystems, circuit, np.array(sorted(detectors), np.intp), settings, slots, linear
     )
 
 
-def check_follows_dials(tape: Tape, other: sf.Program, dials: Mapping[str, Floats]) -> None:
-    """Refuse a tape that, turned to `dials`, is not the Program built for them."""
-    expected, values = compile_program(other), tape.values.copy()
-    for name, followers in tape.dials.items():
-        values[followers] = tape.factors[followers] * dials[name][tape.entries[followers]]
-    pairs = (values, expected.values), (tape.options, expected.options), (tape.modes, expected.modes)
-    if not all(np.array_equal(ours, theirs) for ours, theirs in pairs):
+def check_follows_dials(tape: Tape, other: sf.Program, dials: Mapping[str, Floats], data: Floats) -> None:
+    """Refuse a tape that, turned to `dials` and `data`, is not the Program built for them."""
+    for command in other.circuit:
+        vars(command.op).pop("dial", None)
+    turned, expected = tape.gates.copy(), compile_program(other, {}).gates
+    turned["factor"] *= np.where(
+        turned["column"] < 0, tape.turned(dials)[turned["slot"]], data[turned["column"]]
+    )
+    turned["slot"], turned["column"] = 0, -1
+    if not np.array_equal(turned, expected):
         raise BackendError(f"a gate added to the Program depends on the weights or the data. {_REMEDY}")
 
 

@@ -20,7 +20,9 @@ def read(file: Path, label: str | None, columns: str | None, **options: Any) -> 
         file, label, [name.strip() for name in columns.split(",")] if columns else None, **options
     )
     if data.ignored:
-        typer.echo(f"Not used, as they rise in equal steps: columns {', '.join(data.ignored)}", err=True)
+        typer.echo(
+            f"Not used, as they hold text or rise in equal steps: columns {', '.join(data.ignored)}", err=True
+        )
     return data
 
 

@@ -12,11 +12,25 @@ from slaen_sf.gaussian.tape import Moments
 def draw(moments: Moments, rng: np.random.Generator) -> Floats:
     """One outcome of the k observables per sample, shape (samples, k)."""
     mean, covariance = moments
-    noise = rng.standard_normal(mean.shape)
+    noise = standard_normal(mean.shape, rng)
     if _scale_if_independent(noise, mean, covariance):
         return noise
     factor = square_root(covariance)
     return mean + (noise @ factor[0].T if len(factor) == 1 else np.einsum("nij,nj->ni", factor, noise))
+
+
+def standard_normal(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    """The numbers of `rng.standard_normal`. Numba draws them three times faster, but takes 5 us to start."""
+    if math.prod(shape) < 1000:
+        return rng.standard_normal(shape)
+    _fill((noise := np.empty(shape)).ravel(), rng)
+    return noise
+
+
+@njit(cache=True)
+def _fill(noise: Floats, rng: np.random.Generator) -> None:
+    for i in range(len(noise)):
+        noise[i] = rng.standard_normal()
 
 
 def square_root(covariance: Floats) -> Floats:

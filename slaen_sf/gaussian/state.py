@@ -7,6 +7,7 @@ import numpy as np
 
 from slaen_sf.arrays import Floats
 from slaen_sf.gaussian import gates
+from slaen_sf.gaussian.sampling import standard_normal
 
 
 class JointState:
@@ -67,7 +68,7 @@ class JointState:
     def sample(self, rows: list[int], units: Floats, shots: int, rng: np.random.Generator) -> Floats:
         """Joint draws of some rows, each multiplied by its entry in `units`. Shape (rows, shots)."""
         triangle = units[:, None] * np.linalg.qr(self.factor[rows].T, mode="r").T
-        outcomes = rng.standard_normal((len(rows), shots))
+        outcomes = standard_normal((len(rows), shots), rng)
         if len(rows) == 1:
             outcomes *= triangle
         else:

@@ -14,6 +14,8 @@ from slaen_sf.arrays import Floats, Indices
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.tape import Moments, Tape
 
+_NO_DATA = np.zeros((1, 0))
+
 
 def sweep(tape: Tape, dials: Mapping[str, Floats], data: Floats, gain: Floats, both: bool = False) -> Moments:
     """Moments of `gain @ outcomes` for each row of `data`.
@@ -21,31 +23,20 @@ def sweep(tape: Tape, dials: Mapping[str, Floats], data: Floats, gain: Floats, b
     Dials that are left out keep their compiled values. With `both`, the same combinations of the detectors'
     p quadratures follow those of x, with their symmetrised covariances.
     """
-    values = tape.values.copy()
-    for name, dial in dials.items():
-        _turn(values, tape.dials[name], tape.entries, tape.factors, dial)
-    circuit = (tape.kinds, tape.modes, values, tape.options, tape.data_columns, tape.factors, tape.detectors)
+    circuit = tape.gates, tape.turned(dials), tape.detectors, tape.n_modes, gain, both
+    k = len(gain) * (1 + both)
     if tape.linear:
-        at_rest = np.zeros((1, data.shape[1]))
-        offset, covariance, response = _pull_back(*circuit, tape.n_modes, gain, both, at_rest, True)
-        if offset.size == 1:
+        offset, covariance, response = _pull_back(*circuit, _NO_DATA, data.shape[1])
+        if k == 1:
             return Moments(_affine(data, response, offset), covariance)
         with np.errstate(invalid="ignore"):  # callers report infinite data
             mean = data @ response
         mean += offset
         return Moments(mean, covariance)
-    k = len(gain) * (1 + both)
     mean, covariance = np.empty((len(data), k)), np.empty((len(data), k, k))
     for rows in limits.chunks(len(data), 8 * tape.n_modes * k):
-        batch = np.array(data[rows], order="C")
-        mean[rows], covariance[rows], _ = _pull_back(*circuit, tape.n_modes, gain, both, batch, False)
+        mean[rows], covariance[rows], _ = _pull_back(*circuit, np.array(data[rows], order="C"), 0)
     return Moments(mean, covariance)
-
-
-@njit(cache=True)
-def _turn(values: Floats, followers: Indices, entries: Indices, factors: Floats, dial: Floats) -> None:
-    for gate in followers:
-        values[gate] = factors[gate] * dial[entries[gate]]
 
 
 @njit(cache=True, fastmath={"reassoc", "contract"})
@@ -61,20 +52,17 @@ def _affine(data: Floats, response: Floats, offset: Floats) -> Floats:
 
 @njit(cache=True)
 def _pull_back(
-    kinds: Indices,
-    modes: Indices,
-    values: Floats,
-    options: Floats,
-    columns: Indices,
-    factors: Floats,
+    circuit: np.ndarray,
+    settings: Floats,
     detectors: Indices,
     n_modes: int,
     gain: Floats,
     both: bool,
     data: Floats,
-    linear: bool,
+    linear_columns: int,
 ) -> tuple[Floats, Floats, Floats]:
-    """Means and covariances for each row of `data`, and on a linear tape the means' response to the data."""
+    """Means and covariances for each row of `data`. Or, at zero data, those and the means' response to them."""
+    linear = data.shape[1] == 0
     batch, k = len(data), len(gain) * (1 + both)
     c = np.zeros((2 * n_modes, batch, k))  # each observable's coefficients of x0, p0, x1, ...
     for j in range(k):
@@ -82,17 +70,18 @@ def _pull_back(
         for d in range(len(detectors)):
             for b in range(batch):
                 c[2 * detectors[d] + quadrature, b, j] = gain[row, d]
-    mean, covariance, response = np.zeros((batch, k)), np.zeros((batch, k, k)), np.zeros((data.shape[1], k))
+    mean, covariance, response = np.zeros((batch, k)), np.zeros((batch, k, k)), np.zeros((linear_columns, k))
 
-    for g in range(len(kinds) - 1, -1, -1):
-        u, v, column = 2 * modes[g, 0], 2 * modes[g, 1], columns[g]
-        value = factors[g] if column >= 0 else values[g]
+    for g in range(len(circuit) - 1, -1, -1):
+        gate = circuit[g]
+        u, v, column = 2 * gate["first"], 2 * gate["second"], gate["column"]
+        kind, value, option = gate["kind"], gate["factor"] * settings[gate["slot"]], gate["option"]
         varies = column >= 0 and not linear
-        if kinds[g] == gates.SPLIT:
-            s = gates.split(np, value, options[g])
+        if kind == gates.SPLIT:
+            s = gates.split(np, value, option)
             for b in range(batch):
                 if varies:
-                    s = gates.split(np, value * data[b, column], options[g])
+                    s = gates.split(np, value * data[b, column], option)
                 for j in range(k):
                     x, p, y, q = c[u, b, j], c[u + 1, b, j], c[v, b, j], c[v + 1, b, j]
                     c[u, b, j] = s[0][0] * x + s[1][0] * p + s[2][0] * y + s[3][0] * q
@@ -100,12 +89,10 @@ def _pull_back(
                     c[v, b, j] = s[0][2] * x + s[1][2] * p + s[2][2] * y + s[3][2] * q
                     c[v + 1, b, j] = s[0][3] * x + s[1][3] * p + s[2][3] * y + s[3][3] * q
             continue
-        xx, xp, px, pp, noise, dx, dp = gates.one_mode(np, kinds[g], value, options[g])
+        xx, xp, px, pp, noise, dx, dp = gates.one_mode(np, kind, value, option)
         for b in range(batch):
             if varies:
-                xx, xp, px, pp, noise, dx, dp = gates.one_mode(
-                    np, kinds[g], value * data[b, column], options[g]
-                )
+                xx, xp, px, pp, noise, dx, dp = gates.one_mode(np, kind, value * data[b, column], option)
             if noise != 0:
                 _add_noise(covariance, c, u, b, noise)
             for j in range(k):

@@ -30,18 +30,16 @@ def tensor_sweep(
     mean, covariance = tf.zeros((tf.shape(data)[0], k), tf.float64), tf.zeros((1, k, k), tf.float64)
 
     for stage, dial, carrier in _stages(tape):
-        kind, modes, factors = tape.kinds[stage[0]], tape.modes[stage], tape.factors[stage, None]
+        kind, modes = stage["kind"][0], np.column_stack([stage["first"], stage["second"]])
+        factors, option = stage["factor"][:, None], as_tensor(stage["option"][:, None])
         responds = dial == DATA and tape.linear
-        if responds:
-            value = as_tensor(factors)
-        elif dial == DATA:
-            value = factors * _take(tf.transpose(data), tape.entries[stage])
+        if dial == DATA and not responds:
+            value = factors * _take(tf.transpose(data), stage["column"])
             c += tf.zeros_like(value[0])
         elif dial in dials:
-            value = factors * _take(dials[dial], tape.entries[stage])[:, None]
+            value = factors * _take(dials[dial], stage["slot"] - tape.dials[dial].start)[:, None]
         else:
-            value = as_tensor(tape.values[stage, None])
-        option = as_tensor(tape.options[stage, None])
+            value = as_tensor(factors * tape.settings[stage["slot"], None])
 
         if kind == gates.SPLIT:
             c = _two_modes(c, modes, _transposed(gates.split(tf, value, option), value), carrier)
@@ -51,7 +49,7 @@ def tensor_sweep(
         if kind == gates.DISPLACE:
             shift = dx[:, None] * touched[:, 0] + dp[:, None] * touched[:, 1]
             if responds:
-                mean += _take(data, tape.entries[stage], axis=1) @ shift[:, :, 0]
+                mean += _take(data, stage["column"], axis=1) @ shift[:, :, 0]
             else:
                 mean += tf.transpose(tf.reduce_sum(shift, 0))
             continue
@@ -61,11 +59,15 @@ def tensor_sweep(
     return Moments(mean, covariance + _noise(c, gates.VACUUM_VARIANCE))
 
 
-def _stages(tape: Tape) -> Iterator[tuple[Indices, str | None, int | None]]:
+def _stages(tape: Tape) -> Iterator[tuple[np.ndarray, str | None, int | None]]:
     """Runs of gates, last first, with their dial and, for a chain, the port by which each takes the carry."""
-    dial_of = {gate: name for name, followers in tape.dials.items() for gate in followers.tolist()}
-    pairs = tape.modes.tolist()
-    for (_, dial), run in groupby(reversed(range(len(pairs))), lambda g: (tape.kinds[g], dial_of.get(g))):
+    dial_at = {slot: name for name, slots in tape.dials.items() for slot in range(slots.start, slots.stop)}
+    pairs = tape.gates[["first", "second"]].tolist()
+    roles = [
+        (kind, DATA if column >= 0 else dial_at.get(slot))
+        for kind, slot, column in tape.gates[["kind", "slot", "column"]].tolist()
+    ]
+    for (_, dial), run in groupby(reversed(range(len(pairs))), roles.__getitem__):
         stage: list[int] = []
         used: set[int] = set()
         carrier = None
@@ -79,11 +81,11 @@ def _stages(tape: Tape) -> Iterator[tuple[Indices, str | None, int | None]]:
             if links and (len(stage) == 1 or carrier == links[0]):
                 carrier = links[0]
             elif carrier is not None or not used.isdisjoint(pair):
-                yield np.array(stage), dial, carrier
+                yield tape.gates[stage], dial, carrier
                 stage, used, carrier = [], set(), None
             stage.append(gate)
             used.update(pair)
-        yield np.array(stage), dial, carrier
+        yield tape.gates[stage], dial, carrier
 
 
 def _two_modes(c: Array, modes: Indices, matrix: Array, carrier: int | None) -> Array:

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from itertools import dropwhile, takewhile
 
 WHITESPACE = " "
-COMMENT = re.compile(r"\s*\"?(#(?!(N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!|#+)(\"?[,;\t]|\s*$))|%|//)")
+COMMENT = re.compile(
+    r"\s*\"?(#(?!(N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!|#{3,}(?=[,;\t]))(\"?[,;|\s]|$))|%|//)"
+)
 """The start of a comment line. A spreadsheet's error values are cells, not comments."""
 _BLANK = re.compile(r"[\s,;|\"\x1a]*$")
 _NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf(inity)?|nan)", re.IGNORECASE)

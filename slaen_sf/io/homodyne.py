@@ -173,7 +173,7 @@ def _outcome_columns(table: Table, chosen: Column | None, angle_index: int | Non
             raise table.error(f"iq needs two columns of outcomes and none of angles, got {len(signals)}")
         return signals
     named = _named(table, _OUTCOME_WORDS, _ANGLE_WORDS, "outcome_column")
-    if named is None and len(signals) != 1 and len(table.names) > 1:
+    if named is None and len(signals) != 1 and (len(table.names) > 1 or angle_index is not None):
         raise table.error(
             "it is not clear which column holds the outcomes, so give outcome_column and angle_column, or iq"
         )

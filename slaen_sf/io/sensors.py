@@ -18,7 +18,7 @@ class SensorData(NamedTuple):
     """Its columns have the file's names if that gives each its own, and else numbers."""
     y: np.ndarray | None
     ignored: list[str]
-    """Columns that were taken for row numbers or a time axis."""
+    """Columns that were taken for remarks, row numbers or a time axis."""
 
 
 def read_sensors(
@@ -36,7 +36,7 @@ def read_sensors(
     Args:
         label: by default the column named label, class, target or y, or else the only one with text, or else
             the first or the last, if just one of them holds a few whole numbers.
-        columns: the sensors. By default all others, but for any that rises in equal steps.
+        columns: the sensors. By default all others, but for any that holds no number or rises in equal steps.
         labelled: if False, the label may be absent, and is never guessed from numbers.
         skip, decimal, record: as for `read_homodyne`.
     """
@@ -45,7 +45,7 @@ def read_sensors(
     chosen = None if columns is None else [table.find(column) for column in columns]
     others = [i for i in range(len(table.names)) if i not in (chosen or ())]
     label_index = _label_column(table, others, labelled) if label is None else table.find(label)
-    ignored = [] if chosen else [i for i in others if i != label_index and table.is_axis(i)]
+    ignored = [] if chosen else [i for i in others if i != label_index and _is_no_sensor(table, i)]
     sensors = chosen or [i for i in others if i != label_index and i not in ignored]
     if not sensors or label_index in sensors:
         raise table.error("there must be columns for the sensors, apart from the label")
@@ -55,6 +55,10 @@ def read_sensors(
     X = pd.DataFrame(np.column_stack([table.numbers(i) for i in sensors]), columns=names if unique else None)
     y = None if label_index is None else _labels(table, label_index)
     return SensorData(X, y, [table.names[i] or str(i) for i in ignored])
+
+
+def _is_no_sensor(table: Table, index: int) -> bool:
+    return table.is_axis(index) or table.is_text(index, share=1)
 
 
 def _label_column(table: Table, candidates: list[int], required: bool) -> int | None:
@@ -79,7 +83,7 @@ def _holds_classes(table: Table, index: int) -> bool:
 def _labels(table: Table, index: int) -> np.ndarray:
     column = table.columns[index]
     if column.dtype.kind not in "iufb":
-        column = column.astype("string").str.strip().replace("", None)
+        column = column.astype("string").str.strip().str.normalize("NFC").replace("", None)
     if column.isna().any():
         raise table.bad_cell(index, int(column.isna().argmax()), "a label")
     counts = column.map(column.value_counts())

@@ -60,9 +60,10 @@ class Table:
             raise self.bad_cell(index, int(bad.argmax()), "a finite number" if finite else "a number")
         return values
 
-    def is_text(self, index: int) -> bool:
+    def is_text(self, index: int, share: float = 0.51) -> bool:
+        """Whether at least this share of the cells hold no number."""
         return self.columns[index].dtype.kind not in "iuf" and bool(
-            np.isnan(self._parsed(index)).mean() > 0.5
+            np.isnan(self._parsed(index)).mean() >= share
         )
 
     def is_axis(self, index: int) -> bool:

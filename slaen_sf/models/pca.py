@@ -126,8 +126,13 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         faintness = bench.noise(component[None])[0] / roughly if roughly > 0 else np.inf
         n = min(int(shots / np.clip(1 + faintness, 2, max(2, shots / 50))), bench.n_samples)
         repeats = shots // n
-        outcomes = bench.measure(component[None], bench.shuffled(n, self._rng).repeat(repeats)).reshape(n, repeats)
-        noise, squares = outcomes.var(1, ddof=1) / repeats, (outcomes.mean(1) - outcomes.mean()) ** 2 * n / (n - 1)
+        outcomes = bench.measure(component[None], bench.shuffled(n, self._rng).repeat(repeats)).reshape(
+            n, repeats
+        )
+        noise, squares = (
+            outcomes.var(1, ddof=1) / repeats,
+            (outcomes.mean(1) - outcomes.mean()) ** 2 * n / (n - 1),
+        )
         return outcomes.mean(), max(np.mean(squares - noise), 0), np.std(squares - noise, ddof=1) / np.sqrt(n)
 
     def _publish(self) -> None:
@@ -136,7 +141,10 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         axes = np.linalg.qr(np.concatenate(found).T)[0].T
         self.components_ = axes * np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(1), None])
         self.n_components_ = self._n_features_out = len(axes)
-        measured, names = self._runs[-1].memory, ("score_means_", "explained_variance_", "explained_variance_stderr_")
+        measured, names = (
+            self._runs[-1].memory,
+            ("score_means_", "explained_variance_", "explained_variance_stderr_"),
+        )
         for name in names:
             vars(self).pop(name, None)
         if measured and np.allclose(measured["components"], self.components_, rtol=0, atol=1e-12):

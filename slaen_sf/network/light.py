@@ -115,4 +115,4 @@ def _program(emitted: GaussianState | Distributed, shift: Floats, angle: float =
 
 @lru_cache(maxsize=256)
 def _tape(emitted: GaussianState | Distributed) -> Tape:
-    return compile_program(_program(emitted, np.zeros(2)))
+    return compile_program(_program(emitted, np.zeros(2)), {})

@@ -184,9 +184,9 @@ class SensorNetwork(Apparatus):
             layout, program = Layout(self, *shape), self.direct().program
             rng = np.random.default_rng(0)
             (w, other_w), (x, other_x) = rng.normal(size=(2, *shape)), rng.normal(size=(2, shape[1]))
-            tape = compile_program(program(w[0] if len(w) == 1 else w, x))
+            tape = compile_program(program(w[0] if len(w) == 1 else w, x), layout.fixed | layout.tune(w)[0])
             other = program(other_w[0] if len(w) == 1 else other_w, other_x)
-            check_follows_dials(tape, other, layout.fixed | layout.tune(other_w)[0] | {DATA: other_x})
+            check_follows_dials(tape, other, layout.tune(other_w)[0], other_x)
             self._cache[shape] = layout, tape
         return self._cache[shape]
 

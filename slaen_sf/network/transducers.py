@@ -6,7 +6,6 @@ from gates instead, so that it can change the noise too.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-
 from typing import Self
 
 import numpy as np

@@ -24,7 +24,7 @@ def training_curves(
     """
     ax, y = style.axes(ax), "error" if all("error" in curve for curve in curves.values()) else "overlap"
     for label, curve in curves.items():
-        [drawn] = ax.plot(curve[x], curve[y], **style.line(label))
+        [drawn] = ax.plot(curve[x], curve[y], **style.line(label, ax))
         if floors and label in floors:
             ax.axhline(floors[label], color=drawn.get_color(), linestyle=":", linewidth=1)
     if floors:
@@ -37,7 +37,7 @@ def error_against_photons(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """A table from `studies.error_against_photons`."""
     ax = style.axes(ax)
     for probe, rows in table.groupby("probe", sort=False):
-        ax.loglog(rows.photons, rows.error, **style.line(str(probe)))
+        ax.loglog(rows.photons, rows.error, **style.line(str(probe), ax))
     return style.finish(ax, "squeezed photons per shot", "error")
 
 
@@ -56,7 +56,7 @@ def trainer_comparison(curves: pd.DataFrame, x: str = "bench_shots", ax: Axes | 
         low, median, high = np.percentile(
             [np.interp(grid, run[x], run.merit) for run in runs], [25, 50, 75], axis=0
         )
-        [drawn] = ax.plot(grid, median, **style.line(str(trainer)))
+        [drawn] = ax.plot(grid, median, **style.line(str(trainer), ax))
         ax.fill_between(grid, low, high, color=drawn.get_color(), alpha=0.2, linewidth=0)
     ax.set(xscale="log", yscale="log" if is_svm else "linear")
     return style.finish(ax, x, "error / floor" if is_svm else "overlap")
@@ -102,7 +102,4 @@ def decision_boundary(svm: SensorSVM, X: ArrayLike, y: ArrayLike, ax: Axes | Non
     ax.plot(*ends.T, color=colour, label=f"boundary, {network.probe}")
     band = np.vstack([ends + sigma * normal, ends[::-1] - sigma * normal])
     ax.fill(*band.T, color=colour, alpha=0.2, linewidth=0, label=r"noise, $\pm\sigma$")
-    style.finish(ax, *labels).legend(
-        fontsize="small", frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1)
-    )
-    return ax
+    return style.finish(ax, *labels)

@@ -23,7 +23,7 @@ def phase_space(states: Mapping[str, GaussianState | sf.Program], ax: Axes | Non
         program = state.program() if isinstance(state, GaussianState) else state
         mode = sf.Engine(FastGaussian()).run(program, shots=None, modes=[0]).state
         ellipse = mode.means()[:, None] + 2 * np.linalg.cholesky(mode.cov()) @ [np.cos(turn), np.sin(turn)]
-        [drawn] = ax.plot(*ellipse / unit(), **style.line(label))
+        [drawn] = ax.plot(*ellipse / unit(), **style.line(label, ax))
         ax.fill(*ellipse / unit(), color=drawn.get_color(), alpha=0.15, linewidth=0)
     ax.set_aspect("equal", adjustable="datalim")
     return style.finish(ax, r"x = Re $\alpha$", r"p = Im $\alpha$")
@@ -74,7 +74,7 @@ def estimator_curves(
             rows.get(f"{y}_stderr"),
             marker=marker,
             markersize=3.5,
-            **style.line(str(estimator)),
+            **style.line(str(estimator), ax),
         )
     if truth is not None:
         ax.axhline(truth, color=style.BLACK, linestyle=":", linewidth=1, label="true value")

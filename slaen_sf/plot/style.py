@@ -3,7 +3,9 @@
 import os
 from typing import Any
 
+import numpy as np
 from matplotlib import pyplot as plt
+from matplotlib import ticker
 from matplotlib.axes import Axes
 
 BLUE, VERMILION, GREEN, ORANGE, SKY, PURPLE, GREY, BLACK = (
@@ -40,7 +42,7 @@ LABELS = {
 def figure(rows: int = 1, columns: int = 1, **options: Any) -> tuple[Any, Any]:
     """`plt.subplots`, at a size that suits these plots."""
     return plt.subplots(
-        rows, columns, **{"figsize": (5 * columns, 3.7 * rows), "layout": "constrained"} | options
+        rows, columns, **{"figsize": (5 * columns, 4.3 * rows), "layout": "constrained"} | options
     )
 
 
@@ -48,10 +50,16 @@ def axes(ax: Axes | None) -> Axes:
     return figure()[1] if ax is None else ax
 
 
-def line(label: str) -> dict[str, Any]:
-    """The colour of what the label starts with. A variant, named after a comma, is dashed."""
+def line(label: str, ax: Axes) -> dict[str, Any]:
+    """The colour of what the label starts with, or one that `ax` has not used. After a comma comes a variant."""
     name, _, variant = label.partition(",")
-    return {"color": COLOURS.get(name), "linestyle": "--" if variant else "-", "label": plain(label)}
+    used = {drawn.get_color() for drawn in ax.lines}
+    colour = COLOURS.get(name) or next(
+        (c for c in (GREEN, ORANGE, PURPLE, SKY, BLACK) if c not in used), None
+    )
+    # The entangled line is wider, so that it still shows where a rival's lies on top of it.
+    width = 2.6 if name == "entangled" else 1.5
+    return {"color": colour, "linestyle": "--" if variant else "-", "linewidth": width, "label": plain(label)}
 
 
 def plain(label: object) -> str:
@@ -62,7 +70,13 @@ def plain(label: object) -> str:
 def finish(ax: Axes, x: str, y: str) -> Axes:
     ax.set(xlabel=LABELS.get(x, x), ylabel=LABELS.get(y, y))
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(fontsize="small", framealpha=0.85, edgecolor="none")
+    if ax.get_xscale() == "log":
+        low, high = ax.get_xlim()
+        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 30 * low else (1,)))
+        ax.xaxis.set_major_formatter(ticker.LogFormatterSciNotation(minor_thresholds=(np.inf, np.inf)))
+        ax.xaxis.set_minor_formatter(ticker.NullFormatter())
+    columns = 3 if max(map(len, ax.get_legend_handles_labels()[1]), default=0) < 12 else 2
+    ax.legend(fontsize="small", frameon=False, ncols=columns, loc="upper center", bbox_to_anchor=(0.5, -0.17))
     return ax
 
 

@@ -77,7 +77,7 @@ def scaling(rng: np.random.Generator, runs: int) -> Result:
         [],
     )
     for probe, curve in table.groupby("probe", sort=False):
-        ax.loglog(curve.sensors, curve.variance, **style.line(str(probe)))
+        ax.loglog(curve.sensors, curve.variance, **style.line(str(probe), ax))
         slopes.append(f"{np.log2(curve.variance.iloc[-1] / curve.variance.iloc[-2]):.2f} ({probe})")
     style.finish(ax, "sensors M", "variance of the mean displacement")
     return figure, table, f"powers of M: {', '.join(slopes)}"

@@ -80,11 +80,13 @@ def _inputs(function: FunctionType) -> dict[str, Any]:
             step.opname == "LOAD_DEREF" and step.argval in function.__code__.co_freevars
         ):
             read.add(step.argval)
-            if after[0].opname in ("LOAD_ATTR", "LOAD_METHOD") and after[0].argval in _MUTATORS:
-                changed.add(step.argval)
-            elif after[0].opname.startswith(("LOAD_CONST", "LOAD_FAST")) and after[-1].opname in (
-                "STORE_SUBSCR",
-                "COPY",
+            if (after[0].opname in ("LOAD_ATTR", "LOAD_METHOD") and after[0].argval in _MUTATORS) or (
+                after[0].opname.startswith(("LOAD_CONST", "LOAD_FAST"))
+                and after[-1].opname
+                in (
+                    "STORE_SUBSCR",
+                    "COPY",
+                )
             ):
                 changed.add(step.argval)
         elif step.opname in ("STORE_GLOBAL", "STORE_DEREF"):

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numba import njit
 
 from slaen_sf import limits
 from slaen_sf.arrays import Floats, Indices
@@ -36,8 +37,7 @@ class Readings:
     def read(self, samples: Indices) -> None:
         for piece in limits.chunks(len(samples), self.bench.n_inputs // 8):
             outcomes = [self.bench.measure(self._weights(block), samples[piece]) for block in self.blocks]
-            np.add.at(self.sums, samples[piece], np.hstack(outcomes))
-            np.add.at(self.counts, samples[piece], 1)
+            _accumulate(self.sums, self.counts, samples[piece], np.hstack(outcomes))
 
     def means(self) -> tuple[Indices, Floats, Floats]:
         """The samples that have been read, their mean readings, and how many readings each had."""
@@ -46,3 +46,11 @@ class Readings:
 
     def _weights(self, block: Indices) -> Floats:
         return np.eye(len(block), self.bench.n_inputs, block[0])
+
+
+@njit(cache=True)
+def _accumulate(sums: Floats, counts: Floats, samples: Indices, outcomes: Floats) -> None:
+    for i, sample in enumerate(samples):
+        counts[sample] += 1
+        for m in range(sums.shape[1]):
+            sums[sample, m] += outcomes[i, m]

@@ -8,11 +8,13 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy import optimize, special
+from threadpoolctl import ThreadpoolController
 
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.training.readings import Readings
 from slaen_sf.training.tasks import Hyperplane
 
+_THREADS = ThreadpoolController()
 _PILOT_SHARE = 0.15
 _GROWTH = 0.25
 """Each round spends this share of all that came before."""
@@ -83,7 +85,8 @@ def _fit(task: Hyperplane, readings: Readings) -> float:
         )
 
     old = memory.get("theta", np.zeros(task.n_parameters))
-    result = optimize.minimize(cost, old, jac=True, method="L-BFGS-B")
+    with _THREADS.limit(limits=1):  # NumPy's and SciPy's thread pools get in each other's way here
+        result = optimize.minimize(cost, old, jac=True, method="L-BFGS-B")
     # What was screened along the old plane says less about the new one.
     drift = np.sum((result.x / _length(result.x) - old / _length(old)) ** 2)
     memory["screening_precision"] /= 1 + drift * memory["screening_precision"]
