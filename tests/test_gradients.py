@@ -179,3 +179,15 @@ def test_a_transmissivity_trained_past_one_gives_nan_not_negative_noise():
     net = sl.SensorNetwork(transmissivity=(eta := tf.Variable(0.9)))
     eta.assign(1.2)
     assert np.isnan(net.variance([1.0, 2.0]))
+
+
+@pytest.mark.parametrize("extra", EXTRAS[:2])
+def test_a_long_eager_loop_keeps_giving_the_same_gradients(extra, rng):
+    net, arguments = (
+        sl.SensorNetwork(2, transmissivity=0.9, **extra),
+        variables([-1, 0, 0], rng.normal(size=(4, 3))),
+    )
+    first, *_, last = (gradients(net.moments, arguments) for _ in range(12))
+    assert_allclose(np.vstack(last), np.vstack(first), atol=1e-12)
+    net.photons = 5
+    assert_allclose(net.moments(*arguments), net.moments(*(value.numpy() for value in arguments)))

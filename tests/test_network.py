@@ -292,3 +292,13 @@ def test_limits_refuse_before_allocating():
         sl.SensorNetwork().measure([1.0], np.broadcast_to(0.0, (10**10, 1)))
     with pytest.raises(ValueError, match="outcomes in one call"):
         sl.LightSource(1).measure(10**12)
+
+
+@pytest.mark.parametrize("shots", [5, 5000])
+def test_noise_comes_from_the_generator_as_it_stands(shots, rng):
+    net, X, state = sl.SensorNetwork(0), np.zeros((shots, 1)), rng.bit_generator.state
+    first = net.measure([1], X, rng)
+    rng.bit_generator.state = state
+    assert_allclose(first, rng.standard_normal(shots) / 2, rtol=1e-14)
+    rng.bit_generator.state = state
+    assert np.array_equal(net.measure([1], X, rng), first)

@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from slaen_sf.arrays import Floats
+from slaen_sf.gaussian.normals import standard_normal
 from slaen_sf.gaussian.tape import Moments
 
 
@@ -17,20 +18,6 @@ def draw(moments: Moments, rng: np.random.Generator) -> Floats:
         return noise
     factor = square_root(covariance)
     return mean + (noise @ factor[0].T if len(factor) == 1 else np.einsum("nij,nj->ni", factor, noise))
-
-
-def standard_normal(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
-    """The numbers of `rng.standard_normal`. Numba draws them three times faster, but takes 5 us to start."""
-    if math.prod(shape) < 1000:
-        return rng.standard_normal(shape)
-    _fill((noise := np.empty(shape)).ravel(), rng)
-    return noise
-
-
-@njit(cache=True)
-def _fill(noise: Floats, rng: np.random.Generator) -> None:
-    for i in range(len(noise)):
-        noise[i] = rng.standard_normal()
 
 
 def square_root(covariance: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from slaen_sf.arrays import Floats
 from slaen_sf.gaussian import gates
-from slaen_sf.gaussian.sampling import standard_normal
+from slaen_sf.gaussian.normals import standard_normal
 
 
 class JointState:

@@ -104,7 +104,10 @@ def read_homodyne(
             for t in traces
         ]
     return HomodyneRecord(
-        np.concatenate(traces), angles, vacuum is not None or vacuum_variance is not None, offset_stderr
+        traces[0] if len(traces) == 1 else np.concatenate(traces),
+        angles,
+        vacuum is not None or vacuum_variance is not None,
+        offset_stderr,
     )
 
 
@@ -203,7 +206,8 @@ def _in_radians(table: Table, angles: Floats, stated: str | None, given: str | N
         raise table.error(
             f"the angles reach {largest:g} and may be degrees, so give angle_unit as 'deg' or 'rad'"
         )
-    return angles * _RADIANS_PER[stated or given or "rad"]
+    angles *= _RADIANS_PER[stated or given or "rad"]
+    return angles
 
 
 def _vacuum_traces(vacuum: Table, table: Table, indices: list[int], chosen: Column | None) -> list[Floats]:

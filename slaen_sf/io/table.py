@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
@@ -58,6 +59,7 @@ class Table:
         bad = ~np.isfinite(values) if finite else np.isnan(values)
         if bad.any():
             raise self.bad_cell(index, int(bad.argmax()), "a finite number" if finite else "a number")
+        values.flags.writeable = True  # pandas hands out a read-only view of what is now the caller's alone
         return values
 
     def is_text(self, index: int, share: float = 0.51) -> bool:
@@ -136,15 +138,8 @@ def _read_text(path: Path, skip: int, decimal: str | None) -> Table:
     def place(row: int) -> str:
         return f"line {next(islice(data_lines(), row, None))[0]}"
 
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            for _ in range(block.start):
-                file.readline()
-            frame = _parse(file, block, head[block.start])
-        tidy = frame[0].dtype.kind in "iuf" and not frame[0].hasnans
-    except pd.errors.ParserError:
-        tidy = False
-    if not tidy:  # there are comments or empty rows among the data, or something to report
+    frame = _parse_if_tidy(path, block, head)
+    if frame is None:
         lines = [line.rstrip().rstrip(block.dialect.separator) for _, line in data_lines()]
         frame = _parse(io.StringIO("\n".join(lines)), block, max(lines, key=lambda line: _width(line, block)))
         if len(frame) != len(lines):
@@ -175,17 +170,38 @@ def _width(line: str, block: Block) -> int:
     return len(line.split(None if separator == WHITESPACE else separator))
 
 
-def _parse(file: Any, block: Block, widest_line: str) -> pd.DataFrame:
+def _parse_if_tidy(path: Path, block: Block, head: list[str]) -> pd.DataFrame | None:
+    """Straight from the file, at pandas' full speed. None if there are comments, gaps or bad cells to deal with."""
+    # pandas miscounts the lines to skip after an open quotation mark, and where a bare CR ends them.
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        if any(line.count('"') % 2 or line.endswith("\r") for line in islice(file, block.start)):
+            return None
+    bare = not any(re.search(r"[^\d.,;\t+\-eE\n]", line) for line in head[block.start :])
+    try:
+        frame = _parse(path, block, head[block.start], block.start, careful=not bare)
+    except pd.errors.ParserError:
+        return None
+    return (
+        frame
+        if all(
+            frame[i].dtype.kind in "iuf" and not frame[i].hasnans for i in range(block.width if bare else 1)
+        )
+        else None
+    )
+
+
+def _parse(file: Any, block: Block, widest_line: str, skip: int = 0, careful: bool = True) -> pd.DataFrame:
     separator = block.dialect.separator
+    for_text: dict[str, Any] = {"skipinitialspace": True, "keep_default_na": False, "na_values": [""]}
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         return pd.read_csv(
             file,
             sep=r"\s+" if separator == WHITESPACE else separator,
             decimal=block.dialect.decimal,
             names=range(max(block.width, _width(widest_line, block))),
-            skipinitialspace=True,
-            keep_default_na=False,
-            na_values=[""],
+            skiprows=skip,
+            compression=None,
+            **(for_text if careful else {}),
         )
 
 

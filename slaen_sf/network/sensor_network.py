@@ -1,6 +1,7 @@
 """The sensor network: its Program, and its measurements."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
@@ -21,6 +22,8 @@ from slaen_sf.network.layout import Layout, Setting
 from slaen_sf.network.transducers import OpticalTransducer
 
 import strawberryfields as sf
+
+_EAGER_CALLS = 10
 
 
 class SensorNetwork(Apparatus):
@@ -129,7 +132,10 @@ class SensorNetwork(Apparatus):
         if not self.outlier_rate:
             return self._shoot(weights, data, rng)
         outcomes, faulty = np.empty((len(data), len(weights))), rng.random(len(data)) < self.outlier_rate
-        outcomes[~faulty] = self._shoot(weights, data[~faulty], rng)
+        sound = (
+            slice(None) if self.backend is None else ~faulty
+        )  # simulating spare shots beats copying the data
+        outcomes[sound] = self._shoot(weights, data[sound], rng)
         outcomes[faulty] = self._misfiring()._shoot(weights, data[faulty], rng)
         return outcomes
 
@@ -175,8 +181,25 @@ class SensorNetwork(Apparatus):
         data = as_tensor(self.transduce(X[None] if single else X))
         if len(w.shape) != 1 or len(data.shape) != 2 or data.shape[1] != w.shape[0]:
             raise ValueError(f"w must have shape (sensors,) and X (n, sensors), got {w.shape} and {X.shape}")
-        mean, variance = noise.moments(tensorflow(), self.sources(w[None], data), self.phase_noise)
+        mean, variance = self._graph_if_it_pays(w.shape[0])(w, data)
         return (mean[0, 0], variance[0, 0]) if single else (mean[:, 0], variance[:, 0])
+
+    def _graph_if_it_pays(self, sensors: int) -> Callable[[Array, Array], tuple[Array, Array]]:
+        """Eager operations are slow, and tracing is slower: an eager loop gets a graph after a few calls."""
+        tf = tensorflow()
+
+        def moments(w: Array, data: Array) -> tuple[Array, Array]:
+            return noise.moments(tf, self.sources(w[None], data), self.phase_noise)
+
+        calls = self._cache["calls", sensors] = self._cache.get(("calls", sensors), 0) + 1
+        if (
+            calls < _EAGER_CALLS
+            or not tf.executing_eagerly()
+            or any(is_tensor(getattr(self, n)) for n in DIFFERENTIABLE)
+        ):
+            return moments
+        signature = [tf.TensorSpec([sensors], tf.float64), tf.TensorSpec([None, sensors], tf.float64)]
+        return self._cache.setdefault(("graph", sensors), tf.function(moments, signature, autograph=False))
 
     def _compiled(self, shape: tuple[int, ...]) -> tuple[Layout, Tape]:
         """The tape of `program` at one setting, checked against `program` at another."""
