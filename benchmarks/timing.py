@@ -15,7 +15,7 @@ def seconds(function):
 
 
 def race(entrants, rounds=9):
-    """The least time per call of each function, once warm. They take turns, so that all meet the same load."""
+    """The least time per call of each function, once warm. They take turns, to meet the same load."""
     calls = {}
     for name, function in entrants.items():
         function()

@@ -10,6 +10,24 @@ import numpy as np
 
 from slaen_sf.arrays import Floats
 
+Check = Callable[[str, Any], Any]
+"""Takes an argument's name and value, and returns the value in its plain form."""
+
+
+def optional(check: Check) -> Check:
+    return lambda name, value: None if value is None else check(name, value)
+
+
+def such_that(requirement: str, holds: Callable[[Any], bool]) -> Check:
+    """For an optional argument that is an object, not its class."""
+
+    def check(name: str, value: Any) -> Any:
+        if isinstance(value, type) or not holds(value):
+            raise ValueError(f"{name} must be None or {requirement}, got {shown(value)}")
+        return value
+
+    return optional(check)
+
 
 def number(
     name: str, value: Any, requirement: str = "", holds: Callable[[float], bool] | None = None

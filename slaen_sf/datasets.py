@@ -18,7 +18,7 @@ class Labelled(NamedTuple):
 def hyperplane(
     n_sensors: int = 10, n_samples: int = 1000, a0: float = 2.0, margin: float = 0.1, rng: Seed = None
 ) -> Labelled:
-    """The paper's SVM task: uniform in [-a0/2, a0/2], labelled +-1 by a random plane, and `margin` clear of it."""
+    """The paper's SVM task: uniform in [-a0/2, a0/2], labelled +-1 by a random plane, `margin` off it."""
     rng = _checked(n_sensors, n_samples, rng)
     a0, margin = checks.positive("a0", a0), checks.non_negative("margin", margin)
     normal = _orthonormal(rng, 1, n_sensors)[0]
@@ -64,7 +64,7 @@ def rf_directions(
     """Does a plane wave arrive within `sector` radians of broadside (+1), or from either side (-1)?
 
     The antennas stand in a line, half a wavelength apart, and the phase is pi/2 at its centre. Half the waves
-    come from inside the sector, and half from 1.2 to 3 times its angle. The columns are those of `RFPhotonic`.
+    come from inside the sector, and half from 1.2 to 3 times its angle. The columns are as for `RFPhotonic`.
     No hyperplane on them separates the classes, as the sector lies between the two sides.
     """
     rng = _checked(n_sensors, n_samples, rng)

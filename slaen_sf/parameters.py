@@ -4,14 +4,17 @@ import copy
 import dataclasses
 from typing import Any, ClassVar, Self
 
+from slaen_sf.checks import Check
+
 
 class Parameters:
     """Base of dataclasses whose fields are checked whenever they are set."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
+    _checks: ClassVar[dict[str, Check]] = {}
 
     def _checked(self, name: str, value: Any) -> Any:
-        return value
+        return self._checks[name](name, value) if name in self._checks else value
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in self.__dataclass_fields__ and not hasattr(type(self), name):

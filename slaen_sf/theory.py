@@ -21,7 +21,7 @@ def variance(network: SensorNetwork, w: ArrayLike) -> float:
     """The variance of one estimate of w.x at zero signal, without outlier states.
 
     Var = 1/4 sum_m (w_m^2 / eta_m) [p_m eta_m / g_m + 1 - p_m eta_m + 2 nbar (1 - eta_m)], with g = e^(2r).
-    Phase noise s mixes in the same sum with g in place of 1/g: cosh(s^2) of the first, sinh(s^2) of the second.
+    With phase noise s it is cosh(s^2) of that, plus sinh(s^2) of the same sum with g in place of 1/g.
     """
     r, w = network.setting(w).squeezing, checks.finite("w", w)
     g = np.exp(2 * r) if len(r) else 1.0
@@ -32,7 +32,7 @@ def variance(network: SensorNetwork, w: ArrayLike) -> float:
 
 
 def advantage_db(network: SensorNetwork, w: ArrayLike, over: str = "separable") -> float:
-    """How far the network's noise lies below that of the probe `over`, with its photons allocated optimally."""
+    """How far the network's noise lies below that of the probe `over`, at its optimal allocation."""
     rival = network.replace(probe=over, allocation="optimal")
     return 10 * math.log10(variance(rival, w) / variance(network, w))
 
@@ -76,7 +76,7 @@ def helstrom_error(network: SensorNetwork, difference: ArrayLike) -> float:
 def cramer_rao_bound(network: SensorNetwork, w: ArrayLike) -> float:
     """The least variance that any measurement of this probe allows for an unbiased estimate of w.x.
 
-    It comes from the quantum Fisher matrix of the displacements, and so from the state at the sensors' output.
+    It comes from the quantum Fisher matrix of the displacements, for the state that leaves the sensors.
     """
     w = checks.finite("w", w)
     covariance = _state_before(network, w, "readout")

@@ -59,7 +59,8 @@ def test_classify_shows_the_advantage(slaen, tmp_path):
 
 def test_a_saved_classifier_predicts_a_new_file(slaen, labelled, tmp_path):
     slaen(
-        "classify data.csv --shots 2000 --photons 100 --save m.json --blackbird c.xbb --settings s.csv --plot p.svg"
+        "classify data.csv --shots 2000 --photons 100 --save m.json --blackbird c.xbb --settings s.csv "
+        "--plot p.svg"
     )
     labelled[["up", "north", "east"]].rename(columns=str.upper).to_csv(
         "new.csv", sep=";", decimal=",", index=False

@@ -192,7 +192,8 @@ def test_seeds_and_resets():
     [
         (ops.Kgate(0.1), "Kgate"), (ops.Fock(1), "Fock"), (ops.MeasureFock(), "MeasureFock"),
         (ops.Catstate(1), "Catstate"), (ops.MSgate(0.1, avg=False), "MSgate"),
-        (ops.LossChannel(1.5), "transmissivity of LossChannel.*1.5"), (ops.Thermal(-1), "photon number of Thermal"),
+        (ops.LossChannel(1.5), "transmissivity of LossChannel.*1.5"),
+        (ops.Thermal(-1), "photon number of Thermal"),
         (ops.Sgate(np.nan), "Sgate.*nan"), (ops.PassiveChannel(np.array([[1.2]])), "PassiveChannel.*1.2"),
         (ops.Interferometer(np.array([[0.5]])), "unitary"), (ops.Gaussian(np.eye(2) / 2), "Gaussian"),
     ],

@@ -113,7 +113,8 @@ def with_gate(gate, modes, position=-2):
 @pytest.mark.parametrize(
     ("gate", "modes"),
     [
-        (ops.Rgate(0.3), [0]), (ops.Sgate(0.3, 0.7).H, [1]), (ops.Xgate(0.4), [0]), (ops.BSgate(0.3, 0.9), [2, 0]),
+        (ops.Rgate(0.3), [0]), (ops.Sgate(0.3, 0.7).H, [1]), (ops.Xgate(0.4), [0]),
+        (ops.BSgate(0.3, 0.9), [2, 0]),
         (ops.S2gate(0.2, 0.4), [0, 2]), (ops.LossChannel(0.5), [1]), (ops.Coherent(0.5, 1), [1]),
         (ops.CXgate(0.4).H, [1, 0]), (ops.MZgate(0.0, 0.4), [0, 1]),
     ],

@@ -96,7 +96,8 @@ ROWS = ["0,1.5,-2", "1,2.5,-3", "2,1.25,-3", "3,0.5,-2"]
     [
         ("x-axis,1,2\nsecond,Volt,Volt\n", "\n", "1"),
         (
-            '"Points =",4,\n"Channel","CH 1","CH 2"\n"Gain = ",10,1\n"Inverted = ","NO","NO"\n"Time (s)","U (V)","U (V)"\n',
+            '"Points =",4,\n"Channel","CH 1","CH 2"\n"Gain = ",10,1\n'
+            '"Inverted = ","NO","NO"\n"Time (s)","U (V)","U (V)"\n',
             "\n",
             1,
         ),

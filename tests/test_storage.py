@@ -93,7 +93,10 @@ def test_an_interrupted_fit_goes_on_in_a_new_process(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         svm.fit(Lab(X, fails_at=3000, error=KeyboardInterrupt), y)
     sl.save(svm, tmp_path / "m.json")
-    code = "import slaen_sf as sl; sl.save(sl.load('m.json').resume(*sl.datasets.hyperplane(3, 40, rng=0)[:2]), 'm.json')"
+    code = (
+        "import slaen_sf as sl; X, y, _ = sl.datasets.hyperplane(3, 40, rng=0); "
+        "sl.save(sl.load('m.json').resume(X, y), 'm.json')"
+    )
     run_python(code, cwd=tmp_path)
     assert_same(sl.load(tmp_path / "m.json"), svm.resume(X, y))
 

@@ -18,7 +18,7 @@ from slaen_sf.gaussian.sampling import square_root
 from strawberryfields import ops
 from strawberryfields.parameters import par_evaluate
 
-Channel = tuple[Floats, Floats | None, Floats | float]
+Channel = tuple[np.ndarray, Floats | None, Floats | float]
 
 
 def _symplectic(operation: Any, matrix: Floats) -> Floats:

@@ -16,7 +16,7 @@ import strawberryfields as sf
 from strawberryfields import ops
 
 
-def checked_backend(backend: Any) -> Any:
+def checked_backend(name: str, backend: Any) -> Any:
     if isinstance(backend, sf.RemoteEngine):
         remote.Remote(backend)
     elif isinstance(backend, sf.backends.BaseBackend):
@@ -25,7 +25,7 @@ def checked_backend(backend: Any) -> Any:
         backend is None or isinstance(backend, remote.Remote) or callable(getattr(backend, "run", None))
     ):
         raise ValueError(
-            "backend must be None, an sf.Engine such as sf.Engine('gaussian'), or an object with "
+            f"{name} must be None, an sf.Engine such as sf.Engine('gaussian'), or an object with "
             f"run(program, shots=...), got {checks.shown(backend)}"
         )
     return backend

@@ -141,7 +141,7 @@ class _Outcome:
 
 
 class _WholeCircuit(ops.Operation):
-    """An engine hands a backend one operation at a time. Detectors can only be sampled jointly from this one."""
+    """An engine hands over one operation at a time. Only with all in one can detectors be sampled jointly."""
 
     ns = None
 

@@ -28,7 +28,8 @@ class Remote:
         checks.positive("timeout", self.timeout)
         if self.engine._connection is None:
             raise ValueError(
-                "the RemoteEngine needs connection=xcc.Connection(host=...): its default, Xanadu's cloud, is closed"
+                "the RemoteEngine needs connection=xcc.Connection(host=...): "
+                "its default, Xanadu's cloud, is closed"
             )
 
     def samples(self, program: sf.Program, shots: int) -> Floats:

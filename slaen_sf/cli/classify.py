@@ -58,22 +58,15 @@ def classify(
             raise ValueError(
                 f"{file}: label must give two classes or more, with two rows or more each, got {found}"
             )
-        splits = list(
-            StratifiedKFold(min(_FOLDS, counts.min()), shuffle=True, random_state=seed % 2**32).split(
-                X, numbers
-            )
-        )
-        source = f"{len(X):,} samples in {len(classes)} classes, scaled to an rms of {rms:g}, in {len(splits)} folds"
+        folds = StratifiedKFold(min(_FOLDS, counts.min()), shuffle=True, random_state=seed % 2**32)
+        splits = list(folds.split(X, numbers))
+        source = f"{len(X):,} samples in {len(classes)} classes and {len(splits)} folds, at an rms of {rms:g}"
     table = sl.studies.compare_probes(network, X, y, splits, shots, normal, rescale, rng=seed)
 
     if save or blackbird or settings:
-        final = network.replace(transducer=rescale and rescale(X))
-        models.write(
-            sl.SensorSVM(final, trainer=sl.Tomography(), shots=shots, random_state=seed).fit(X, y),
-            save,
-            blackbird,
-            settings,
-        )
+        network.transducer = rescale and rescale(X)
+        final = sl.SensorSVM(network, trainer=sl.Tomography(), shots=shots, random_state=seed)
+        models.write(final.fit(X, y), save, blackbird, settings)
 
     def draw(plots: Any) -> Any:
         test = np.asarray(X)[splits[0][1]], y[splits[0][1]]

@@ -42,7 +42,7 @@ Blackbird = Annotated[Path | None, Option(help="Write that model's circuit as Bl
 Settings = Annotated[Path | None, Option(help="Write that model's beam-splitter settings as CSV.")]
 
 
-ON_TOMOGRAPHY = "Tomography reads all sensors at once, with a squeezer each, and gives the separable probe its best allocation."
+ON_TOMOGRAPHY = "Tomography takes a squeezer per sensor, and gives the separable probe its best allocation."
 
 
 def conditions(network: Any, shots: int) -> str:

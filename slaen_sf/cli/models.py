@@ -31,12 +31,11 @@ def write(model: Any, path: Path | None, blackbird: Path | None, settings: Path 
         save(model, path)
     if settings:
         export_settings(model, settings)
-    circuits = len(model.coef_) if isinstance(model, SensorSVM) else 1
-    for k in range(circuits) if blackbird else ():
-        assert blackbird
-        export_blackbird(
-            model, blackbird if circuits == 1 else blackbird.with_stem(f"{blackbird.stem}_{k}"), k
-        )
+    if blackbird:
+        circuits = len(model.coef_) if isinstance(model, SensorSVM) else 1
+        for k in range(circuits):
+            suffix = f"_{k}" if circuits > 1 else ""
+            export_blackbird(model, blackbird.with_stem(blackbird.stem + suffix), k)
 
 
 def opened(path: Path, kind: type) -> Any:

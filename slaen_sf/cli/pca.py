@@ -44,10 +44,8 @@ def pca(
         X, source = sl.datasets.principal_axis(20 if sensors is None else sensors, rng=seed), "Built-in task"
     else:
         X = models.read(file, label, columns, labelled=False, **reading).X
-        network.transducer, source = (
-            sl.Rescale.to_rms(X, rms, each=False),
-            f"Scaled together to an rms of {rms:g}",
-        )
+        network.transducer = sl.Rescale.to_rms(X, rms, each=False)
+        source = f"Scaled together to an rms of {rms:g}"
     table = sl.studies.compare_pca(network, X, components, shots, rng=seed)
 
     if save or blackbird or settings:

@@ -39,26 +39,22 @@ def phase(
     import slaen_sf as sl
 
     if file is None:
-        data = sl.HomodyneRecord(
-            *sl.studies.SCENARIOS["single"].replace(epsilon=0.4).measure(5000, rng=seed)[:2], True
-        )
+        shots = sl.studies.SCENARIOS["single"].replace(epsilon=0.4).measure(5000, rng=seed)
+        data = sl.HomodyneRecord(shots.outcomes, shots.angles, calibrated=True)
         heading = "Built-in example: 5,000 shots at a phase of 0.380506 rad, of which about 40% are outliers"
     else:
-        options: dict[str, Any] = {
-            "angle": angle,
-            "angle_unit": angle_unit,
-            "iq": iq,
-            "skip": skip,
-            "decimal": decimal,
-        }
         data = sl.read_homodyne(
             file,
             outcome_column,
             angle_column,
+            angle=angle,
+            angle_unit=angle_unit,
+            iq=iq,
             vacuum=vacuum,
             vacuum_variance=vacuum_variance,
+            skip=skip,
+            decimal=decimal,
             record=record,
-            **options,
         )
         heading = f"{len(data.outcomes):,} outcomes"
     names = [name for name in sl.robust.ESTIMATORS if name != "mean" or np.isfinite(data.outcomes).all()]

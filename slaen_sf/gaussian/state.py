@@ -67,7 +67,7 @@ class JointState:
 
     def sample(self, rows: list[int], units: Floats, shots: int, rng: np.random.Generator) -> Floats:
         """Joint draws of some rows, each multiplied by its entry in `units`. Shape (rows, shots)."""
-        triangle = units[:, None] * np.linalg.qr(self.factor[rows].T, mode="r").T
+        triangle = units[:, None] * _triangular(self.factor[rows])
         outcomes = standard_normal((len(rows), shots), rng)
         if len(rows) == 1:
             outcomes *= triangle
@@ -88,7 +88,12 @@ class JointState:
 
     def _add_noise(self, rows: list[int], noise_factor: Floats) -> None:
         if self.factor.shape[1] > 8 * len(self.factor):
-            self.factor = np.linalg.qr(self.factor.T, mode="r").T
+            self.factor = _triangular(self.factor)
         columns = np.zeros((len(self.factor), noise_factor.shape[1]))
         columns[rows] = noise_factor
         self.factor = np.hstack([self.factor, columns])
+
+
+def _triangular(factor: Floats) -> Floats:
+    """A factor of the same covariance, with no more columns than rows."""
+    return np.transpose(np.linalg.qr(factor.T, mode="r"))

@@ -61,7 +61,7 @@ def _pull_back(
     data: Floats,
     linear_columns: int,
 ) -> tuple[Floats, Floats, Floats]:
-    """Means and covariances for each row of `data`. Or, at zero data, those and the means' response to them."""
+    """Means and covariances for each row of `data`. Without data, also the means' response to it."""
     linear = data.shape[1] == 0
     batch, k = len(data), len(gain) * (1 + both)
     c = np.zeros((2 * n_modes, batch, k))  # each observable's coefficients of x0, p0, x1, ...

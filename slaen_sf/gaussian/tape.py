@@ -22,7 +22,7 @@ GATE = np.dtype(
         ("option", float),
     ]
 )
-"""A gate's first parameter is `factor` times an entry of the data, or else of the settings. Its second is `option`."""
+"""A gate's parameters are `factor` times an entry of the data or else of the settings, and `option`."""
 
 
 class Moments(NamedTuple):

@@ -36,7 +36,7 @@ def tensor_sweep(
         if dial == DATA and not responds:
             value = factors * _take(tf.transpose(data), stage["column"])
             c += tf.zeros_like(value[0])
-        elif dial in dials:
+        elif dial is not None and dial in dials:
             value = factors * _take(dials[dial], stage["slot"] - tape.dials[dial].start)[:, None]
         else:
             value = as_tensor(factors * tape.settings[stage["slot"], None])

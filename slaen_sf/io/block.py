@@ -111,9 +111,8 @@ def find_block(lines: list[str], skip: int, decimal: str | None) -> Block:
     if dialect.separator == WHITESPACE and len(names) > width:
         names = []  # a title, or names with spaces in them: no word can be tied to a column
     units = cells[heads[0]] if len(heads) == 2 else []
-    return Block(
-        dialect, start, width, *((row + [""] * width)[:width] for row in (names, units)), lines[:start]
-    )
+    names, units = ((row + [""] * width)[:width] for row in (names, units))
+    return Block(dialect, start, width, names, units, lines[:start])
 
 
 def _counts_columns(cells: list[str]) -> bool:
@@ -133,9 +132,10 @@ def _dialect(lines: list[str], decimal: str | None) -> Dialect:
         return sum(bool(_NUMBER.fullmatch(cell)) and cell[-1] != "," for cell in found) / max(len(found), 1)
 
     for separator in ";\t|":
-        if 2 * sum(separator in row for row in rows) > len(rows) and numeric_share(separator):
-            if separator != "\t" or not any(cell.endswith(",") for cell in cells("\t")):
-                break
+        is_common = 2 * sum(separator in row for row in rows) > len(rows)
+        pads_commas = separator == "\t" and any(cell.endswith(",") for cell in cells("\t"))
+        if is_common and numeric_share(separator) and not pads_commas:
+            break
     else:
         separator = max((",", WHITESPACE), key=numeric_share)
         if decimal == "," and '"' not in "".join(rows):

@@ -23,7 +23,7 @@ def export_blackbird(model: SensorSVM | SensorPCA, path: str | os.PathLike[str],
 
 
 def export_settings(model: SensorSVM | SensorPCA, path: str | os.PathLike[str] | None = None) -> pd.DataFrame:
-    """A table of every squeezer, beam splitter and phase shift in the order that light meets them, as CSV too.
+    """Every squeezer, beam splitter and phase shift in the order that light meets them, as a table and CSV.
 
     Its last rows for each circuit say how outcomes in amplitude units become scores: the sum of `gain` times
     the outcome on `mode`, plus `offset`.
@@ -34,7 +34,7 @@ def export_settings(model: SensorSVM | SensorPCA, path: str | os.PathLike[str] |
     else:
         circuits = [(model.program(), model.components_)]
         outputs, offsets = list(range(model.n_components_)), -model.score_means_
-    rows = []
+    rows: list[dict[str, object]] = []
     for number, (program, weights) in enumerate(circuits):
         for command in program.circuit:
             if (dial := dial_of(command.op)) and dial.name in _ON_THE_BENCH:
@@ -49,7 +49,7 @@ def export_settings(model: SensorSVM | SensorPCA, path: str | os.PathLike[str] |
                     row |= {"other_mode": modes[1], "transmissivity": math.cos(value) ** 2}
                 rows.append({"circuit": number} | row)
         for k, gains in enumerate(np.atleast_2d(model._part("network").setting(weights).gain), number):
-            score = {"circuit": number, "stage": "score", "output": outputs[k]}
+            score: dict[str, object] = {"circuit": number, "stage": "score", "output": outputs[k]}
             rows += [
                 score | {"element": "gain", "mode": mode, "value": gain} for mode, gain in enumerate(gains)
             ]

@@ -69,7 +69,7 @@ def save(model: SensorNetwork | SensorModel, path: str | os.PathLike[str]) -> li
 
 
 def load(path: str | os.PathLike[str], **given: Any) -> Any:
-    """Read what `save` wrote. Pass by name what could not be stored, as in `load(path, transducer=np.sin)`."""
+    """Read what `save` wrote. Pass by name what it could not store: `load(path, transducer=np.sin)`."""
     limits.enforce(
         f"the size of {path} in bytes", Path(path).stat().st_size, limits.MAX_FILE_BYTES, "it is no model"
     )
@@ -111,9 +111,8 @@ def _encode(name: str, value: Any, missing: list[str]) -> Any:
         return list(value)
     if isinstance(value, np.ndarray | complex):
         return _encode_array(value)
-    if isinstance(value, sf.LocalEngine) and value.backend_name in _ENGINES:
-        if all(isinstance(option, bool | int | float | str) for option in value.backend_options.values()):
-            return schema.Object(type="Engine", params={"name": value.backend_name, **value.backend_options})
+    if _is_plain_engine(value):
+        return schema.Object(type="Engine", params={"name": value.backend_name, **value.backend_options})
     if type(value) not in _STORABLE.values():
         missing.append(name)
         return schema.Missing(type=type(value).__name__)
@@ -133,6 +132,14 @@ def _encode(name: str, value: Any, missing: list[str]) -> Any:
             attributes={k: _encode(k, getattr(value, k), missing) for k in _ATTRIBUTES if hasattr(value, k)},
         )
     return stored
+
+
+def _is_plain_engine(value: Any) -> bool:
+    return (
+        isinstance(value, sf.LocalEngine)
+        and value.backend_name in _ENGINES
+        and all(isinstance(option, bool | int | float | str) for option in value.backend_options.values())
+    )
 
 
 def _decode(name: str, value: Any, given: dict[str, Any], unused: set[str]) -> Any:
@@ -180,10 +187,10 @@ def _encode_array(value: Any) -> schema.Array:
     array = np.asarray(value)
     if array.dtype.kind == "S":
         values = np.strings.decode(array, "latin-1").ravel().tolist()
+    elif array.dtype.kind == "f" and not np.isfinite(array).all():
+        values = [number if math.isfinite(number) else str(number) for number in array.ravel().tolist()]
     else:
         values = (array if array.dtype.kind in "biufO" else array.astype(str)).ravel().tolist()
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
-        values = [number if math.isfinite(number) else str(number) for number in values]
     return schema.Array(dtype=array.dtype.str, shape=list(array.shape), values=values)
 
 
@@ -197,25 +204,21 @@ def _encode_run(run: Run) -> schema.Run:
         name: [getattr(point, name) for point in run.history] for name in Checkpoint._fields
     }
     history |= {name: _encode_array(history[name]) for name in ("cost", "weights", "intercept")}
-    return schema.Run(
-        **vars(run)
-        | {
-            "weights": None if run.weights is None else _encode_array(run.weights),
-            "memory": {name: _encode_array(array) for name, array in run.memory.items()},
-            "history": schema.Checkpoints(**history),
-        }
-    )
+    arrays = {
+        "weights": None if run.weights is None else _encode_array(run.weights),
+        "memory": {name: _encode_array(array) for name, array in run.memory.items()},
+        "history": history,
+    }
+    return schema.Run.model_validate(vars(run) | arrays)
 
 
 def _decode_run(stored: schema.Run) -> Run:
     columns = (
         _decode_array(column) if isinstance(column, schema.Array) else column for _, column in stored.history
     )
-    return Run(
-        **dict(stored)
-        | {
-            "weights": stored.weights and _decode_array(stored.weights),
-            "memory": {name: _decode_array(array) for name, array in stored.memory.items()},
-            "history": [Checkpoint(*point) for point in zip(*columns, strict=True)],
-        }
-    )
+    arrays: dict[str, Any] = {
+        "weights": stored.weights and _decode_array(stored.weights),
+        "memory": {name: _decode_array(array) for name, array in stored.memory.items()},
+        "history": [Checkpoint(*point) for point in zip(*columns, strict=True)],
+    }
+    return Run(**dict(stored) | arrays)

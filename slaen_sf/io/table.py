@@ -79,9 +79,8 @@ class Table:
         cell = self.columns[index].iloc[row]
         found = "nothing" if pd.isna(cell) else repr(str(cell))
         column = repr(self.names[index]) if self.names[index] else index
-        return ValueError(
-            f"{self.source}, {self.place(self.columns[index].index[row])}: column {column} must hold {wanted}, got {found}"
-        )
+        place = self.place(self.columns[index].index[row])
+        return ValueError(f"{self.source}, {place}: column {column} must hold {wanted}, got {found}")
 
     def _parsed(self, index: int, rows: slice = slice(None)) -> Floats:
         column = self.columns[index].iloc[rows]
@@ -171,7 +170,7 @@ def _width(line: str, block: Block) -> int:
 
 
 def _parse_if_tidy(path: Path, block: Block, head: list[str]) -> pd.DataFrame | None:
-    """Straight from the file, at pandas' full speed. None if there are comments, gaps or bad cells to deal with."""
+    """Straight from the file, at pandas' full speed. None if it has comments, gaps or bad cells."""
     # pandas miscounts the lines to skip after an open quotation mark, and where a bare CR ends them.
     with path.open(encoding="utf-8-sig", newline="") as file:
         if any(line.count('"') % 2 or line.endswith("\r") for line in islice(file, block.start)):
@@ -181,13 +180,8 @@ def _parse_if_tidy(path: Path, block: Block, head: list[str]) -> pd.DataFrame | 
         frame = _parse(path, block, head[block.start], block.start, careful=not bare)
     except pd.errors.ParserError:
         return None
-    return (
-        frame
-        if all(
-            frame[i].dtype.kind in "iuf" and not frame[i].hasnans for i in range(block.width if bare else 1)
-        )
-        else None
-    )
+    telling = (frame[i] for i in range(block.width if bare else 1))
+    return frame if all(column.dtype.kind in "iuf" and not column.hasnans for column in telling) else None
 
 
 def _parse(file: Any, block: Block, widest_line: str, skip: int = 0, careful: bool = True) -> pd.DataFrame:
@@ -220,7 +214,8 @@ def _read_arrays(path: Path, record: int | None) -> Table:
         if array.ndim == 3:
             if record is None or not 0 <= record < len(array):
                 raise ValueError(
-                    f"it holds {len(array)} tables of shape {array.shape[1:]}: give record, from 0, got {record}"
+                    f"it holds {len(array)} tables of shape {array.shape[1:]}: "
+                    f"give record, from 0, got {record}"
                 )
             array = array[record]
         if array.dtype.names:

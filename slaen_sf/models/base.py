@@ -133,8 +133,8 @@ class SensorModel(BaseEstimator):
             yield
         except BaseException:
             if not any(run.shots or run.step for run in self._all_runs()):
-                vars(self).clear()
-                vars(self).update(before)
+                self.__dict__.clear()
+                self.__dict__.update(before)
             raise
 
     def _instrument(self, X: Any, reset: bool = False) -> Instrument:

@@ -35,7 +35,7 @@ def exact_errors(
     else:
         [(_, (means, covariances))] = network.sources(weights, data)
         covariances = np.broadcast_to(covariances / k, (len(data), k, k))
-    # A sample is labelled rightly if its class's score leads every other. Two classes have the scores 0 and f.
+    # A label is right if its class's score leads every other. Two classes have the scores 0 and f.
     scores = np.eye(k) if k > 1 else np.array([[0.0], [1.0]])
     leads = np.array([scores[c] - np.delete(scores, c, axis=0) for c in range(len(scores))])[classes]
     lead_means = np.einsum("nij,nj->ni", leads, means + intercepts)

@@ -117,7 +117,7 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
     def _score(self, bench: Bench, component: Floats, shots: int) -> tuple[float, float, float]:
         """The signal's mean and variance along a component, and that variance's standard error.
 
-        Samples are read repeatedly, the more often the fainter they are. The scatter between repeats is the noise.
+        Samples are read the more often the fainter they are. The scatter between repeats is the noise.
         """
         if not self._part("trainer").uses_shots:
             signal = bench.simulation().network.moments(component, bench.simulation().X)[0]
@@ -126,13 +126,10 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         faintness = bench.noise(component[None])[0] / roughly if roughly > 0 else np.inf
         n = min(int(shots / np.clip(1 + faintness, 2, max(2, shots / 50))), bench.n_samples)
         repeats = shots // n
-        outcomes = bench.measure(component[None], bench.shuffled(n, self._rng).repeat(repeats)).reshape(
-            n, repeats
-        )
-        noise, squares = (
-            outcomes.var(1, ddof=1) / repeats,
-            (outcomes.mean(1) - outcomes.mean()) ** 2 * n / (n - 1),
-        )
+        samples = bench.shuffled(n, self._rng).repeat(repeats)
+        outcomes = bench.measure(component[None], samples).reshape(n, repeats)
+        noise = outcomes.var(1, ddof=1) / repeats
+        squares = (outcomes.mean(1) - outcomes.mean()) ** 2 * n / (n - 1)
         return outcomes.mean(), max(np.mean(squares - noise), 0), np.std(squares - noise, ddof=1) / np.sqrt(n)
 
     def _publish(self) -> None:
@@ -141,14 +138,12 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         axes = np.linalg.qr(np.concatenate(found).T)[0].T
         self.components_ = axes * np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(1), None])
         self.n_components_ = self._n_features_out = len(axes)
-        measured, names = (
-            self._runs[-1].memory,
-            ("score_means_", "explained_variance_", "explained_variance_stderr_"),
-        )
+        measured = self._runs[-1].memory
+        names = "score_means_", "explained_variance_", "explained_variance_stderr_"
         for name in names:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if measured and np.allclose(measured["components"], self.components_, rtol=0, atol=1e-12):
-            vars(self).update(zip(names, measured["scores"], strict=True))
+            self.__dict__.update(zip(names, measured["scores"], strict=True))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "components_")

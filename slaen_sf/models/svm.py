@@ -54,6 +54,8 @@ class SensorSVM(ClassifierMixin, SensorModel):
         shots_per_prediction_: for one sample.
     """
 
+    pca_: SensorPCA
+
     def __init__(
         self,
         network: SensorNetwork | None = None,
@@ -113,7 +115,7 @@ class SensorSVM(ClassifierMixin, SensorModel):
         return self._exact_errors(X, y)(self.coef_, self.intercept_)
 
     def training_curve(self, X: ArrayLike, y: ArrayLike) -> "pd.DataFrame":
-        """`error_probability` at each checkpoint of training, beside its `step` and the `shots` used by then."""
+        """`error_probability` at each checkpoint, beside its `step` and the `shots` used by then."""
         import pandas as pd
 
         errors, rows = self._exact_errors(X, y), []
@@ -143,11 +145,9 @@ class SensorSVM(ClassifierMixin, SensorModel):
         }
 
     def _train(self, instrument: Instrument, y: np.ndarray) -> Self:
-        classes, regularization = (
-            self._class_numbers(y),
-            checks.non_negative("regularization", self.regularization),
-        )
-        self._unchanged(label_checksum=zlib.crc32(classes.astype("<i8")))
+        classes = self._class_numbers(y)
+        regularization = checks.non_negative("regularization", self.regularization)
+        self._unchanged(label_checksum=zlib.crc32(classes.astype("<i8").tobytes()))
         with self._keeping_progress():
             if self.pca is not None and not any(run.shots or run.step for run in self._runs):
                 self._reduce(instrument)

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,6 +20,18 @@ PROBES = ("entangled", "separable", "vacuum")
 DIFFERENTIABLE = ("photons", "transmissivity", "transmissivity_before")
 
 
+def _photons(name: str, value: Any) -> Any:
+    return 10.0 if value is None else checks.number(name, value, "from 0 to 1e20", lambda n: 0 <= n <= 1e20)
+
+
+def _transmissivity(name: str, value: Any) -> Any:
+    array = checks.floats(name, value).copy()
+    if array.ndim > 1 or not array.size or not np.all((array > 0) & (array <= 1)):
+        raise ValueError(f"{name} must be in (0, 1], one number or one per sensor, got {checks.shown(value)}")
+    array.flags.writeable = False
+    return array if array.ndim else float(array)
+
+
 @dataclass(init=False, repr=False, eq=False)
 class Apparatus(Parameters):
     photons: Any = None
@@ -33,6 +45,22 @@ class Apparatus(Parameters):
     outlier_rate: float = 0.0
     outlier_state: GaussianState | None = None
     backend: Any = None
+
+    _checks: ClassVar = {
+        "photons": _photons,
+        "probe": partial(checks.one_of, options=PROBES),
+        "allocation": partial(checks.one_of, options=("equal", "optimal")),
+        "transmissivity": _transmissivity,
+        "transmissivity_before": _transmissivity,
+        "thermal_photons": checks.non_negative,
+        "phase_noise": partial(checks.number, requirement="from 0 to 1.5 rad", holds=lambda s: 0 <= s <= 1.5),
+        "transducer": checks.such_that(
+            "a transducer or a function", lambda t: callable(t) or isinstance(t, OpticalTransducer)
+        ),
+        "outlier_rate": checks.probability,
+        "outlier_state": checks.such_that("a GaussianState", lambda state: isinstance(state, GaussianState)),
+        "backend": checked_backend,
+    }
 
     def __init__(
         self,
@@ -53,7 +81,7 @@ class Apparatus(Parameters):
         if photons is not None and squeezing_db is not None:
             raise ValueError(f"give photons or squeezing_db, not both: got {photons} and {squeezing_db}")
         given = locals()
-        self.set_params(**{name: given[name] for name in self.__dataclass_fields__})
+        self.set_params(**{field.name: given[field.name] for field in fields(self)})
         if squeezing_db is not None:
             self.squeezing_db = squeezing_db
 
@@ -69,9 +97,9 @@ class Apparatus(Parameters):
 
     def _checked(self, name: str, value: Any) -> Any:
         if name not in DIFFERENTIABLE or not is_tensor(value):
-            return _CHECKS[name](name, value) if name in _CHECKS else value
+            return super()._checked(name, value)
         if hasattr(tensor := as_tensor(value), "numpy"):
-            _CHECKS[name](name, tensor.numpy())
+            super()._checked(name, tensor.numpy())
         return value
 
     def _repr_html_(self) -> str:
@@ -79,40 +107,3 @@ class Apparatus(Parameters):
             name.replace("_", " "): value for name, value in self.get_params().items() if value is not None
         }
         return html_summary(type(self).__name__, shown)
-
-
-def _photons(name: str, value: Any) -> Any:
-    return 10.0 if value is None else checks.number(name, value, "from 0 to 1e20", lambda n: 0 <= n <= 1e20)
-
-
-def _transmissivity(name: str, value: Any) -> Any:
-    array = checks.floats(name, value).copy()
-    if array.ndim > 1 or not array.size or not np.all((array > 0) & (array <= 1)):
-        raise ValueError(f"{name} must be in (0, 1], one number or one per sensor, got {checks.shown(value)}")
-    array.flags.writeable = False
-    return array if array.ndim else float(array)
-
-
-def _instance(kind: str, holds: Callable[[Any], bool], name: str, value: Any) -> Any:
-    if value is not None and (isinstance(value, type) or not holds(value)):
-        raise ValueError(f"{name} must be None or {kind}, got {checks.shown(value)}")
-    return value
-
-
-_CHECKS: dict[str, Callable[[str, Any], Any]] = {
-    "photons": _photons,
-    "probe": partial(checks.one_of, options=PROBES),
-    "allocation": partial(checks.one_of, options=("equal", "optimal")),
-    "transmissivity": _transmissivity,
-    "transmissivity_before": _transmissivity,
-    "thermal_photons": checks.non_negative,
-    "phase_noise": lambda name, value: checks.number(
-        name, value, "from 0 to 1.5 rad", lambda s: 0 <= s <= 1.5
-    ),
-    "transducer": partial(
-        _instance, "a transducer or a function", lambda t: callable(t) or isinstance(t, OpticalTransducer)
-    ),
-    "outlier_rate": checks.probability,
-    "outlier_state": partial(_instance, "a GaussianState", lambda state: isinstance(state, GaussianState)),
-    "backend": lambda _, backend: checked_backend(backend),
-}

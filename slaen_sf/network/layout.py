@@ -1,7 +1,6 @@
 """Turns weights into the dials of a circuit."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,12 +87,12 @@ class Layout:
         if not self.optimal:
             return {}, readout
         if self.xp is np:
-            return {"squeezing": _allocate((weights**2).sum(0) * self.before, self.photons)}, readout
-        return {
-            "squeezing": optimal_squeezing(self.xp, _off_zero(weights[0]) ** 2 * self.before, self.photons)
-        }, readout
+            squeezing = _allocate((weights**2).sum(0) * self.before, self.photons)
+        else:
+            squeezing = optimal_squeezing(self.xp, _off_zero(weights[0]) ** 2 * self.before, self.photons)
+        return {"squeezing": squeezing}, readout
 
-    def tune_nested(self, w: Floats, components: Floats) -> Mapping[str, Floats]:
+    def tune_nested(self, w: Floats, components: Floats) -> dict[str, Floats]:
         """The dials of B(w) wrapped around B(T), where T is `components`."""
         dials = {}
         for stage, phase, scale in ("readout", "phases", 1), ("probe", "probe_phases", self.probe_scale):

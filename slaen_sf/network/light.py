@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -56,6 +57,13 @@ class LightSource(Parameters):
     epsilon: float = 0.0
     backend: Any = field(default=None, kw_only=True)
 
+    _checks: ClassVar = {
+        "state": lambda _, state: _emitter(state),
+        "outliers": lambda _, states: _emitters(states),
+        "epsilon": checks.probability,
+        "backend": checked_backend,
+    }
+
     def programs(self, angle: float = 0.0) -> list[sf.Program]:
         """The Program of the ideal state, then that of each outlier state."""
         return [_program(emitted, np.zeros(2), angle) for emitted in (self.state, *self.outliers)]
@@ -73,7 +81,7 @@ class LightSource(Parameters):
             raise ValueError(f"angles must be one number or one per shot ({shots}), got shape {angles.shape}")
         record = Shots(np.empty(shots), np.broadcast_to(angles, shots).copy(), np.empty(shots, bool))
         edges = np.linspace(0, self.epsilon, len(self.outliers) + 1)
-        bounds = [(self.epsilon, 1.0), *zip(edges[:-1], edges[1:], strict=True)]
+        bounds = [(self.epsilon, 1.0), *pairwise(edges)]
         for piece in limits.chunks(shots, 4) if self.backend is None else [slice(0, shots)]:
             lot = rng.random(piece.stop - piece.start)
             record.is_outlier[piece] = lot < self.epsilon
@@ -95,16 +103,13 @@ class LightSource(Parameters):
             return run_tape(_tape(emitted), {}, *batch)[:, 0]
         return run_programs(self.backend, lambda shift: _program(emitted, shift), *batch)[:, 0]
 
-    def _checked(self, name: str, value: Any) -> Any:
-        if name == "state":
-            return _emitter(value)
-        if name == "outliers":
-            return tuple(map(_emitter, value if isinstance(value, Sequence | np.ndarray) else [value]))
-        return checks.probability(name, value) if name == "epsilon" else checked_backend(value)
-
 
 def _emitter(value: Any) -> GaussianState | Distributed:
     return value if isinstance(value, GaussianState | Distributed) else GaussianState(value)
+
+
+def _emitters(values: Any) -> tuple[GaussianState | Distributed, ...]:
+    return tuple(map(_emitter, values if isinstance(values, Sequence | np.ndarray) else [values]))
 
 
 def _program(emitted: GaussianState | Distributed, shift: Floats, angle: float = 0.0) -> sf.Program:

@@ -59,7 +59,7 @@ class SensorNetwork(Apparatus):
         return self._program(layout.fixed | layout.tune(weights)[0], data)
 
     def nested_program(self, w: ArrayLike, components: ArrayLike, x: ArrayLike) -> sf.Program:
-        """B(w) wrapped around B(T), the paper's Fig. 7. It measures the same as `program(w @ components, x)`."""
+        """B(w) wrapped around B(T), the paper's Fig. 7. It measures as `program(w @ components, x)`."""
         w, components = checks.finite("w", w), checks.finite("components", components)
         weights, data, _ = self._arguments(w @ components, x)
         layout = Layout(self, *weights.shape)
@@ -132,9 +132,8 @@ class SensorNetwork(Apparatus):
         if not self.outlier_rate:
             return self._shoot(weights, data, rng)
         outcomes, faulty = np.empty((len(data), len(weights))), rng.random(len(data)) < self.outlier_rate
-        sound = (
-            slice(None) if self.backend is None else ~faulty
-        )  # simulating spare shots beats copying the data
+        # On the fast engine, simulating spare shots beats copying the data.
+        sound = slice(None) if self.backend is None else ~faulty
         outcomes[sound] = self._shoot(weights, data[sound], rng)
         outcomes[faulty] = self._misfiring()._shoot(weights, data[faulty], rng)
         return outcomes
@@ -171,7 +170,7 @@ class SensorNetwork(Apparatus):
         if "numeric" not in self._cache:
             self._cache["numeric"] = self._twin(self._source, **dict.fromkeys(tensors, 0.5))
         layout, tape = self._cache["numeric"]._compiled(tuple(weights.shape))
-        layout = Layout(self, *weights.shape, xp=tensorflow())
+        layout = Layout(self, 1, weights.shape[1], xp=tensorflow())
         dials, gain = layout.tune(weights)
         return tensor_sweep(tape, (layout.fixed if tensors else {}) | dials, data, gain, self.phase_noise > 0)
 

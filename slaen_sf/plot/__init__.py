@@ -11,6 +11,6 @@ from slaen_sf.plot.light import estimator_curves, histogram, phase_space
 from slaen_sf.plot.style import COLOURS, figure, save
 
 __all__ = [
-    "COLOURS", "circuit", "decision_boundary", "error_against_photons", "estimator_curves", "figure", "histogram",
-    "phase_space", "save", "trainer_comparison", "training_curves",
+    "COLOURS", "circuit", "decision_boundary", "error_against_photons", "estimator_curves", "figure",
+    "histogram", "phase_space", "save", "trainer_comparison", "training_curves",
 ]  # fmt: skip

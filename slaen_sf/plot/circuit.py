@@ -29,10 +29,9 @@ def circuit(program: sf.Program, ax: Axes | None = None) -> Axes:
     placed, modes = list(_placed(program)), len(program.reg_refs)
     length = max((x for x, _, _ in placed), default=0) + 1
     if ax is None:
-        ax = style.figure(
-            figsize=(min(max(0.55 * length, 6.5), 13), min(0.4 * modes, 0.22 * modes + 1, 12) + 1.2)
-        )[1]
-    width, height = ax.get_position().size * ax.figure.bbox.size * 72 / ax.figure.dpi
+        inches = min(max(0.55 * length, 6.5), 13), min(0.4 * modes, 0.22 * modes + 1, 12) + 1.2
+        ax = style.figure(figsize=inches)[1]
+    width, height = (pixels * 72 / ax.figure.dpi for pixels in ax.bbox.size)
     box = min(17, 0.75 * height / (modes + 0.5), 0.75 * width / (length + 0.5))
     ax.hlines(range(modes), 0, length, color=style.GREY, linewidth=0.6, zorder=1)
     legend = {}

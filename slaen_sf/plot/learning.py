@@ -42,7 +42,7 @@ def error_against_photons(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def trainer_comparison(curves: pd.DataFrame, x: str = "bench_shots", ax: Axes | None = None) -> Axes:
-    """One case from `studies.compare_trainers`: the median over seeds, in a band from quartile to quartile."""
+    """One case from `studies.compare_trainers`: the median over seeds, in a band between the quartiles."""
     if len(cases := curves[["task", "sensors", "transmissivity"]].drop_duplicates()) != 1:
         raise ValueError(
             f"curves must hold one task, size and loss, got {len(cases)}: select some of its rows"
@@ -65,8 +65,8 @@ def trainer_comparison(curves: pd.DataFrame, x: str = "bench_shots", ax: Axes | 
 def decision_boundary(svm: SensorSVM, X: ArrayLike, y: ArrayLike, ax: Axes | None = None) -> Axes:
     """The samples, the boundary, and a band of one standard deviation of a shot's noise to either side.
 
-    With two sensors the axes are theirs. With more, they are the distance from the boundary, and the direction
-    within it in which the samples vary most.
+    With two sensors the axes are theirs. With more, they are the distance from the boundary, and the
+    direction within it in which the samples vary most.
     """
     if len(svm.classes_) != 2:
         raise ValueError(f"a decision boundary needs two classes, got {len(svm.classes_)}")
@@ -80,20 +80,11 @@ def decision_boundary(svm: SensorSVM, X: ArrayLike, y: ArrayLike, ax: Axes | Non
         points = np.column_stack(
             [signal @ normal + offset, within @ np.linalg.svd(within, full_matrices=False)[2][0]]
         )
-        normal, offset, labels = (
-            np.array([1.0, 0]),
-            0,
-            ("distance from the boundary", "displacement along it"),
-        )
+        normal, offset = np.array([1.0, 0]), 0
+        labels = "distance from the boundary", "displacement along it"
     for name, colour, marker in zip(svm.classes_, (style.ORANGE, style.GREEN), "o^", strict=True):
-        ax.scatter(
-            *points[np.asarray(y) == name].T,
-            s=9,
-            color=colour,
-            marker=marker,
-            linewidths=0,
-            label=style.plain(name),
-        )
+        across, along = points[np.asarray(y) == name].T
+        ax.scatter(across, along, s=9, color=colour, marker=marker, linewidths=0, label=style.plain(name))
     ax.autoscale_view()
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
 

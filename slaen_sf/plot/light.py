@@ -1,6 +1,7 @@
 """Plots of states of light, homodyne records and robust estimates."""
 
 from collections.abc import Mapping
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -34,25 +35,16 @@ def histogram(
 ) -> Axes:
     """Homodyne outcomes, with those flagged in `outliers` marked. Infinite ones are left out."""
     ax, outcomes = style.axes(ax), checks.floats("outcomes", outcomes)
-    flags, finite = (
-        np.broadcast_to(False if outliers is None else outliers, outcomes.shape),
-        np.isfinite(outcomes),
-    )
+    flags = np.broadcast_to(False if outliers is None else outliers, outcomes.shape)
+    finite = np.isfinite(outcomes)
     edges = np.histogram_bin_edges(outcomes[finite], bins)
     for label, chosen, colour, hatch in (
         ("kept", ~flags, style.SKY, None),
         ("outliers", flags, style.ORANGE, "////"),
     ):
         counts = np.histogram(outcomes[chosen & finite], edges)[0]
-        ax.stairs(
-            counts,
-            edges,
-            fill=True,
-            facecolor=colour,
-            hatch=hatch,
-            alpha=0.8,
-            label=f"{label} ({chosen.sum():,})",
-        )
+        counted = f"{label} ({chosen.sum():,})"
+        ax.stairs(counts, edges, fill=True, facecolor=colour, hatch=hatch, alpha=0.8, label=counted)
     return style.finish(ax, "homodyne outcome", "shots per bin")
 
 
@@ -63,19 +55,11 @@ def estimator_curves(
     truth: float | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """One line per estimator, from `studies.epsilon_curve` or a table like it, with error bars if it has them."""
+    """One line per estimator, from `studies.epsilon_curve` or a table like it, with any error bars."""
     ax = style.axes(ax)
-    for (estimator, rows), marker in zip(
-        table.groupby("estimator", sort=False), "os^vD<>p" * len(table), strict=False
-    ):
-        ax.errorbar(
-            rows[x],
-            rows[y],
-            rows.get(f"{y}_stderr"),
-            marker=marker,
-            markersize=3.5,
-            **style.line(str(estimator), ax),
-        )
+    for (estimator, rows), marker in zip(table.groupby("estimator", sort=False), cycle("os^vD<>p")):
+        look = style.line(str(estimator), ax)
+        ax.errorbar(rows[x], rows[y], rows.get(f"{y}_stderr"), marker=marker, markersize=3.5, **look)
     if truth is not None:
         ax.axhline(truth, color=style.BLACK, linestyle=":", linewidth=1, label="true value")
     if y.endswith(("mse", "error")):

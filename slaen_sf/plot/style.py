@@ -41,9 +41,8 @@ LABELS = {
 
 def figure(rows: int = 1, columns: int = 1, **options: Any) -> tuple[Any, Any]:
     """`plt.subplots`, at a size that suits these plots."""
-    return plt.subplots(
-        rows, columns, **{"figsize": (5 * columns, 4.3 * rows), "layout": "constrained"} | options
-    )
+    options = {"figsize": (5 * columns, 4.3 * rows), "layout": "constrained", **options}
+    return plt.subplots(rows, columns, **options)
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -51,7 +50,7 @@ def axes(ax: Axes | None) -> Axes:
 
 
 def line(label: str, ax: Axes) -> dict[str, Any]:
-    """The colour of what the label starts with, or one that `ax` has not used. After a comma comes a variant."""
+    """The colour of what the label starts with, or one that `ax` lacks. After a comma comes a variant."""
     name, _, variant = label.partition(",")
     used = {drawn.get_color() for drawn in ax.lines}
     colour = COLOURS.get(name) or next(

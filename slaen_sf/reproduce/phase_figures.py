@@ -94,10 +94,8 @@ def robust_readout(rng: np.random.Generator, runs: int) -> Result:
 
 def _against_shots(scenario: str, rng: np.random.Generator, runs: int) -> Result:
     source = SCENARIOS[scenario].replace(epsilon=0.01)
-    table, truth = (
-        studies.error_against_shots(source, estimators=_ESTIMATORS, runs=runs, rng=rng),
-        source.state.amplitude,
-    )
+    table = studies.error_against_shots(source, estimators=_ESTIMATORS, runs=runs, rng=rng)
+    truth = source.state.amplitude
     figure, axes = plot.figure(2, 3)
     for column, (part, exact) in zip(
         axes.T, {"real": truth.real, "imag": truth.imag, "phase": cmath.phase(truth)}.items(), strict=True

@@ -21,7 +21,7 @@ _PHOTONS = np.geomspace(0.1, 100, 25)
 def advantage(rng: np.random.Generator, runs: int) -> Result:
     """The overview: the default task of `slaen classify`."""
     figure, axes = plot.figure(1, 2)
-    table, finding = _svm_case(rng, *axes, sensors=10, photons=10, transmissivity=1)
+    table, finding = _svm_case(rng, axes, sensors=10, photons=10, transmissivity=1)
     return figure, table, finding
 
 
@@ -37,14 +37,11 @@ def svm_with_loss(rng: np.random.Generator, runs: int) -> Result:
 
 def discrimination(rng: np.random.Generator, runs: int) -> Result:
     """Fig. 8(b): two channels that differ by 0.2 at each of 10 sensors."""
-    difference, bounds = (
-        np.full(10, 0.2),
-        {"homodyne": theory.homodyne_error, "Helstrom": theory.helstrom_error},
-    )
+    bounds = {"": theory.homodyne_error, ", Helstrom": theory.helstrom_error}
     rows = [
-        (f"{probe}{', Helstrom' * (name == 'Helstrom')}", n, bound(SensorNetwork(n, probe=probe), difference))
+        (probe + variant, n, bound(SensorNetwork(n, probe=probe), np.full(10, 0.2)))
         for probe in PROBES[:2]
-        for name, bound in bounds.items()
+        for variant, bound in bounds.items()
         for n in np.linspace(0, 30, 31)
     ]
     table = pd.DataFrame(rows, columns=["probe", "photons", "error"])
@@ -62,20 +59,13 @@ def discrimination(rng: np.random.Generator, runs: int) -> Result:
 def scaling(rng: np.random.Generator, runs: int) -> Result:
     """The variance of the mean displacement, with one photon per sensor."""
     rows = [
-        (
-            f"{probe}{', 10% loss' * (eta < 1)}",
-            m,
-            SensorNetwork(m, probe=probe, transmissivity=eta).variance(np.full(m, 1 / m)),
-        )
+        (probe + variant, m, SensorNetwork(m, probe=probe, transmissivity=eta).variance(np.full(m, 1 / m)))
         for probe in PROBES[:2]
-        for eta in (1, 0.9)
+        for variant, eta in (("", 1), (", 10% loss", 0.9))
         for m in (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
     ]
-    table, (figure, ax), slopes = (
-        pd.DataFrame(rows, columns=["probe", "sensors", "variance"]),
-        plot.figure(),
-        [],
-    )
+    table, slopes = pd.DataFrame(rows, columns=["probe", "sensors", "variance"]), []
+    figure, ax = plot.figure()
     for probe, curve in table.groupby("probe", sort=False):
         ax.loglog(curve.sensors, curve.variance, **style.line(str(probe), ax))
         slopes.append(f"{np.log2(curve.variance.iloc[-1] / curve.variance.iloc[-2]):.2f} ({probe})")
@@ -156,14 +146,15 @@ def phase_noise(rng: np.random.Generator, runs: int) -> Result:
 def _svm_cases(rng: np.random.Generator, sizes: tuple[int, int], **network: float) -> Result:
     figure, axes = plot.figure(2, 2)
     tables, findings = zip(
-        *(_svm_case(rng, *row, m, **network) for row, m in zip(axes, sizes, strict=True)), strict=True
+        *(_svm_case(rng, row, m, **network) for row, m in zip(axes, sizes, strict=True)), strict=True
     )
     return figure, pd.concat(tables), "; ".join(findings)
 
 
 def _svm_case(
-    rng: np.random.Generator, left: Any, right: Any, sensors: int, photons: float, transmissivity: float
+    rng: np.random.Generator, axes: Any, sensors: int, photons: float, transmissivity: float
 ) -> tuple[pd.DataFrame, str]:
+    left, right = axes
     X, y, normal = datasets.hyperplane(sensors, rng=rng)
     network, curves, floors = SensorNetwork(photons, transmissivity=transmissivity), {}, {}
     for probe in PROBES:

@@ -4,5 +4,6 @@ from slaen_sf.robust.estimators import ESTIMATORS, Adaptive, Bisquare, Gamma, Hu
 from slaen_sf.robust.locations import Location, location
 
 __all__ = [
-    "ESTIMATORS", "Adaptive", "Bisquare", "Gamma", "Huber", "Location", "MEstimator", "Mean", "Median", "location",
+    "ESTIMATORS", "Adaptive", "Bisquare", "Gamma", "Huber", "Location", "MEstimator", "Mean", "Median",
+    "location",
 ]  # fmt: skip

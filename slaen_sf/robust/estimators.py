@@ -109,7 +109,7 @@ class _BuiltIn(Reweighting):
     _constant: ClassVar[str]
     _default: ClassVar[float]
 
-    def __post_init__(self, efficiency: float | None) -> None:  # type: ignore[override]
+    def __post_init__(self, efficiency: float | None) -> None:
         super().__post_init__()
         given = getattr(self, self._constant)
         if efficiency is not None and given is not None:

@@ -80,7 +80,7 @@ def wrap(angle: Array) -> Array:
 
 def estimate_phase(
     outcomes: ArrayLike,
-    angles: ArrayLike,
+    angles: ArrayLike | None,
     estimator: Any = "adaptive",
     confidence: float = 0.95,
     nan_policy: str = "raise",
@@ -117,17 +117,8 @@ def estimate_phase(
         if nan_policy == "propagate":
             nan = math.nan
             return PhaseEstimate(
-                nan,
-                complex(nan, nan),
-                nan,
-                (nan, nan),
-                confidence,
-                np.full((2, 2), nan),
-                flags,
-                nan,
-                0,
-                False,
-            )
+                nan, nan * 1j, nan, (nan, nan), confidence, np.full((2, 2), nan), flags, nan, 0, False
+            )  # fmt: skip
         outcomes, angles = outcomes[valid], angles[valid]
     _check(outcomes, checks.finite("angles", angles), estimator)
 
@@ -186,7 +177,7 @@ def _fit(outcomes: Floats, angles: Floats, estimator: Estimator) -> Fit:
 
 
 def _on_axis(angles: Floats, axis: float) -> tuple[NDArray[np.int8], float]:
-    """+1 for the angles equal to `axis`, -1 for those opposite and 0 for the rest, and the widest departure."""
+    """+1 for angles equal to `axis`, -1 for those opposite, 0 for the rest, and the widest departure."""
     signs, widest = np.empty(len(angles), np.int8), 0.0
     for piece in limits.chunks(len(angles), 16):
         half_turns = (angles[piece] - axis) / math.pi
@@ -200,7 +191,7 @@ def _on_axis(angles: Floats, axis: float) -> tuple[NDArray[np.int8], float]:
 def _uncertainty(
     amplitude: complex, covariance: Floats, freedom: float, confidence: float
 ) -> tuple[float, tuple[float, float]]:
-    """The phase's standard error, and Fieller's interval: the rays that pass close enough to the amplitude."""
+    """The phase's standard error, and Fieller's interval: the rays that pass close to the amplitude."""
     length, phase = cmath.polar(amplitude)
     circle = phase - math.pi, phase + math.pi
     if not length or freedom < 1 or not np.isfinite(covariance).all():
@@ -208,10 +199,8 @@ def _uncertainty(
     turn = np.array([[math.cos(phase), math.sin(phase)], [-math.sin(phase), math.cos(phase)]])
     (radial, mixed), (_, tangential) = turn @ covariance @ turn.T / length**2
     stderr = math.sqrt(max(tangential, 0))
-    # Hotelling's test of a zero amplitude.
-    if (radial - (mixed**2 / tangential if tangential > 0 else 0)) * 2 * special.fdtri(
-        2, freedom, confidence
-    ) >= 1:
+    unexplained = radial - (mixed**2 / tangential if tangential > 0 else 0)
+    if 2 * unexplained * special.fdtri(2, freedom, confidence) >= 1:  # Hotelling's test of a zero amplitude
         return stderr, circle
     t2 = special.fdtri(1, freedom, confidence)
     root = math.sqrt(max((t2 * mixed) ** 2 + (1 - t2 * radial) * t2 * tangential, 0))

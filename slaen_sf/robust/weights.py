@@ -30,12 +30,10 @@ def _row_sums(kind: int, tuning: float, row: Floats, center: float, scale: float
         u = -FAR if u < -FAR else u
         w = weight(kind, tuning, u)
         psi = w * u
-        w_sum, psi_sum, moment, psi_squared = (
-            w_sum + w,
-            psi_sum + psi,
-            moment + psi * u,
-            psi_squared + psi * psi,
-        )
+        w_sum += w
+        psi_sum += psi
+        moment += psi * u
+        psi_squared += psi * psi
     return w_sum, psi_sum, moment, psi_squared
 
 

@@ -48,13 +48,8 @@ def _describe(value: Any, home: str | None, seen: tuple[int, ...]) -> Any:
     if isinstance(value, type | FunctionType | ModuleType):
         return value.__name__
     if hasattr(value, "get_params"):
-        return describe(
-            [
-                type(value),
-                value.get_params(deep=False),
-                getattr(value, "coef_", getattr(value, "components_", None)),
-            ]
-        )
+        learnt = getattr(value, "coef_", getattr(value, "components_", None))
+        return describe([type(value), value.get_params(deep=False), learnt])
     if dataclasses.is_dataclass(value):
         return describe(
             [type(value), {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}]
@@ -70,7 +65,7 @@ def _describe(value: Any, home: str | None, seen: tuple[int, ...]) -> Any:
 
 
 def _inputs(function: FunctionType) -> dict[str, Any]:
-    """The outer variables that a function reads. One that it also changes is a log or a counter, not an input."""
+    """The outer variables that a function reads. One that it also changes is a log or a counter."""
     outer = function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
     steps = list(_instructions(function.__code__))
     read, changed = set(), set()
@@ -80,14 +75,9 @@ def _inputs(function: FunctionType) -> dict[str, Any]:
             step.opname == "LOAD_DEREF" and step.argval in function.__code__.co_freevars
         ):
             read.add(step.argval)
-            if (after[0].opname in ("LOAD_ATTR", "LOAD_METHOD") and after[0].argval in _MUTATORS) or (
-                after[0].opname.startswith(("LOAD_CONST", "LOAD_FAST"))
-                and after[-1].opname
-                in (
-                    "STORE_SUBSCR",
-                    "COPY",
-                )
-            ):
+            mutates = after[0].opname in ("LOAD_ATTR", "LOAD_METHOD") and after[0].argval in _MUTATORS
+            indexes = after[0].opname.startswith(("LOAD_CONST", "LOAD_FAST"))
+            if mutates or (indexes and after[-1].opname in ("STORE_SUBSCR", "COPY")):
                 changed.add(step.argval)
         elif step.opname in ("STORE_GLOBAL", "STORE_DEREF"):
             changed.add(step.argval)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 
 from slaen_sf import checks, theory
 from slaen_sf.arrays import Floats, Indices, Seed
@@ -37,7 +38,8 @@ def compare_probes(
     """The held-out error of each probe, trained by SPSA as in the paper, and by `Tomography`.
 
     The separable probe gets the optimal allocation with `Tomography`, which makes it the strongest rival.
-    `error` is exact for each held-out sample, and `stderr` comes from their number. `model` is the first split's.
+    `error` is exact for each held-out sample, and `stderr` comes from their number. `model` is that of the
+    first split.
 
     Args:
         splits: pairs of training and held-out rows.
@@ -67,11 +69,8 @@ def compare_pca(
 ) -> pd.DataFrame:
     """The same contest for PCA. `overlaps` are the |cosines| to the components of the noiseless data."""
     X, rows = checks.finite("X", X), []
-    signal = (
-        network.replace(probe="vacuum")
-        .direct()
-        .moments(np.eye((data := network.transduce(X)).shape[1]), data)[0]
-    )
+    data = network.transduce(X)
+    signal = network.replace(probe="vacuum").direct().moments(np.eye(data.shape[1]), data)[0]
     exact = np.linalg.eigh(np.atleast_2d(np.cov(signal.T)))[1].T[::-1]
     for row, rival, trainer, seed in _contest(network, rng):
         model = SensorPCA(rival, n_components, trainer=trainer, shots=shots, random_state=seed).fit(X)
@@ -112,8 +111,6 @@ def readout_curve(
 
     Each point trains a copy of `svm` on the same budget, and then classifies the samples `passes` times.
     """
-    from sklearn.base import clone
-
     rows = []
     for epsilon in epsilons:
         for estimator in estimators:

@@ -32,8 +32,8 @@ class SweepFile:
             self._read()
         self._rewrite()
 
-    def add(self, point: str, seed: int, row: Row) -> None:
-        self.rows[point, seed] = row
+    def add(self, point: str, row: Row) -> None:
+        self.rows[point, row["seed"]] = row
         if new := [name for name in row if name not in self._columns]:
             self._columns += new
             self._rewrite()
@@ -66,8 +66,8 @@ class SweepFile:
                 )
             if trial_id != self.trial_id:
                 raise ValueError(
-                    f"{self.path} holds rows of a different trial: its code, or a variable that it uses, has changed. "
-                    f"Give another path, or trial_id={trial_id!r} if it still computes the same"
+                    f"{self.path} holds rows of a different trial: its code, or a variable that it uses, "
+                    f"has changed. Give another path, or trial_id={trial_id!r} if it still computes the same"
                 )
             row = {name: decode(cell) for name, cell in zip(self._columns, cells, strict=False) if cell}
             self.rows[point, row["seed"]] = row

@@ -36,7 +36,7 @@ def sweep(
     Args:
         path: a CSV file that takes each row as it finishes. A rerun does only what is missing.
         n_jobs: as in joblib. For a Dask cluster, call this inside `joblib.parallel_config(backend="dask")`.
-        trial_id: what marks the file as this trial's. By default a hash of its code and the variables it uses.
+        trial_id: marks the file as this trial's. By default a hash of its code and the variables it uses.
 
     >>> sweep(lambda rng, n: {"twice": 2 * n}, {"n": [1, 5]}).twice.tolist()
     [2, 10]
@@ -65,7 +65,7 @@ def sweep(
         for job, result in joblib.Parallel(n_jobs, return_as="generator_unordered")(calls):
             results[job] = result
             if file and "failure" not in result:
-                file.add(*job, {name: _shown(value) for name, value in jobs[job].items()} | result)
+                file.add(job[0], {name: _shown(value) for name, value in jobs[job].items()} | result)
             bar.update()
 
     table = pd.DataFrame([point | results[job] for job, point in jobs.items()])
@@ -98,7 +98,8 @@ def _axis(name: str, values: Any) -> list[Any]:
     listed = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else []
     if name in _RESERVED or not listed:
         raise ValueError(
-            f"grid[{name!r}] must be a list of values, and not named {sorted(_RESERVED)}, got {checks.shown(values)}"
+            f"grid[{name!r}] must be a list of values, and not named {sorted(_RESERVED)}, "
+            f"got {checks.shown(values)}"
         )
     return listed
 

@@ -36,9 +36,9 @@ def compare_trainers(
 ) -> pd.DataFrame:
     """Training curves: one row per case, seed and checkpoint. All trainers meet the same data.
 
-    `merit` is the training error over the floor for "svm", and the overlap |t_1| for "pca". `seconds` leaves out
-    compilation. `bench_shots` is what a bench would need: for `Gradient`, which no bench can run, that is at
-    least one shot per sensor and sample in every step.
+    `merit` is the training error over the floor for "svm", and the overlap |t_1| for "pca". `seconds` leaves
+    out compilation. `bench_shots` is what a bench would need: for `Gradient`, which no bench can run, that is
+    at least one shot per sensor and sample in every step.
 
     Args:
         trainers: by label. By default each trainer as it comes, so that none is tuned more than another.
@@ -59,7 +59,7 @@ def compare_trainers(
 
 
 def cost_to_target(curves: pd.DataFrame, svm: float = 1.5, pca: float = 0.9) -> pd.DataFrame:
-    """What it took to reach a merit and stay there: the median over seeds, where a miss counts as infinite."""
+    """What it took to reach a merit and stay there: the median over seeds, with a miss as infinite."""
 
     def cost(run: pd.DataFrame) -> pd.Series:
         met = run.merit <= svm if run.name[0] == "svm" else run.merit >= pca

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 
@@ -45,6 +45,12 @@ class Descent(Trainer):
     stability: float | None = None
     alpha: float = 0.602
 
+    _checks: ClassVar = Trainer._checks | {
+        "a": checks.optional(checks.positive),
+        "stability": checks.optional(checks.non_negative),
+        "alpha": checks.non_negative,
+    }
+
     @abstractmethod
     def _calibrate(self, task: Task, rng: np.random.Generator) -> tuple[Floats, dict[str, float]]:
         """The first theta, and the gains."""
@@ -77,12 +83,3 @@ class Descent(Trainer):
         stability = steps / 10 if self.stability is None else self.stability
         a = first_step * (1 + stability) ** self.alpha if self.a is None else self.a
         return {"a": a, "stability": stability, "alpha": self.alpha}
-
-    def _checked(self, name: str, value: Any) -> Any:
-        if name == "alpha" or (name == "stability" and value is not None):
-            return checks.non_negative(name, value)
-        return (
-            checks.positive(name, value)
-            if name == "a" and value is not None
-            else super()._checked(name, value)
-        )

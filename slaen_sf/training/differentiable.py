@@ -69,7 +69,7 @@ def exact_moments(simulation: Simulation) -> MomentsOf:
 
 
 def truncated_moments(simulation: Simulation, tolerance: float, max_memory_gb: float) -> MomentsOf:
-    """The moments from Fock space. Each result is checked against the exact one, so none is silently truncated."""
+    """The moments from Fock space, each checked against the exact one, so none is silently truncated."""
     network, (n_samples, n_sensors) = simulation.network, simulation.data.shape
     if network.phase_noise or network.outlier_rate or network.thermal_photons:
         raise ValueError(
@@ -82,8 +82,9 @@ def truncated_moments(simulation: Simulation, tolerance: float, max_memory_gb: f
     if (needed := bytes_needed(program, cutoff, n_samples)) > max_memory_gb * 10**9:
         size = f"{needed / 10**9:.3g}" if needed < 10**100 else "over 1e90"
         raise ValueError(
-            f"tolerance={tolerance} needs a cutoff of {cutoff} on {program.num_subsystems} modes, and so {size} GB "
-            f'for {n_samples} samples, over max_memory_gb={max_memory_gb}: use method="gaussian", or less light'
+            f"tolerance={tolerance} needs a cutoff of {cutoff} on {program.num_subsystems} modes, "
+            f"and so {size} GB for {n_samples} samples, over max_memory_gb={max_memory_gb}: "
+            'use method="gaussian", or less light'
         )
     layout = Layout(network, 1, n_sensors, xp=tensorflow())
 

@@ -39,6 +39,12 @@ class Gradient(Descent):
     max_memory_gb: float = 4.0
 
     uses_shots: ClassVar[bool] = False
+    _checks: ClassVar = Descent._checks | {
+        "steps": checks.count,
+        "method": partial(checks.one_of, options=("gaussian", "fock")),
+        "tolerance": checks.positive,
+        "max_memory_gb": checks.positive,
+    }
 
     def least_shots(self, task: Task) -> int:
         return 0
@@ -59,12 +65,7 @@ class Gradient(Descent):
         gains, data, basis, *constants = map(
             as_tensor, (gains, simulation.data, simulation.basis, *task.constants())
         )
-        if self.method == "fock":
-            loop = partial(
-                _descend, type(task), truncated_moments(simulation, self.tolerance, self.max_memory_gb)
-            )
-        else:
-            loop = _compiled(type(task), simulation)
+        loop = self._loop(type(task), simulation)
 
         def advance(stop: int) -> float:
             state = map(as_tensor, (run.memory["theta"], run.memory["average"], run.step, stop))
@@ -74,16 +75,10 @@ class Gradient(Descent):
 
         return advance
 
-    def _checked(self, name: str, value: Any) -> Any:
-        if name == "steps":
-            return checks.count(name, value)
-        if name == "method":
-            return checks.one_of(name, value, ("gaussian", "fock"))
-        return (
-            checks.positive(name, value)
-            if name in ("tolerance", "max_memory_gb")
-            else super()._checked(name, value)
-        )
+    def _loop(self, kind: type[Task], simulation: Simulation) -> Callable[..., Any]:
+        if self.method == "fock":
+            return partial(_descend, kind, truncated_moments(simulation, self.tolerance, self.max_memory_gb))
+        return _compiled(kind, simulation)
 
 
 def _compiled(kind: type[Task], simulation: Simulation) -> Callable[..., Any]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -64,6 +64,10 @@ class Trainer(Parameters, ABC):
     finds_all_components: ClassVar[bool] = False
     """Whether one run yields every principal component, rather than one."""
     uses_shots: ClassVar[bool] = True
+    _checks: ClassVar = {
+        "callback": checks.such_that("a function", callable),
+        "patience": checks.optional(checks.count),
+    }
 
     @abstractmethod
     def least_shots(self, task: "Task") -> int:
@@ -100,8 +104,3 @@ class Trainer(Parameters, ABC):
         return (
             len(run.history) - 1 - int(np.nanargmin([point.cost for point in run.history])) >= self.patience
         )
-
-    def _checked(self, name: str, value: Any) -> Any:
-        if name == "callback" and not (value is None or callable(value)):
-            raise ValueError(f"callback must be a function or None, got {checks.shown(value)}")
-        return checks.count(name, value) if name == "patience" and value is not None else value

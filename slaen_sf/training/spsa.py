@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import ClassVar
 
 import numpy as np
 from numba import njit
@@ -35,6 +36,12 @@ class SPSA(Descent):
     c: float | None = None
     gamma: float = 0.101
     batch_size: int | None = None
+
+    _checks: ClassVar = Descent._checks | {
+        "c": checks.optional(checks.positive),
+        "gamma": checks.non_negative,
+        "batch_size": checks.optional(partial(checks.count, least=2)),
+    }
 
     def least_shots(self, task: Task) -> int:
         survey = _LEAST_READINGS * task.bench.n_inputs * task.needs_survey
@@ -100,17 +107,6 @@ class SPSA(Descent):
     @staticmethod
     def _estimates_per_step(task: Task, batch: int) -> int:
         return 2 * task.reads * batch
-
-    def _checked(self, name: str, value: Any) -> Any:
-        if name == "gamma":
-            return checks.non_negative(name, value)
-        if name == "batch_size" and value is not None:
-            return checks.count(name, value, least=2)
-        return (
-            checks.positive(name, value)
-            if name == "c" and value is not None
-            else super()._checked(name, value)
-        )
 
 
 def _probe(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -33,6 +33,7 @@ class Tomography(Trainer):
     squeezers: int | None = None
 
     finds_all_components: ClassVar[bool] = True
+    _checks: ClassVar = Trainer._checks | {"squeezers": checks.optional(checks.count)}
 
     def least_shots(self, task: Task) -> int:
         return _LEAST_READINGS * Readings(task.bench, self.squeezers).cost * task.bench.repeats
@@ -44,10 +45,3 @@ class Tomography(Trainer):
             return find_hyperplane(task, readings, rng)
         assert isinstance(task, Components)
         return find_components(task, readings, rng)
-
-    def _checked(self, name: str, value: Any) -> Any:
-        return (
-            checks.count(name, value)
-            if name == "squeezers" and value is not None
-            else super()._checked(name, value)
-        )

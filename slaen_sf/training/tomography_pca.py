@@ -26,9 +26,8 @@ def find_components(task: Components, readings: Readings, rng: np.random.Generat
             )
         elif len(unread) and _signal_shows(readings):
             depth = round(counts[read].mean())
-            new = rng.permutation(unread)[
-                : size // depth if size < readings.left else math.ceil(size / depth)
-            ]
+            count = size // depth if size < readings.left else math.ceil(size / depth)
+            new = rng.permutation(unread)[:count]
             samples = np.resize(new, min(size, len(new) * depth)) if len(new) else np.resize(read, size)
         else:
             samples = np.resize(read[np.argsort(counts[read], kind="stable")], size)

@@ -63,7 +63,7 @@ def _pilot(task: Hyperplane, readings: Readings, rng: np.random.Generator) -> No
 
 
 def _fit(task: Hyperplane, readings: Readings) -> float:
-    """Minimise a smooth hinge that allows for the noise of each reading, and of the shot that will predict."""
+    """Minimise a smooth hinge that allows for the noise of each reading, and of a prediction's shot."""
     memory = task.run.memory
     read, means, counts = readings.means()
     inputs = np.column_stack([(means - memory["center"]) / memory["spread"], np.ones(len(read))])
@@ -80,9 +80,8 @@ def _fit(task: Hyperplane, readings: Readings) -> float:
         loss, slope = np.logaddexp(0, -z).sum(), -special.expit(-z) / width
         widening = slope * z / width
         gradient = slope @ inputs - theta * (shot * widening.sum() + reading * (widening @ (1 / counts)))
-        return height * loss + ridge @ theta**2, height * gradient + theta * (
-            loss * shot / height + 2 * ridge
-        )
+        gradient = height * gradient + theta * (loss * shot / height + 2 * ridge)
+        return height * loss + ridge @ theta**2, gradient
 
     old = memory.get("theta", np.zeros(task.n_parameters))
     with _THREADS.limit(limits=1):  # NumPy's and SciPy's thread pools get in each other's way here
