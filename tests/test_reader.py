@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import assert_normal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -169,6 +170,22 @@ def test_a_vacuum_record_calibrates_volts_and_its_uncertainty_counts(tmp_path, r
     found = record.estimate_phase()
     assert found.amplitude == pytest.approx(1 - 1j, abs=0.1)
     assert found.stderr == pytest.approx(np.sqrt(0.25 / 10_000 / 2 + 0.25 / 2000), rel=0.1)
+
+
+@pytest.mark.parametrize("columns", [("phase", "x"), ("I", "Q")])
+def test_calibrated_error_bars_match_the_scatter_of_a_bright_state(tmp_path, rng, columns):
+    def save(name, amplitude):
+        x, p = (sl.LightSource(amplitude).measure(400, angle, rng).outcomes for angle in (0, np.pi / 2))
+        values = (x, p) if "I" in columns else (np.repeat([0, np.pi / 2], 400), np.concatenate([x, p]))
+        np.savez(tmp_path / name, **dict(zip(columns, values, strict=True)))
+        return tmp_path / name
+
+    found = [
+        sl.read_homodyne(save("signal.npz", 10 + 4j), vacuum=save("vacuum.npz", 0)).estimate_phase()
+        for _ in range(200)
+    ]
+    assert_normal([(f.phase - np.arctan(0.4)) / f.stderr for f in found], 0, 1)
+    assert_normal([(f.amplitude.real - 10) / f.amplitude_stderr.real for f in found], 0, 1)
 
 
 def test_arrays(tmp_path):

@@ -88,13 +88,13 @@ def _phases(data: Any, names: list[str]) -> tuple[dict[str, Any], list[dict[str,
 
 
 def _locations(data: Any, names: list[str]) -> tuple[dict[str, Any], list[dict[str, str]], Any]:
-    from slaen_sf.robust import location
+    from slaen_sf.robust import Calibration, location
     from slaen_sf.robust.phase import OUTLIER_SCALES
 
     results, rows = {}, []
     for name in names:
         found = location(data.outcomes, name)
-        stderr = (found.stderr**2 + data.offset_stderr**2) ** 0.5
+        stderr = (found.stderr**2 + (data.calibration or Calibration()).variance(found.value)) ** 0.5
         results[name] = {
             "location": found.value,
             "stderr": stderr,

@@ -13,7 +13,7 @@ from slaen_sf import checks
 from slaen_sf.arrays import Floats
 from slaen_sf.gaussian.gates import VACUUM_VARIANCE
 from slaen_sf.io.table import Column, Table, read_table
-from slaen_sf.robust import location
+from slaen_sf.robust import Calibration, location
 from slaen_sf.robust.phase import PhaseEstimate, estimate_phase
 
 _ANGLE_WORDS = {"phase", "phases", "angle", "angles", "phi", "theta", "φ", "θ"}
@@ -36,14 +36,12 @@ class HomodyneRecord:
     angles: Floats | None
     """In radians, or None for a single quadrature at an unknown angle."""
     calibrated: bool = False
-    offset_stderr: float = 0.0
-    """The uncertainty of the detector offset that a vacuum record took off."""
+    calibration: Calibration | None = None
+    """The uncertainty of the offset and gain that a vacuum record gave."""
 
     def estimate_phase(self, estimator: Any = "adaptive", confidence: float = 0.95) -> PhaseEstimate:
         """`estimate_phase` on this record, with the calibration's uncertainty included."""
-        return estimate_phase(
-            self.outcomes, self.angles, estimator, confidence, offset_stderr=self.offset_stderr
-        )
+        return estimate_phase(self.outcomes, self.angles, estimator, confidence, calibration=self.calibration)
 
 
 def read_homodyne(
@@ -90,25 +88,20 @@ def read_homodyne(
     elif angle is not None:
         angles = _in_radians(table, np.full(len(traces[0]), checks.number("angle", angle)), None, angle_unit)
 
-    offset_stderr = 0.0
+    calibration = None
     if vacuum is not None:
         if isinstance(vacuum, str | os.PathLike):
             noise = _vacuum_traces(read_table(vacuum, decimal=decimal), table, indices, outcome_column)
         else:
             noise = [checks.finite("vacuum", vacuum).ravel()] * len(traces)
         traces = [_calibrated(trace, shot_noise) for trace, shot_noise in zip(traces, noise, strict=True)]
-        offset_stderr = math.sqrt(VACUUM_VARIANCE / len(noise[0]))
+        shots, apart = len(noise[0]), noise[0] is not noise[-1]
+        calibration = Calibration(math.sqrt(VACUUM_VARIANCE / shots), 1 / math.sqrt(2 * shots), apart)
     elif vacuum_variance is not None:
-        traces = [
-            t * math.sqrt(VACUUM_VARIANCE / checks.positive("vacuum_variance", vacuum_variance))
-            for t in traces
-        ]
-    return HomodyneRecord(
-        traces[0] if len(traces) == 1 else np.concatenate(traces),
-        angles,
-        vacuum is not None or vacuum_variance is not None,
-        offset_stderr,
-    )
+        gain = math.sqrt(VACUUM_VARIANCE / checks.positive("vacuum_variance", vacuum_variance))
+        traces = [gain * trace for trace in traces]
+    outcomes = traces[0] if len(traces) == 1 else np.concatenate(traces)
+    return HomodyneRecord(outcomes, angles, vacuum is not None or vacuum_variance is not None, calibration)
 
 
 def _words(text: str) -> set[str]:

@@ -12,6 +12,7 @@ from scipy import special
 from slaen_sf import checks, limits
 from slaen_sf.arrays import Array, Floats
 from slaen_sf.display import html_summary
+from slaen_sf.robust.calibration import Calibration
 from slaen_sf.robust.estimators import Estimator, Mean, resolve
 from slaen_sf.robust.locations import NAN_POLICIES, location
 from slaen_sf.robust.scan import Fit, fit_scan
@@ -84,7 +85,7 @@ def estimate_phase(
     estimator: Any = "adaptive",
     confidence: float = 0.95,
     nan_policy: str = "raise",
-    offset_stderr: float = 0.0,
+    calibration: Calibration | None = None,
 ) -> PhaseEstimate:
     """Estimate a from outcomes whose mean is Re(a) cos(angle) + Im(a) sin(angle).
 
@@ -94,7 +95,7 @@ def estimate_phase(
     Args:
         angles: of the local oscillator in each shot, in radians.
         estimator, nan_policy: as for `robust.location`.
-        offset_stderr: the uncertainty of a detector offset that was taken off all outcomes.
+        calibration: the uncertainty of the detector's offset and gain, which then counts too.
     """
     estimator = resolve(estimator)
     checks.number("confidence", confidence, "in (0, 1)", lambda level: 0 < level < 1)
@@ -124,10 +125,8 @@ def estimate_phase(
 
     fit = _fit(outcomes, angles, estimator)
     flags[valid] = np.abs(fit.residuals) > OUTLIER_SCALES
-    if checks.non_negative("offset_stderr", offset_stderr):
-        axes = np.array([np.cos(angles), np.sin(angles)])
-        shift = offset_stderr * np.linalg.solve(axes @ axes.T, axes.sum(1))
-        fit = fit._replace(covariance=fit.covariance + np.outer(shift, shift))
+    if calibration:
+        fit = fit._replace(covariance=fit.covariance + calibration.covariance(fit.quadratures, angles))
     amplitude = complex(*fit.quadratures)
     stderr, interval = _uncertainty(amplitude, fit.covariance, fit.degrees_of_freedom, confidence)
     return PhaseEstimate(

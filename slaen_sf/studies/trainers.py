@@ -45,7 +45,7 @@ def compare_trainers(
         data: arguments for `datasets.hyperplane` or `datasets.principal_axis`.
         sweep_options: such as `n_jobs` and `path`.
     """
-    default = {"SPSA": SPSA(), "Gradient": Gradient(steps=300), "Tomography": Tomography()}
+    default = {"SPSA": SPSA(), "Gradient": Gradient(steps=100), "Tomography": Tomography()}
     trial = partial(_trial, dict(trainers or default), photons, shots_per_sensor, dict(data or {}))
     grid = {
         "task": [checks.one_of("task", task, ("svm", "pca"))],
