@@ -203,6 +203,21 @@ def test_what_is_not_gaussian_or_not_physical_is_refused_by_name(operation, mess
         run(program_of(1, (operation, 0)))
 
 
+def test_a_time_domain_program_runs_once_it_is_unrolled():
+    program = sf.TDMProgram(N=2)
+    with program.context([np.pi / 4, 0], [0, np.pi / 2]) as (p, q):
+        ops.Sgate(1.0) | q[1]
+        ops.BSgate(p[0]) | (q[0], q[1])
+        ops.Rgate(p[1]) | q[1]
+        ops.MeasureX | q[0]
+    with pytest.raises(sl.BackendError, match="unrolled first"):
+        sf.Engine(sl.FastGaussian(0)).run(program)
+    program.unroll(shots=200)
+    first, second = sf.Engine(sl.FastGaussian(0)).run(program).samples[1:, 0].T
+    assert_normal(first - second, 0, 2 * np.exp(-2))
+    assert_normal(first + second, 0, 2 * np.exp(2))
+
+
 def test_too_many_shots_are_refused():
     with pytest.raises(ValueError, match="over the limit"):
         run(program_of(1, (ops.MeasureX, 0)), shots=10**12)

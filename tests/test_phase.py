@@ -122,6 +122,7 @@ def test_infinite_missing_and_noiseless_outcomes(kind, rng):
         ([1, 2, 3], [0.2, 0.2, 0.2 + np.pi], "cannot fix both quadratures"),
         ([1, 2, 3], [0, 1], r"got \(3,\) and \(2,\)"),
         ([1, 2, 3], [0, 90, 0], "degrees"),
+        (np.ones(50), np.linspace(0, 180, 50), "degrees"),
         ([1, 2, 3], None, "robust.location"),
     ],
 )

@@ -145,7 +145,9 @@ class _WholeCircuit(ops.Operation):
 
     ns = None
 
-    def __init__(self, commands: Sequence[Command]) -> None:
+    def __init__(self, commands: Sequence[Command] | None = None) -> None:
+        if commands is None:  # the engine unrolls a time-domain program by rebuilding its operations
+            raise BackendError("a TDMProgram must be unrolled first: call program.unroll(shots=...)")
         super().__init__([])
         self.commands = commands
 

@@ -141,9 +141,11 @@ def _check(outcomes: Floats, angles: Floats, estimator: Estimator) -> None:
     if isinstance(estimator, Mean) and np.isinf(outcomes).any():
         raise ValueError("outcomes has an infinite value, and so no mean: use a robust estimator")
     largest = max(angles.max(), -angles.min())
-    if largest >= 10 and np.all(angles[:1000] % 0.5 == 0) and np.all(angles % 0.5 == 0):
+    are_round = largest >= 10 and np.all(angles[:1000] % 0.5 == 0) and np.all(angles % 0.5 == 0)
+    if are_round or 179 <= largest <= 180 or 359 <= largest <= 360:
         raise ValueError(
-            f"angles are round numbers up to {largest:g}, as degrees are: pass np.deg2rad(angles)"
+            f"angles up to {largest:g} look like degrees: pass np.deg2rad(angles), "
+            "or angles % (2 * np.pi) if they are radians"
         )
 
 
