@@ -25,11 +25,11 @@ def costs_table(curves):
 
 
 def in_fock_space():
-    """The only size that fits: two sensors, a tenth of a photon and six faint samples."""
+    """The only size that fits: two sensors, a tenth of a photon and twelve faint samples."""
     trainers = {
         f"Gradient, {method}": sl.Gradient(steps=10, method=method) for method in ("gaussian", "fock")
     }
-    tasks = {"svm": {"n_samples": 6, "a0": 0.8}, "pca": {"n_samples": 6, "a0": 0.04}}
+    tasks = {"svm": {"n_samples": 12, "a0": 0.8}, "pca": {"n_samples": 12, "a0": 0.04}}
     options = {"sensors": [2], "transmissivities": LOSSES, "trainers": trainers, "photons": 0.1}
     header("Task", "Transmissivity", "Method", "Time per step", "Final merit")
     for task, data in tasks.items():

@@ -156,7 +156,7 @@ def test_gradient_refuses_a_lab():
         sl.SensorSVM(trainer=sl.Gradient()).fit(Lab(X), y)
 
 
-def test_fock_gradients_agree_and_train_a_classifier():
+def test_fock_gradients_agree_and_train_a_classifier(caplog):
     X, y = np.array([[0.4, 0.1], [0.2, 0.4], [-0.3, -0.2], [-0.1, -0.4]]), np.array([1, 1, -1, -1])
     net = sl.SensorNetwork(0.1, transmissivity=0.9)
     fock, exact = (
@@ -168,6 +168,17 @@ def test_fock_gradients_agree_and_train_a_classifier():
     steps = [np.diff(np.stack(svm.history_.weights), axis=0) for svm in (fock, exact)]
     assert_allclose(*steps, atol=0.01 * np.abs(steps[1]).max())
     assert times_floor(fock, X, y, [0.6, 0.8]) < 1.05
+    assert "imaginary" not in caplog.text
+
+
+def test_a_cutoff_that_proves_too_low_is_raised():
+    """The first guess here is 6, which misses the tolerance."""
+    X, net = np.array([[0.55, 0], [-0.1, 0.1]]), sl.SensorNetwork(0.1, transmissivity=0.9)
+    fock, exact = (
+        sl.SensorSVM(net, trainer=sl.Gradient(steps=1, a=1.0, method=method), random_state=0).fit(X, [1, -1])
+        for method in ("fock", "gaussian")
+    )
+    assert_allclose(fock.coef_, exact.coef_, rtol=0.01)
 
 
 def test_a_fock_case_that_does_not_fit_is_refused_with_its_memory():

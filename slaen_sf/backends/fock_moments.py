@@ -1,6 +1,8 @@
 """Differentiable moments from Strawberry Fields' own `tf` backend, which works in Fock space."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from slaen_sf.arrays import Array, as_tensor, tensorflow
 from slaen_sf.backends.lowering import unit
@@ -20,6 +22,20 @@ def bytes_needed(program: sf.Program, cutoff: int, n_samples: int) -> int:
     state = cutoff ** (program.init_num_subsystems * (1 + mixed))
     gate = cutoff ** (4 + mixed)
     return 16 * n_samples * (_GRADIENT_COPIES * len(program.circuit) * state + _GRADIENT_COPIES * gate)
+
+
+@contextmanager
+def quiet_casts() -> Iterator[None]:
+    """A real dial's gradient is the real part of a complex one. TensorFlow warns of that at every gate."""
+
+    def keep(record: logging.LogRecord) -> bool:
+        return "discard the imaginary part" not in record.getMessage()
+
+    (logger := tensorflow().get_logger()).addFilter(keep)
+    try:
+        yield
+    finally:
+        logger.removeFilter(keep)
 
 
 def fock_moments(

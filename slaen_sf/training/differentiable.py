@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 
 from slaen_sf.arrays import Array, Floats, tensorflow
-from slaen_sf.backends.errors import BackendError
 from slaen_sf.backends.fock_moments import bytes_needed, fock_moments
 from slaen_sf.backends.truncation import fock_demands
 from slaen_sf.network.layout import Layout
@@ -69,7 +68,7 @@ def exact_moments(simulation: Simulation) -> MomentsOf:
 
 
 def truncated_moments(simulation: Simulation, tolerance: float, max_memory_gb: float) -> MomentsOf:
-    """The moments from Fock space, each checked against the exact one, so none is silently truncated."""
+    """The moments from Fock space. The cutoff rises whenever one is too far from the exact value."""
     network, (n_samples, n_sensors) = simulation.network, simulation.data.shape
     if network.phase_noise or network.outlier_rate or network.thermal_photons:
         raise ValueError(
@@ -78,28 +77,32 @@ def truncated_moments(simulation: Simulation, tolerance: float, max_memory_gb: f
     # The brightest case: the largest sample, with the probe along it.
     largest = simulation.data[np.argmax(np.linalg.norm(simulation.data, axis=1))]
     program = network.program(largest if largest.any() else np.ones(n_sensors), largest)
-    cutoff = fock_demands(program, tolerance).cutoff
-    if (needed := bytes_needed(program, cutoff, n_samples)) > max_memory_gb * 10**9:
-        size = f"{needed / 10**9:.3g}" if needed < 10**100 else "over 1e90"
-        raise ValueError(
-            f"tolerance={tolerance} needs a cutoff of {cutoff} on {program.num_subsystems} modes, "
-            f"and so {size} GB for {n_samples} samples, over max_memory_gb={max_memory_gb}: "
-            'use method="gaussian", or less light'
-        )
     layout = Layout(network, 1, n_sensors, xp=tensorflow())
 
-    def moments(weights: Array, data: Array) -> tuple[Array, Array]:
-        dials, gain = layout.tune(weights[None])
-        mean, variance = fock_moments(program, dials, data, gain[0], cutoff)
-        exact_mean, exact_variance = network.moments(weights.numpy(), simulation.data)
-        errors = (
-            abs(mean.numpy() - exact_mean) / np.sqrt(exact_variance),
-            abs(variance.numpy() / exact_variance - 1),
-        )
-        if not np.max(errors) <= tolerance:
-            raise BackendError(
-                f"cutoff {cutoff} gave an error of {np.max(errors):.2g}, over tolerance={tolerance}"
+    def affordable(cutoff: int) -> int:
+        if (needed := bytes_needed(program, cutoff, n_samples)) > max_memory_gb * 10**9:
+            size = f"{needed / 10**9:.3g}" if needed < 10**100 else "over 1e90"
+            raise ValueError(
+                f"tolerance={tolerance} needs a cutoff of {cutoff} on {program.num_subsystems} modes, "
+                f"and so {size} GB for {n_samples} samples, over max_memory_gb={max_memory_gb}: "
+                'use method="gaussian", or less light'
             )
-        return mean, variance / simulation.repeats
+        return cutoff
+
+    cutoff = affordable(fock_demands(program, tolerance).cutoff)
+
+    def moments(weights: Array, data: Array) -> tuple[Array, Array]:
+        nonlocal cutoff
+        dials, gain = layout.tune(weights[None])
+        exact_mean, exact_variance = network.moments(weights.numpy(), simulation.data)
+        while True:
+            mean, variance = fock_moments(program, dials, data, gain[0], cutoff)
+            errors = (
+                abs(mean.numpy() - exact_mean) / np.sqrt(exact_variance),
+                abs(variance.numpy() / exact_variance - 1),
+            )
+            if np.max(errors) <= tolerance:
+                return mean, variance / simulation.repeats
+            cutoff = affordable(cutoff + 1)
 
     return moments

@@ -10,6 +10,7 @@ import numpy as np
 
 from slaen_sf import checks
 from slaen_sf.arrays import Array, Floats, as_tensor, tensorflow
+from slaen_sf.backends.fock_moments import quiet_casts
 from slaen_sf.training.descent import Advance, Descent, update
 from slaen_sf.training.differentiable import Simulation, exact_moments, truncated_moments
 from slaen_sf.training.tasks import Task
@@ -77,7 +78,8 @@ class Gradient(Descent):
 
     def _loop(self, kind: type[Task], simulation: Simulation) -> Callable[..., Any]:
         if self.method == "fock":
-            return partial(_descend, kind, truncated_moments(simulation, self.tolerance, self.max_memory_gb))
+            moments = truncated_moments(simulation, self.tolerance, self.max_memory_gb)
+            return quiet_casts()(partial(_descend, kind, moments))
         return _compiled(kind, simulation)
 
 
