@@ -15,7 +15,7 @@ from slaen_sf.plot import style
 Result = tuple[Any, pd.DataFrame, str]
 
 _SEEDS = 15
-_PHOTONS = np.geomspace(0.1, 100, 25)
+_PHOTONS = 10 ** (np.arange(-4, 9) / 4)
 
 
 def advantage(rng: np.random.Generator, runs: int) -> Result:
@@ -106,7 +106,7 @@ def pca_then_svm(rng: np.random.Generator, runs: int) -> Result:
     rows = []
     for _ in range(_SEEDS):
         X, y, _ = datasets.low_rank(rng=rng)
-        for shots in 10_000, 20_000, 40_000, 80_000, 160_000:
+        for shots in 10_000, 20_000, 40_000, 80_000:
             for label, pca in (
                 ("entangled", None),
                 ("entangled, PCA first", SensorPCA(n_components=3, shots=shots * 4 // 5)),
@@ -154,29 +154,30 @@ def _svm_cases(rng: np.random.Generator, sizes: tuple[int, int], **network: floa
 def _svm_case(
     rng: np.random.Generator, axes: Any, sensors: int, photons: float, transmissivity: float
 ) -> tuple[pd.DataFrame, str]:
+    """Medians over data sets, since the advantage depends on how evenly a hyperplane weighs the sensors."""
     left, right = axes
-    X, y, normal = datasets.hyperplane(sensors, rng=rng)
-    network, curves, floors = SensorNetwork(photons, transmissivity=transmissivity), {}, {}
+    tasks = [datasets.hyperplane(sensors, rng=rng) for _ in range(_SEEDS)]
+    network, curves = SensorNetwork(photons, transmissivity=transmissivity), {}
     for probe in PROBES:
-        models = (
-            SensorSVM(network.replace(probe=probe), shots=5000 * sensors, random_state=rng)
-            for _ in range(_SEEDS)
-        )
-        curves[probe] = _median([svm.fit(X, y).training_curve(X, y) for svm in models], "error")
-        floors[probe] = theory.error_probability(network.replace(probe=probe), normal, X, y)
-    loss = "no loss" if transmissivity == 1 else f"transmissivity {transmissivity}"
-    plot.training_curves(curves, floors, ax=left).set_title(
-        f"Training by SPSA: M = {sensors}, N = {photons}, {loss}"
+        svm = SensorSVM(network.replace(probe=probe), shots=5000 * sensors, random_state=rng)
+        curves[probe] = _median([svm.fit(X, y).training_curve(X, y) for X, y, _ in tasks], "error")
+    against_photons = (
+        pd.concat(studies.error_against_photons(network, _PHOTONS, normal, X, y) for X, y, normal in tasks)
+        .groupby(["probe", "photons"], sort=False, as_index=False)
+        .median()
     )
-    against_photons = studies.error_against_photons(network, _PHOTONS, normal, X, y)
+    floors = against_photons[against_photons.photons == photons].set_index("probe").error
+    loss = "no loss" if transmissivity == 1 else f"transmissivity {transmissivity}"
+    plot.training_curves(curves, floors[list(PROBES)].to_dict(), ax=left).set_title(
+        f"SPSA: M = {sensors}, N = {photons}, {loss}"
+    )
     plot.error_against_photons(against_photons, right).set_title("The floor against the light")
     tables = [
         curve.assign(probe=probe, photons=photons, floor=floors[probe]) for probe, curve in curves.items()
     ]
     table = pd.concat([*tables, against_photons]).assign(sensors=sensors, transmissivity=transmissivity)
-    return table, f"M = {sensors}: " + ", ".join(
-        f"{curves[probe].error.iloc[-1]:.2%} {probe}" for probe in PROBES[:2]
-    )
+    trained = ", ".join(f"{curves[probe].error.iloc[-1]:.2%} {probe}" for probe in PROBES[:2])
+    return table, f"M = {sensors}: {trained} (best separable floor {floors['separable, optimal']:.2%})"
 
 
 def _median(curves: list[pd.DataFrame], column: str) -> pd.DataFrame:
