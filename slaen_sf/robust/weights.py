@@ -23,11 +23,11 @@ def weight(kind: int, tuning: float, u: Array) -> Array:
 
 @njit(inline="always")
 def _row_sums(kind: int, tuning: float, row: Floats, center: float, scale: float) -> tuple[float, ...]:
+    if max(center - row[0], row[-1] - center) / scale > FAR:  # inside the loop, this would cost a third
+        row, center, scale = np.minimum(np.maximum((row - center) / scale, -FAR), FAR), 0.0, 1.0
     w_sum = psi_sum = moment = psi_squared = 0.0
     for i in range(len(row)):
         u = (row[i] - center) * (1 / scale)
-        u = FAR if u > FAR else u
-        u = -FAR if u < -FAR else u
         w = weight(kind, tuning, u)
         psi = w * u
         w_sum += w
@@ -39,7 +39,7 @@ def _row_sums(kind: int, tuning: float, row: Floats, center: float, scale: float
 
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "nnan"})
 def sums(kind: int, tuning: float, rows: Floats, chosen: Indices, center: Floats, scale: Floats) -> Floats:
-    """The sums of W, W u, W u^2 and (W u)^2 over each chosen row. Shape (4, chosen)."""
+    """The sums of W, W u, W u^2 and (W u)^2 over each chosen row, which is sorted. Shape (4, chosen)."""
     out = np.empty((4, len(chosen)))
     for i, row in enumerate(chosen):
         # With the kind a constant in each branch, each loop is vectorised.
