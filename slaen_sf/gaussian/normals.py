@@ -1,4 +1,4 @@
-"""The numbers of `Generator.standard_normal`, drawn by Numba, which is three times faster."""
+"""The numbers of `Generator.standard_normal`, drawn by Numba, which is up to three times faster."""
 
 import math
 from functools import lru_cache

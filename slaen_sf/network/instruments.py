@@ -39,7 +39,8 @@ class SimulatedInstrument:
         weights = checks.floats("weights", weights)
         if weights.shape[1:] != (self.n_sensors,):
             raise ValueError(f"weights must have shape (k, {self.n_sensors}), got {weights.shape}")
-        if len(samples) == self.n_samples and np.array_equal(samples, np.arange(self.n_samples)):
+        n = self.n_samples
+        if len(samples) == n > 0 and samples[-1] == n - 1 and np.array_equal(samples, np.arange(n)):
             limits.enforce_outcomes(len(samples), len(weights))
             return self.network.shoot(weights, self.data, self._rng)  # as in a prediction: no copy is needed
         if len(samples) * self.n_sensors <= 16 * limits.CHUNK or len(samples) == 1:
