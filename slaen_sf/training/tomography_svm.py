@@ -119,7 +119,8 @@ def _screen(task: Hyperplane, readings: Readings, size: int) -> None:
         return
     memory = task.run.memory
     margins, variances, noise = _margins(task, readings)
-    samples = np.argsort(-_nearness(task, margins, variances) * variances**2 / (variances + noise))[:size]
+    worth = _nearness(task, margins, variances) * variances**2 / (variances + noise)
+    samples = np.argsort(-worth, kind="stable")[:size]  # otherwise the processor's type would break ties
     scores = task.bench.measure(_weights(task), samples)[:, 0] + task.run.intercept
     memory["screening_precision"][samples] += 1 / noise
     surprise = task.signs[samples] * scores / _length(memory["theta"]) - memory["screened"][samples]
