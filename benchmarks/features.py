@@ -63,7 +63,9 @@ def features(n, m):
     many = sl.SensorSVM(net, trainer=sl.Tomography(), shots=5000).fit(X, X[:, :6].argmax(1))
     pca = sl.SensorPCA(net, k, trainer=sl.Tomography(), shots=5000).fit(X)
     program, tensors = net.replace(probe="separable").program(w, X[0]), (tf.constant(w), tf.constant(X))
-    graph = tf.function(net.moments, jit_compile=True)
+    graph, tunable = tf.function(net.moments, jit_compile=True), net.replace(photons=tf.constant(3.0))
+    for _ in range(10):  # an eager loop gets a graph after this many calls
+        net.moments(*tensors)
     return {
         "measure": (measure(), plain),
         "measure, a loss per sensor": (measure(transmissivity=RNG.uniform(0.5, 1, m)), plain),
@@ -82,7 +84,8 @@ def features(n, m):
         ),
         "measure, up to 12 rows": (measure(W), partial(plain, W)),
         "moments on tensors, XLA": (lambda: graph(*tensors), lambda: X @ w),
-        "moments on tensors, eager": (lambda: net.moments(*tensors), lambda: X @ w),
+        "moments on tensors, eager loop": (lambda: net.moments(*tensors), lambda: X @ w),
+        "moments, eager, photons a tensor": (lambda: tunable.moments(*tensors), lambda: X @ w),
         "FastGaussian, M detectors": (
             lambda: sf.Engine(sl.FastGaussian()).run(program, shots=n),
             lambda: RNG.standard_normal((n, m)),
