@@ -1,0 +1,77 @@
+"""The code in the manual, the docstrings and the notebooks runs."""
+
+import doctest
+import importlib
+import re
+import shlex
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+from typer.testing import CliRunner
+
+import slaen_sf as sl
+from slaen_sf.cli import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+WITH_EXAMPLES = sorted(path for path in ROOT.glob("slaen_sf/**/*.py") if ">>>" in path.read_text("utf-8"))
+
+
+def each(paths):
+    return pytest.mark.parametrize("path", paths, ids=lambda path: path.name)
+
+
+@each(PAGES)
+def test_a_pages_code_runs_in_order(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "page"}
+    for language, code in re.findall(r"```(python|sh)\n(.*?)```", path.read_text("utf-8"), re.DOTALL):
+        if language == "python":
+            exec(code, namespace)
+        for arguments in re.findall(r"^slaen (.*)", code, re.MULTILINE):
+            result = CliRunner().invoke(app, shlex.split(arguments), catch_exceptions=False)
+            assert result.exit_code == 0, result.output
+
+
+@each(PAGES)
+def test_a_pages_links_lead_somewhere(path):
+    targets = re.findall(r"\]\(([^)#:]+)[)#]", path.read_text("utf-8"))
+    assert [target for target in targets if not (path.parent / target).exists()] == []
+
+
+def test_the_api_page_has_every_public_name():
+    page = (ROOT / "docs" / "api.md").read_text("utf-8")
+    names = [*sl.__all__, *sl.studies.__all__]
+    assert [name for name in names if not re.search(rf"`{name}\b", page)] == []
+
+
+@each(WITH_EXAMPLES)
+def test_docstring_examples(path):
+    module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+    failed, attempted = doctest.testmod(module)
+    assert attempted
+    assert not failed
+
+
+def complaints(notebook):
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    return [output for output in outputs if output.output_type == "error" or output.get("name") == "stderr"]
+
+
+@each(NOTEBOOKS)
+def test_a_notebook_is_committed_with_clean_outputs(path):
+    notebook = nbformat.read(path, as_version=4)
+    assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
+    assert complaints(notebook) == []
+
+
+@pytest.mark.notebooks
+@each(NOTEBOOKS)
+def test_a_notebook_runs(path, tmp_path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND")
+    notebook = nbformat.read(path, as_version=4)
+    nbclient.execute(notebook, cwd=str(tmp_path), timeout=600)
+    assert not [output for output in complaints(notebook) if "Warning" in output.get("text", "")]
