@@ -38,7 +38,7 @@ def compare_trainers(
 
     `merit` is the training error over the floor for "svm", and the overlap |t_1| for "pca". `seconds` leaves
     out compilation. `bench_shots` is what a bench would need: for `Gradient`, which no bench can run, that is
-    at least one shot per sensor and sample in every step.
+    one shot per sensor and sample in every step, the least with one squeezer.
 
     Args:
         trainers: by label. By default each trainer as it comes, so that none is tuned more than another.
