@@ -49,6 +49,14 @@ def test_components_and_variances_with_an_offset_and_one_very_noisy_sensor(train
     assert pca.shots_used_ <= 200_000
 
 
+def test_the_explained_variance_of_a_faint_signal_leaves_the_noise_out():
+    X = sl.datasets.principal_axis(2, a0=0.1, dominance=10, rng=0)  # 0.1, under a vacuum's 0.25
+    net = sl.SensorNetwork(probe="vacuum")
+    pca = sl.SensorPCA(net, trainer=sl.Tomography(), shots=200_000, random_state=0).fit(X)
+    [variance], [stderr] = pca.explained_variance_, pca.explained_variance_stderr_
+    assert abs(variance - np.var(X @ pca.components_[0])) < 5 * stderr < 0.025
+
+
 def test_transform_is_one_shot_with_one_squeezer_per_component(offset_data):
     net = sl.SensorNetwork(10)
     pca, lab = sl.SensorPCA(net, 2, shots=5000, random_state=0).fit(offset_data), Lab(offset_data)
