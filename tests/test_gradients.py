@@ -173,7 +173,7 @@ def test_fock_gradients_agree_and_train_a_classifier(caplog):
 
 def test_a_cutoff_that_proves_too_low_is_raised():
     """The first guess here is 6, which misses the tolerance."""
-    X, net = np.array([[0.55, 0], [-0.1, 0.1]]), sl.SensorNetwork(0.1, transmissivity=0.9)
+    X, net = 0.55 * np.eye(2), sl.SensorNetwork(0.1, transmissivity=0.9)
     fock, exact = (
         sl.SensorSVM(net, trainer=sl.Gradient(steps=1, a=1.0, method=method), random_state=0).fit(X, [1, -1])
         for method in ("fock", "gaussian")

@@ -16,6 +16,7 @@ Result = tuple[Any, pd.DataFrame, str]
 
 _SEEDS = 15
 _PHOTONS = 10 ** (np.arange(-4, 9) / 4)
+"""Holds exactly 1 and 10, as the floors of the trained cases are looked up on this grid."""
 
 
 def advantage(rng: np.random.Generator, runs: int) -> Result:
