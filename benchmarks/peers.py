@@ -17,7 +17,7 @@ from scipy import special
 from statsmodels.robust import norms, scale
 
 import slaen_sf as sl
-from slaen_sf.training.tasks import Hyperplane
+from slaen_sf.sensing.training.tasks import Hyperplane
 
 import strawberryfields as sf
 

@@ -3,21 +3,21 @@ from .backends.errors import BackendError
 from .backends.fast_gaussian import FastGaussian
 from .backends.remote import Remote
 from .circuits.states import GaussianState
+from .homodyne.light import Distributed, LightSource
+from .homodyne.phase import PhaseEstimate, estimate_phase
 from .io.export import export_blackbird, export_settings
 from .io.homodyne import HomodyneRecord, read_homodyne
 from .io.sensors import read_sensors
 from .io.storage import load, save
-from .models.pca import SensorPCA
-from .models.svm import SensorSVM
-from .network.instruments import Instrument, SimulatedInstrument
-from .network.light import Distributed, LightSource
-from .network.sensor_network import SensorNetwork
-from .network.transducers import MachZehnder, Rescale, RFPhotonic
-from .robust.phase import PhaseEstimate, estimate_phase
+from .sensing.models.pca import SensorPCA
+from .sensing.models.svm import SensorSVM
+from .sensing.network.instruments import Instrument, SimulatedInstrument
+from .sensing.network.sensor_network import SensorNetwork
+from .sensing.network.transducers import MachZehnder, Rescale, RFPhotonic
+from .sensing.training.gradient import Gradient
+from .sensing.training.spsa import SPSA
+from .sensing.training.tomography import Tomography
 from .studies.sweeps import sweep
-from .training.gradient import Gradient
-from .training.spsa import SPSA
-from .training.tomography import Tomography
 
 __all__ = [
     "SPSA",

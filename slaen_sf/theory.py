@@ -11,8 +11,8 @@ from slaen_sf import checks
 from slaen_sf.arrays import Floats
 from slaen_sf.backends.fast_gaussian import FastGaussian
 from slaen_sf.circuits.builder import dial_of
-from slaen_sf.network import noise
-from slaen_sf.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.network import noise
+from slaen_sf.sensing.network.sensor_network import SensorNetwork
 
 import strawberryfields as sf
 

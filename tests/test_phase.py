@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import slaen_sf as sl
+from slaen_sf.homodyne.phase import wrap
 from slaen_sf.robust import ESTIMATORS
-from slaen_sf.robust.phase import wrap
 
 SINGLE = sl.LightSource(10 + 4j, sl.GaussianState(15 + 15j, thermal_photons=0.02))
 

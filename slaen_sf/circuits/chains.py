@@ -8,11 +8,11 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.extending import register_jitable
 
 from slaen_sf.arrays import Array, Floats
 from slaen_sf.circuits.builder import Builder
+from slaen_sf.jit import kernel
 
 from strawberryfields import ops
 
@@ -29,7 +29,7 @@ def chain(xp: Any, w: Array) -> tuple[Array, Array]:
     return xp.atan2(tails[1:] * signs[:-1], w[:-1] * signs[:-1]), tails[0]
 
 
-@njit(cache=True)
+@kernel
 def chains(weights: Floats) -> tuple[Floats, Floats, Floats]:
     """B(T) for k <= M rows, which need not be orthogonal.
 

@@ -12,7 +12,7 @@ from slaen_sf.files import plain_cell
 from slaen_sf.io.export import export_blackbird, export_settings
 from slaen_sf.io.sensors import SensorData, read_sensors
 from slaen_sf.io.storage import load, save
-from slaen_sf.models.svm import SensorSVM
+from slaen_sf.sensing.models.svm import SensorSVM
 
 
 def read(file: Path, label: str | None, columns: str | None, **options: Any) -> SensorData:

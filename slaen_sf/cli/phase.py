@@ -88,8 +88,8 @@ def _phases(data: Any, names: list[str]) -> tuple[dict[str, Any], list[dict[str,
 
 
 def _locations(data: Any, names: list[str]) -> tuple[dict[str, Any], list[dict[str, str]], Any]:
+    from slaen_sf.homodyne.phase import OUTLIER_SCALES
     from slaen_sf.robust import Calibration, location
-    from slaen_sf.robust.phase import OUTLIER_SCALES
 
     results, rows = {}, []
     for name in names:

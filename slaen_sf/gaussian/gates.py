@@ -5,8 +5,6 @@ numbers or whole layers of them, and follows the sign conventions of Strawberry 
 
 A one-mode operation returns `(xx, xp, px, pp, noise, dx, dp)`: it maps (x, p) by that matrix, adds
 independent noise of that variance to both, and shifts them by (dx, dp).
-
-Numba caches `sweep.py` with these functions compiled in. After an edit here, delete `__pycache__`.
 """
 
 from typing import Any

@@ -5,10 +5,11 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.experimental import structref
 
 from slaen_sf.arrays import Floats
+from slaen_sf.jit import kernel
 
 _WORTHWHILE = 200
 
@@ -33,7 +34,7 @@ class _Holder(structref.StructRefProxy):
 structref.define_proxy(_Holder, _HolderType, ["rng"])
 
 
-@njit(cache=True)
+@kernel
 def _hold(rng: np.random.Generator) -> Any:
     return _Holder(rng)
 
@@ -41,7 +42,7 @@ def _hold(rng: np.random.Generator) -> Any:
 _held = lru_cache(maxsize=8)(_hold)
 
 
-@njit(cache=True)
+@kernel
 def _fill(noise: Floats, holder: Any) -> None:
     rng = holder.rng
     for i in range(len(noise)):

@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from slaen_sf.arrays import Floats
 from slaen_sf.gaussian.normals import standard_normal
 from slaen_sf.gaussian.tape import Moments
+from slaen_sf.jit import kernel
 
 
 def draw(moments: Moments, rng: np.random.Generator) -> Floats:
@@ -37,7 +37,7 @@ def at_angles(quadratures: Floats, angles: Floats) -> Floats:
     return np.cos(angles)[:, None] * x + np.sin(angles)[:, None] * p
 
 
-@njit(cache=True)
+@kernel
 def _scale_if_independent(noise: Floats, mean: Floats, covariance: Floats) -> bool:
     n, k = mean.shape
     for b, i, j in np.ndindex(covariance.shape):

@@ -13,6 +13,7 @@ from slaen_sf import limits
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.tape import Moments, Tape
+from slaen_sf.jit import kernel
 
 _NO_DATA = np.zeros((1, 0))
 
@@ -39,7 +40,7 @@ def sweep(tape: Tape, dials: Mapping[str, Floats], data: Floats, gain: Floats, b
     return Moments(mean, covariance)
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def _affine(data: Floats, response: Floats, offset: Floats) -> Floats:
     mean, slopes = np.empty((len(data), 1)), response.ravel()
     for row in range(len(data)):
@@ -50,7 +51,7 @@ def _affine(data: Floats, response: Floats, offset: Floats) -> Floats:
     return mean
 
 
-@njit(cache=True)
+@kernel
 def _pull_back(
     circuit: np.ndarray,
     settings: Floats,

@@ -8,8 +8,8 @@ import pandas as pd
 
 from slaen_sf.circuits.builder import dial_of
 from slaen_sf.files import plain_cell, write_atomically
-from slaen_sf.models.pca import SensorPCA
-from slaen_sf.models.svm import SensorSVM
+from slaen_sf.sensing.models.pca import SensorPCA
+from slaen_sf.sensing.models.svm import SensorSVM
 
 import strawberryfields as sf
 

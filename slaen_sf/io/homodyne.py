@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from slaen_sf import checks
 from slaen_sf.arrays import Floats
 from slaen_sf.gaussian.gates import VACUUM_VARIANCE
+from slaen_sf.homodyne.phase import PhaseEstimate, estimate_phase
 from slaen_sf.io.table import Column, Table, read_table
 from slaen_sf.robust import Calibration, location
-from slaen_sf.robust.phase import PhaseEstimate, estimate_phase
 
 _ANGLE_WORDS = {"phase", "phases", "angle", "angles", "phi", "theta", "φ", "θ"}
 _OUTCOME_WORDS = {"x", "quadrature", "quadratures", "outcome", "outcomes"}

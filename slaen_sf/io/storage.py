@@ -18,15 +18,15 @@ from slaen_sf.backends.fast_gaussian import FastGaussian
 from slaen_sf.circuits.states import GaussianState
 from slaen_sf.files import write_atomically
 from slaen_sf.io import schema
-from slaen_sf.models.base import SensorModel
-from slaen_sf.models.pca import SensorPCA
-from slaen_sf.models.svm import SensorSVM
-from slaen_sf.network.sensor_network import SensorNetwork
-from slaen_sf.network.transducers import MachZehnder, Rescale, RFPhotonic
-from slaen_sf.training.gradient import Gradient
-from slaen_sf.training.run import Checkpoint, Run
-from slaen_sf.training.spsa import SPSA
-from slaen_sf.training.tomography import Tomography
+from slaen_sf.sensing.models.base import SensorModel
+from slaen_sf.sensing.models.pca import SensorPCA
+from slaen_sf.sensing.models.svm import SensorSVM
+from slaen_sf.sensing.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.network.transducers import MachZehnder, Rescale, RFPhotonic
+from slaen_sf.sensing.training.gradient import Gradient
+from slaen_sf.sensing.training.run import Checkpoint, Run
+from slaen_sf.sensing.training.spsa import SPSA
+from slaen_sf.sensing.training.tomography import Tomography
 
 import strawberryfields as sf
 

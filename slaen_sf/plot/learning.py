@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from slaen_sf import checks
-from slaen_sf.models.svm import SensorSVM
 from slaen_sf.plot import style
+from slaen_sf.sensing.models.svm import SensorSVM
 
 
 def training_curves(

@@ -7,12 +7,12 @@ import pandas as pd
 
 from slaen_sf import datasets, plot, studies
 from slaen_sf.circuits.states import GaussianState
-from slaen_sf.models.svm import SensorSVM
-from slaen_sf.network.sensor_network import SensorNetwork
 from slaen_sf.reproduce.sensor_figures import Result
 from slaen_sf.robust import Bisquare, Gamma
+from slaen_sf.sensing.models.svm import SensorSVM
+from slaen_sf.sensing.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.training.tomography import Tomography
 from slaen_sf.studies.robustness import PAPERS_ESTIMATORS, SCENARIOS
-from slaen_sf.training.tomography import Tomography
 
 _ESTIMATORS = (*PAPERS_ESTIMATORS, "adaptive")
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from slaen_sf import datasets, plot, studies, theory
-from slaen_sf.models.pca import SensorPCA
-from slaen_sf.models.svm import SensorSVM
-from slaen_sf.network.apparatus import PROBES
-from slaen_sf.network.sensor_network import SensorNetwork
 from slaen_sf.plot import style
+from slaen_sf.sensing.models.pca import SensorPCA
+from slaen_sf.sensing.models.svm import SensorSVM
+from slaen_sf.sensing.network.apparatus import PROBES
+from slaen_sf.sensing.network.sensor_network import SensorNetwork
 
 Result = tuple[Any, pd.DataFrame, str]
 

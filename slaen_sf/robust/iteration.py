@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
-from numba import njit
 
 from slaen_sf.arrays import Floats, Indices
+from slaen_sf.jit import kernel
 from slaen_sf.robust.estimators import Bisquare, Gamma, Reweighting
 
 MAD_PER_SIGMA = 0.6744897501960817
@@ -42,13 +42,13 @@ def iterate(
     return iterations, converged
 
 
-@njit(cache=True)
+@kernel
 def median(rows: Floats) -> Floats:
     n = rows.shape[1]
     return rows[:, (n - 1) // 2] / 2 + rows[:, n // 2] / 2
 
 
-@njit(cache=True)
+@kernel
 def madn(rows: Floats) -> Floats:
     """Of sorted rows whose medians are 0."""
     n, out = rows.shape[1], np.empty(len(rows))
@@ -57,7 +57,7 @@ def madn(rows: Floats) -> Floats:
     return out
 
 
-@njit(cache=True)
+@kernel
 def _kth_distance(row: Floats, k: int) -> float:
     """The k + 1 values nearest to 0 lie side by side, so a bisection finds them."""
     low, high = 0, len(row) - k - 1
@@ -70,7 +70,7 @@ def _kth_distance(row: Floats, k: int) -> float:
     return max(abs(row[low]), abs(row[low + k]))
 
 
-@njit(cache=True)
+@kernel
 def shortest_half(rows: Floats) -> tuple[Floats, Floats]:
     """The middle of each sorted row's shortest half, and a scale that is not above that of its main cluster.
 
@@ -92,12 +92,12 @@ def shortest_half(rows: Floats) -> tuple[Floats, Floats]:
     return center, scale
 
 
-@njit(cache=True)
+@kernel
 def grid_steps(rows: Floats) -> Floats:
     return np.array([grid_step(row) for row in rows])
 
 
-@njit(cache=True)
+@kernel
 def grid_step(row: Floats) -> float:
     """The step to which a sorted row is quantised, or 0. No scale may fall much below it.
 

@@ -5,6 +5,7 @@ from numba import njit
 from numba.extending import register_jitable
 
 from slaen_sf.arrays import Array, Floats, Indices
+from slaen_sf.jit import kernel
 
 BISQUARE, GAMMA, HUBER = range(3)
 
@@ -37,7 +38,7 @@ def _row_sums(kind: int, tuning: float, row: Floats, center: float, scale: float
     return w_sum, psi_sum, moment, psi_squared
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "nnan"})
+@kernel(nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "nnan"})
 def sums(kind: int, tuning: float, rows: Floats, chosen: Indices, center: Floats, scale: Floats) -> Floats:
     """The sums of W, W u, W u^2 and (W u)^2 over each chosen row, which is sorted. Shape (4, chosen)."""
     out = np.empty((4, len(chosen)))

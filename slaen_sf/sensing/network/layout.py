@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.extending import register_jitable
 
 from slaen_sf import limits
 from slaen_sf.arrays import Array, Floats, as_tensor, tensorflow
 from slaen_sf.circuits.chains import chain, chains
 from slaen_sf.display import html_summary
-from slaen_sf.network.apparatus import Apparatus
+from slaen_sf.jit import kernel
+from slaen_sf.sensing.network.apparatus import Apparatus
 
 _TINY = 1e-100
 
@@ -134,7 +134,7 @@ def _quarter_log1p(xp: Any, x: Array) -> Array:
     return xp.asinh(x / (2 * xp.sqrt(1 + x))) / 2
 
 
-@njit(cache=True)
+@kernel
 def _allocate(importance: Floats, photons: float) -> Floats:
     return optimal_squeezing(np, importance, photons)
 

@@ -13,7 +13,7 @@ from slaen_sf.arrays import Floats
 from slaen_sf.parameters import Parameters
 
 if TYPE_CHECKING:
-    from slaen_sf.training.tasks import Task
+    from slaen_sf.sensing.training.tasks import Task
 
 
 class Checkpoint(NamedTuple):

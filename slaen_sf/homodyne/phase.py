@@ -12,10 +12,10 @@ from scipy import special
 from slaen_sf import checks, limits
 from slaen_sf.arrays import Array, Floats
 from slaen_sf.display import html_summary
+from slaen_sf.homodyne.scan import Fit, fit_scan
 from slaen_sf.robust.calibration import Calibration
 from slaen_sf.robust.estimators import Estimator, Mean, resolve
 from slaen_sf.robust.locations import NAN_POLICIES, location
-from slaen_sf.robust.scan import Fit, fit_scan
 
 OUTLIER_SCALES = 3.5
 """A shot further than this from its expected value is called an outlier, as 1 clean shot in 2,000 will be."""

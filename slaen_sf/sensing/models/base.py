@@ -12,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from slaen_sf import checks
 from slaen_sf.display import html_summary
-from slaen_sf.network.instruments import Instrument, SimulatedInstrument
-from slaen_sf.network.sensor_network import SensorNetwork
-from slaen_sf.training.run import Checkpoint, Run, Trainer
-from slaen_sf.training.spsa import SPSA
-from slaen_sf.training.tasks import Task
+from slaen_sf.sensing.network.instruments import Instrument, SimulatedInstrument
+from slaen_sf.sensing.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.training.run import Checkpoint, Run, Trainer
+from slaen_sf.sensing.training.spsa import SPSA
+from slaen_sf.sensing.training.tasks import Task
 
 if TYPE_CHECKING:
     import pandas as pd

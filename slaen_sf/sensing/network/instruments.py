@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from slaen_sf import checks, limits
 from slaen_sf.arrays import Floats, Indices, Seed
-from slaen_sf.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.network.sensor_network import SensorNetwork
 
 
 @runtime_checkable

@@ -16,10 +16,10 @@ from slaen_sf.circuits.sensing import displacements, sensing_program
 from slaen_sf.circuits.states import GaussianState
 from slaen_sf.gaussian.sweep import sweep
 from slaen_sf.gaussian.tape import DATA, Moments, Tape
-from slaen_sf.network import noise
-from slaen_sf.network.apparatus import DIFFERENTIABLE, Apparatus
-from slaen_sf.network.layout import Layout, Setting
-from slaen_sf.network.transducers import OpticalTransducer
+from slaen_sf.sensing.network import noise
+from slaen_sf.sensing.network.apparatus import DIFFERENTIABLE, Apparatus
+from slaen_sf.sensing.network.layout import Layout, Setting
+from slaen_sf.sensing.network.transducers import OpticalTransducer
 
 import strawberryfields as sf
 

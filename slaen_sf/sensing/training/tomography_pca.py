@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from slaen_sf.arrays import Floats
-from slaen_sf.training.readings import Readings
-from slaen_sf.training.tasks import Components
+from slaen_sf.sensing.training.readings import Readings
+from slaen_sf.sensing.training.tasks import Components
 
 
 def find_components(task: Components, readings: Readings, rng: np.random.Generator) -> Iterator[float]:

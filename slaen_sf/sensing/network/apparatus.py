@@ -13,8 +13,8 @@ from slaen_sf.arrays import Array, as_tensor, is_tensor
 from slaen_sf.backends.external import checked_backend
 from slaen_sf.circuits.states import GaussianState
 from slaen_sf.display import html_summary
-from slaen_sf.network.transducers import OpticalTransducer
 from slaen_sf.parameters import Parameters
+from slaen_sf.sensing.network.transducers import OpticalTransducer
 
 PROBES = ("entangled", "separable", "vacuum")
 DIFFERENTIABLE = ("photons", "transmissivity", "transmissivity_before")

@@ -8,8 +8,8 @@ import numpy as np
 
 from slaen_sf import limits, theory
 from slaen_sf.arrays import Floats, Indices
-from slaen_sf.network.instruments import SimulatedInstrument
-from slaen_sf.training.bench import Bench
+from slaen_sf.sensing.network.instruments import SimulatedInstrument
+from slaen_sf.sensing.training.bench import Bench
 
 
 def measure_scores(bench: Bench, weights: Floats) -> Floats:

@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from slaen_sf import limits
 from slaen_sf.arrays import Floats, Indices
-from slaen_sf.training.bench import Bench
+from slaen_sf.jit import kernel
+from slaen_sf.sensing.training.bench import Bench
 
 
 class Readings:
@@ -48,7 +48,7 @@ class Readings:
         return np.eye(len(block), self.bench.n_inputs, block[0])
 
 
-@njit(cache=True)
+@kernel
 def _accumulate(sums: Floats, counts: Floats, samples: Indices, outcomes: Floats) -> None:
     for i, sample in enumerate(samples):
         counts[sample] += 1

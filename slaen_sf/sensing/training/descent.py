@@ -10,8 +10,8 @@ import numpy as np
 
 from slaen_sf import checks
 from slaen_sf.arrays import Array, Floats
-from slaen_sf.training.run import Trainer
-from slaen_sf.training.tasks import Task
+from slaen_sf.sensing.training.run import Trainer
+from slaen_sf.sensing.training.tasks import Task
 
 CHECKPOINTS = 100
 

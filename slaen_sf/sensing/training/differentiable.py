@@ -9,9 +9,9 @@ import numpy as np
 from slaen_sf.arrays import Array, Floats, tensorflow
 from slaen_sf.backends.fock_moments import bytes_needed, fock_moments
 from slaen_sf.backends.truncation import fock_demands
-from slaen_sf.network.layout import Layout
-from slaen_sf.network.sensor_network import SensorNetwork
-from slaen_sf.training.bench import Bench
+from slaen_sf.sensing.network.layout import Layout
+from slaen_sf.sensing.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.training.bench import Bench
 
 MomentsOf = Callable[[Array, Array], tuple[Array, Array]]
 """From the sensors' weights and the data to the estimates' means and variances."""

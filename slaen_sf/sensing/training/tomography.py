@@ -7,11 +7,11 @@ from typing import ClassVar
 import numpy as np
 
 from slaen_sf import checks
-from slaen_sf.training.readings import Readings
-from slaen_sf.training.run import Trainer
-from slaen_sf.training.tasks import Components, Hyperplane, Task
-from slaen_sf.training.tomography_pca import find_components
-from slaen_sf.training.tomography_svm import find_hyperplane
+from slaen_sf.sensing.training.readings import Readings
+from slaen_sf.sensing.training.run import Trainer
+from slaen_sf.sensing.training.tasks import Components, Hyperplane, Task
+from slaen_sf.sensing.training.tomography_pca import find_components
+from slaen_sf.sensing.training.tomography_svm import find_hyperplane
 
 _LEAST_READINGS = 4
 

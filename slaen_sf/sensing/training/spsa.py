@@ -6,18 +6,18 @@ from functools import partial
 from typing import ClassVar
 
 import numpy as np
-from numba import njit
 
 from slaen_sf import checks, limits
 from slaen_sf.arrays import Floats, Indices
-from slaen_sf.training.bench import Bench
-from slaen_sf.training.descent import Advance, Descent, update
-from slaen_sf.training.tasks import Task
+from slaen_sf.jit import kernel
+from slaen_sf.sensing.training.bench import Bench
+from slaen_sf.sensing.training.descent import Advance, Descent, update
+from slaen_sf.sensing.training.tasks import Task
 
 _LEAST_READINGS = 4
 _LEAST_BATCH = 4
 _TRAVEL_PER_SQUARED_SHIFT = 6
-_update = njit(cache=True)(update)
+_update = kernel(update)
 
 
 @dataclass(repr=False, kw_only=True)

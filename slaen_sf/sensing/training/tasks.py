@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import numpy as np
-from numba import njit
 
 from slaen_sf.arrays import Array, Floats, Indices, namespace, tensorflow
-from slaen_sf.training.bench import Bench
-from slaen_sf.training.run import Run
+from slaen_sf.jit import kernel
+from slaen_sf.sensing.training.bench import Bench
+from slaen_sf.sensing.training.run import Run
 
 Survey = Callable[[], tuple[Floats, Floats]]
 """Finds the mean and the spread of each input's outcomes."""
@@ -189,7 +189,7 @@ def _random_direction(size: int, rng: np.random.Generator) -> Floats:
     return direction / np.linalg.norm(direction)
 
 
-@njit(cache=True)
+@kernel
 def _unstandardised(theta: Floats, center: Floats, spread: Floats) -> tuple[Floats, float]:
     weights, intercept = np.empty((1, len(center))), theta[-1]
     for m in range(len(center)):
@@ -198,7 +198,7 @@ def _unstandardised(theta: Floats, center: Floats, spread: Floats) -> tuple[Floa
     return weights, intercept
 
 
-@njit(cache=True)
+@kernel
 def _hinge(
     outcomes: Floats, intercept: float, signs: Floats, samples: Indices, theta: Floats, penalty: float
 ) -> float:
@@ -210,7 +210,7 @@ def _hinge(
     return cost
 
 
-@njit(cache=True)
+@kernel
 def _covariance_of_halves(outcomes: Floats) -> float:
     n = len(outcomes) // 2
     first, second = outcomes[:n, 0], outcomes[n:, 0]

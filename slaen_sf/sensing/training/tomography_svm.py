@@ -11,8 +11,8 @@ from scipy import optimize, special
 from threadpoolctl import ThreadpoolController
 
 from slaen_sf.arrays import Floats, Indices
-from slaen_sf.training.readings import Readings
-from slaen_sf.training.tasks import Hyperplane
+from slaen_sf.sensing.training.readings import Readings
+from slaen_sf.sensing.training.tasks import Hyperplane
 
 _THREADS = ThreadpoolController()
 _PILOT_SHARE = 0.15

@@ -14,16 +14,16 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from slaen_sf import checks
 from slaen_sf.arrays import Floats, Indices
-from slaen_sf.models import decisions
-from slaen_sf.models.base import SensorModel
-from slaen_sf.models.pca import SensorPCA
-from slaen_sf.network.instruments import Instrument, SimulatedInstrument
-from slaen_sf.network.sensor_network import SensorNetwork
 from slaen_sf.robust import Mean, location
 from slaen_sf.robust.estimators import resolve
-from slaen_sf.training.bench import Bench
-from slaen_sf.training.run import Run, Trainer
-from slaen_sf.training.tasks import Hyperplane
+from slaen_sf.sensing.models import decisions
+from slaen_sf.sensing.models.base import SensorModel
+from slaen_sf.sensing.models.pca import SensorPCA
+from slaen_sf.sensing.network.instruments import Instrument, SimulatedInstrument
+from slaen_sf.sensing.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.training.bench import Bench
+from slaen_sf.sensing.training.run import Run, Trainer
+from slaen_sf.sensing.training.tasks import Hyperplane
 
 import strawberryfields as sf
 

@@ -11,9 +11,9 @@ import numpy as np
 from slaen_sf import checks
 from slaen_sf.arrays import Array, Floats, as_tensor, tensorflow
 from slaen_sf.backends.fock_moments import quiet_casts
-from slaen_sf.training.descent import Advance, Descent, update
-from slaen_sf.training.differentiable import Simulation, exact_moments, truncated_moments
-from slaen_sf.training.tasks import Task
+from slaen_sf.sensing.training.descent import Advance, Descent, update
+from slaen_sf.sensing.training.differentiable import Simulation, exact_moments, truncated_moments
+from slaen_sf.sensing.training.tasks import Task
 
 _COMPILED: dict[tuple[Any, ...], Callable[..., Any]] = {}
 _MOST_COMPILED = 16

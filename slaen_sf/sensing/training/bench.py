@@ -8,9 +8,9 @@ import numpy as np
 from slaen_sf import checks
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.backends.external import checked_outcomes, is_simulator
-from slaen_sf.network.instruments import Instrument, SimulatedInstrument
-from slaen_sf.network.sensor_network import SensorNetwork
-from slaen_sf.training.run import Run
+from slaen_sf.sensing.network.instruments import Instrument, SimulatedInstrument
+from slaen_sf.sensing.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.training.run import Run
 
 
 class Bench:

@@ -9,12 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from slaen_sf import checks
 from slaen_sf.arrays import Floats
-from slaen_sf.models.base import SensorModel
-from slaen_sf.network.instruments import Instrument
-from slaen_sf.network.sensor_network import SensorNetwork
-from slaen_sf.training.bench import Bench
-from slaen_sf.training.run import Run, Trainer
-from slaen_sf.training.tasks import Components
+from slaen_sf.sensing.models.base import SensorModel
+from slaen_sf.sensing.network.instruments import Instrument
+from slaen_sf.sensing.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.training.bench import Bench
+from slaen_sf.sensing.training.run import Run, Trainer
+from slaen_sf.sensing.training.tasks import Components
 
 import strawberryfields as sf
 

@@ -1,0 +1,1 @@
+"""Homodyne records after Mototake and Suzuki: light sources, and what their outcomes say."""
