@@ -12,8 +12,9 @@ from .io.storage import load, save
 from .sensing.models.pca import SensorPCA
 from .sensing.models.svm import SensorSVM
 from .sensing.network.instruments import Instrument, SimulatedInstrument
+from .sensing.network.rescale import Rescale
 from .sensing.network.sensor_network import SensorNetwork
-from .sensing.network.transducers import MachZehnder, Rescale, RFPhotonic
+from .sensing.network.transducers import MachZehnder, RFPhotonic
 from .sensing.training.gradient import Gradient
 from .sensing.training.spsa import SPSA
 from .sensing.training.tomography import Tomography

@@ -21,8 +21,9 @@ from slaen_sf.io import schema
 from slaen_sf.sensing.models.base import SensorModel
 from slaen_sf.sensing.models.pca import SensorPCA
 from slaen_sf.sensing.models.svm import SensorSVM
+from slaen_sf.sensing.network.rescale import Rescale
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
-from slaen_sf.sensing.network.transducers import MachZehnder, Rescale, RFPhotonic
+from slaen_sf.sensing.network.transducers import MachZehnder, RFPhotonic
 from slaen_sf.sensing.training.gradient import Gradient
 from slaen_sf.sensing.training.run import Checkpoint, Run
 from slaen_sf.sensing.training.spsa import SPSA
