@@ -3,7 +3,8 @@
 import hashlib
 import sys
 from collections.abc import Callable
-from functools import cache, partial
+from contextlib import suppress
+from functools import cache, partial, wraps
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -11,18 +12,53 @@ from typing import Any
 from numba import njit
 from numba.core.caching import FunctionCache
 
+from slaen_sf import interrupts
+
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """`numba.njit` with a cache. Use it bare, or with Numba's options."""
+    """`numba.njit` with a cache, and safe under Ctrl-C. Use it bare, or with Numba's options.
+
+    A parameter that takes a random generator must be annotated as one.
+    """
     if function is None:
         return partial(kernel, **options)
     compiled = njit(**options)(function)
-    compiled._cache = _Cache(function)
-    return compiled
+    if not hasattr(compiled, "compile"):  # NUMBA_DISABLE_JIT
+        return compiled
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        compiled._cache = _Cache(function)
+    # LLVM calls back into Python, where an exception would be printed and dropped.
+    compiled.compile = interrupts.deferred()(compiled.compile)
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return compiled(*args, **kwargs)
+        except SystemError as error:  # Numba runs Python code to return an array, and ignores its errors
+            raise interrupts.behind(error) or error from None
+
+    if "Generator" in str(function.__annotations__):  # Numba crashes if it is interrupted while taking one in
+        call = interrupts.deferred()(call)
+    # By these, Numba calls or inlines the compiled function where a kernel names this one.
+    vars(call).update(
+        _numba_type_=compiled._numba_type_,
+        py_func=function,
+        targetoptions=compiled.targetoptions,
+        dispatcher=compiled,
+    )
+    return call
 
 
 class _Cache(FunctionCache):
     """Numba watches only a kernel's own file, though it compiles in what that imports."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(OSError):  # another user's files
+            return super().load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk or quota
+            super().save_overload(sig, data)
 
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
         return *super()._index_key(sig, codegen), _digest(self._py_func.__module__)
