@@ -1,14 +1,14 @@
-"""Makes Strawberry Fields 0.23 importable beside current SciPy and setuptools.
+"""An import hook that makes Strawberry Fields 0.23 importable and safe to pass around.
 
-It imports `scipy.integrate.simps` and `pkg_resources`, which are both gone. An import hook lends it
-stand-ins while it loads, and takes them away again.
+It imports `scipy.integrate.simps` and `pkg_resources`, which are both gone, and The Walrus refuses to load
+where Numba has no folder for its cache. They are lent stand-ins while they load.
 """
 
 import importlib
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
@@ -20,19 +20,21 @@ def install() -> None:
     """Put the hook in place. Nothing is imported until someone asks for Strawberry Fields."""
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Finder())
+    if loaded := sys.modules.get("strawberryfields"):
+        _mend_engines(loaded)
 
 
 class _Finder(MetaPathFinder):
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == "strawberryfields" else None
+        spec = PathFinder.find_spec(name, path) if name in _LOADERS else None
         if spec and spec.origin:
-            spec.loader = _Loader(name, spec.origin)
+            spec.loader = _LOADERS[name](name, spec.origin)
         return spec
 
 
-class _Loader(SourceFileLoader):
+class _StrawberryLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         from scipy import integrate
 
@@ -48,6 +50,35 @@ class _Loader(SourceFileLoader):
         ):
             super().exec_module(module)
         vars(module.utils.program_functions).setdefault("tf", _TensorFlowOnDemand())
+        _mend_engines(module)
+
+
+class _WalrusLoader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        from numba.core.dispatcher import Dispatcher
+
+        insisting = Dispatcher.enable_caching
+        Dispatcher.enable_caching = lambda self: _attempt(insisting, self)  # type: ignore[method-assign]
+        try:
+            super().exec_module(module)
+        finally:
+            Dispatcher.enable_caching = insisting  # type: ignore[method-assign]
+
+
+_LOADERS = {"strawberryfields": _StrawberryLoader, "thewalrus": _WalrusLoader}
+
+
+def _attempt(enable_caching: Any, dispatcher: Any) -> None:
+    with suppress(RuntimeError):
+        enable_caching(dispatcher)
+
+
+def _mend_engines(sf: ModuleType) -> None:
+    """At the source, since an engine also travels inside users' objects, tables and scikit-learn's."""
+    # The stock repr spells out the tokens.
+    sf.engine.xcc.Connection.__repr__ = lambda self: f"<Connection: url={self.url()}>"
+    # Its __new__ demands an argument, which pickle and copy do not know of.
+    sf.LocalEngine.__getnewargs__ = lambda self: (None,)
 
 
 class _TensorFlowOnDemand:

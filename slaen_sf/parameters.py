@@ -5,6 +5,7 @@ import dataclasses
 from typing import Any, ClassVar, Self
 
 from slaen_sf.checks import Check
+from slaen_sf.display import described
 
 
 class Parameters:
@@ -40,7 +41,7 @@ class Parameters:
 
     def __repr__(self) -> str:
         changed = (
-            f"{field.name}={value!r}"
+            f"{field.name}={described(value)}"
             for field in dataclasses.fields(self)
             if repr(value := getattr(self, field.name)) != repr(field.default)
         )

@@ -13,6 +13,8 @@ import slaen_sf as sl
 
 import strawberryfields as sf
 
+TOKEN = "s3cret-token"
+
 
 class Cloud(HTTPServer):
     def __init__(self):
@@ -20,16 +22,27 @@ class Cloud(HTTPServer):
         self.compiler, self.modes = "gaussian", 20
         self.jobs = []
         self.status_of = lambda number: "complete"
+        self.faults = {}
+        """For a request such as "GET /jobs/0", the (status, body) to answer with, once each."""
+        self.requests = []
         self.rng = np.random.default_rng(0)
 
     def engine(self):
-        connection = xcc.Connection(
-            access_token="s3cret-token", host="127.0.0.1", port=self.server_port, tls=False
-        )
+        connection = xcc.Connection(access_token=TOKEN, host="127.0.0.1", port=self.server_port, tls=False)
         return sf.RemoteEngine("bench", connection=connection)
 
 
 class Handler(BaseHTTPRequestHandler):
+    def parse_request(self):
+        if not super().parse_request():
+            return False
+        self.server.requests.append(request := f"{self.command} {self.path}")
+        if fault := next(self.server.faults.get(request, iter(())), None):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if fault[0] is not None:  # or else the line goes dead
+                self.send(fault[1], fault[0])
+        return not fault
+
     def do_GET(self):
         cloud, (_, kind, name, *rest) = self.server, self.path.split("/")
         if rest == ["specifications"]:
@@ -61,8 +74,8 @@ class Handler(BaseHTTPRequestHandler):
     def reply(self, **fields):
         self.send(json.dumps(fields).encode())
 
-    def send(self, content):
-        self.send_response(200)
+    def send(self, content, status=200):
+        self.send_response(status)
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         self.wfile.write(content)

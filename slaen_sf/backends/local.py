@@ -1,5 +1,6 @@
 """Runs Programs on a local `sf.Engine`, around the faults of the stock backends."""
 
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ FOCK_TOLERANCE = 0.05
 """The largest estimated error in the variance that a Fock backend's cutoff may cause."""
 _FOCK_RANGE = 5.0
 """The Fock backends draw homodyne outcomes from a grid that ends at this amplitude."""
+_ONE_AT_A_TIME = threading.RLock()
+"""A stock engine holds the state of its run, and all of them draw from one global generator."""
 
 
 def run_local(engine: sf.LocalEngine, program: sf.Program, shots: int, rng: np.random.Generator) -> Floats:
@@ -26,7 +29,8 @@ def run_local(engine: sf.LocalEngine, program: sf.Program, shots: int, rng: np.r
     if engine.backend.supports("fock_basis"):
         _check_fock_space_holds(engine, program)
     samples = []
-    with _seeded(engine, rng), warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    quietly = warnings.catch_warnings(action="ignore", category=DeprecationWarning)
+    with _ONE_AT_A_TIME, _seeded(engine, rng), quietly:
         # One shot at a time: gaussian refuses more, and bosonic loses the correlations between modes.
         for _ in range(shots):
             if engine.run_progs:

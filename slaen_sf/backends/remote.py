@@ -1,9 +1,14 @@
 """Runs Programs through an `sf.RemoteEngine`."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from http import HTTPStatus
+from typing import Any, TypeVar
+
+import requests
 
 from slaen_sf import checks
 from slaen_sf.arrays import Floats
@@ -11,63 +16,166 @@ from slaen_sf.backends.errors import BackendError
 
 import strawberryfields as sf
 from strawberryfields.compilers import compiler_db
-from strawberryfields.program_utils import CircuitError
 
 HBAR = 2.0
 """Blackbird carries no hbar, so a device answers in the default convention, whatever `sf.hbar` is here."""
 
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 20.0
+_BRIEFLY = 2.0
+"""Seconds for which a request is tried again, where no job's result is at stake."""
+_BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
+
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Remote:
-    """An `sf.RemoteEngine`, and the seconds to wait for each job before it is cancelled."""
+    """An `sf.RemoteEngine` with a time limit, for use as a `backend`.
+
+    A request that fails for a passing reason is tried again, with growing pauses. Whatever else goes wrong
+    raises `BackendError`, with a message that holds no credentials.
+
+    Args:
+        engine: it needs a `connection` of its own.
+        timeout: the seconds to wait for each job, outages included, before it is cancelled.
+
+    >>> import xcc
+    >>> connection = xcc.Connection(access_token="secret", host="127.0.0.1", port=8000, tls=False)
+    >>> Remote(sf.RemoteEngine("bench", connection), timeout=30)
+    Remote('bench' at http://127.0.0.1:8000/, timeout=30)
+    """
 
     engine: sf.RemoteEngine
     timeout: float = 600.0
 
     def __post_init__(self) -> None:
         checks.positive("timeout", self.timeout)
+        if not isinstance(self.engine, sf.RemoteEngine):
+            raise ValueError(f"engine must be an sf.RemoteEngine, got a {type(self.engine).__name__}")
         if self.engine._connection is None:
             raise ValueError(
                 "the RemoteEngine needs connection=xcc.Connection(host=...): "
                 "its default, Xanadu's cloud, is closed"
             )
 
-    def samples(self, program: sf.Program, shots: int) -> Floats:
-        try:
-            job = self.engine.run_async(self._compiled(program), shots=shots)
-            self._wait_for(job)
-            return sf.Result(job.get_result()).samples
-        except OSError as error:
-            raise BackendError(f"the connection to {self.engine.target} failed: {error}") from error
+    def __repr__(self) -> str:
+        return f"Remote({self.engine.target!r} at {self.engine.connection.url()}, timeout={self.timeout:g})"
 
-    def _compiled(self, program: sf.Program) -> sf.Program:
-        device = self.engine.device
-        compiler = compiler_db[device.default_compiler]()
-        lacking = {type(command.op).__name__ for command in program.circuit}
-        lacking -= {*compiler.primitives, *compiler.decompositions}
-        if lacking:
-            raise BackendError(
-                f"{device.target} cannot run this circuit: it lacks {', '.join(sorted(lacking))}"
-            )
+    def samples(self, program: sf.Program, shots: int) -> Floats:
+        """Run one job. Returns its outcomes at `HBAR`, shape (shots, detectors)."""
+        secrets = self._secrets()
         try:
-            return program.compile(device=device, warn_connected=False)
-        except CircuitError as error:
-            raise BackendError(f"{device.target} cannot run this circuit: {error}") from error
+            return self._run(program, shots)
+        except BackendError as error:
+            # A server may echo a token, and so may the HTTP client's complaint about a header.
+            message = str(error)
+            for secret in sorted(secrets | self._secrets(), key=len, reverse=True):
+                message = message.replace(secret, "***")
+        raise BackendError(message)  # out here, so that no traceback shows the first error
+
+    def _secrets(self) -> set[str]:
+        connection = self.engine.connection
+        public = ("Accept-Version", "User-Agent")
+        headers = [value for name, value in connection.headers.items() if name not in public]
+        texts = [connection.access_token, connection.refresh_token, *headers]
+        return {str(text).split()[-1] for text in texts if text and str(text).strip()} - {"None"}
+
+    def _run(self, program: sf.Program, shots: int) -> Floats:
+        target = self.engine.target
+        device = _asked(f"the description of {target}", lambda: self.engine.device, outage=_BRIEFLY)
+        submit = partial(self.engine.run_async, _compiled(program, device), shots=shots)
+        job = _asked(f"a new job on {target}", submit, outage=self.timeout, once=True)
+        try:
+            self._wait_for(job)
+            return _asked(f"the result of job {job.id}", partial(_result, job), outage=self.timeout)
+        finally:
+            job.clear()  # or the client keeps every job for good
 
     def _wait_for(self, job: Any) -> None:
-        start = time.monotonic()
+        start, status = time.monotonic(), None
         try:
-            while not job.finished:
+            while status not in ("complete", "failed", "cancelled"):
                 waited = time.monotonic() - start
                 if waited > self.timeout:
-                    raise BackendError(f"job {job.id} timed out after {self.timeout:g} s, and was cancelled")
+                    raise BackendError(f"job {job.id} timed out after {self.timeout:g} s")
                 time.sleep(min(waited / 4, self.engine.POLLING_INTERVAL_SECONDS))
-                job.clear()
-        except BaseException:
-            with suppress(OSError):
-                job.cancel()
+                left = self.timeout - waited
+                status = _asked(
+                    f"the status of job {job.id}", partial(_polled, job), outage=left, garbled=left
+                )
+        except BackendError as error:
+            raise BackendError(f"{error}. {self._cancel(job)}") from None
+        except BaseException as error:
+            error.add_note(self._cancel(job))
             raise
-        if job.status != "complete":
-            raise BackendError(
-                f"job {job.id} on {self.engine.target} ended as {job.status!r}: {job.metadata}"
-            )
+        if status != "complete":
+            details = job._details.get("meta", "no reason given")
+            raise BackendError(f"job {job.id} on {self.engine.target} ended as {status!r}: {details}")
+
+    def _cancel(self, job: Any) -> str:
+        """Try to, and say what came of it."""
+
+        def cancelled() -> bool:
+            self.engine.connection.request("PATCH", f"/jobs/{job.id}", json={"status": "cancelled"})
+            return _polled(job) == "cancelled"
+
+        with suppress(BackendError):
+            if _asked("a cancellation", cancelled, outage=_BRIEFLY):
+                return f"Job {job.id} was cancelled."
+        return f"Job {job.id} could not be cancelled, and may still run on {self.engine.target}."
+
+
+def _asked(
+    what: str, request: Callable[[], T], *, outage: float, garbled: float = 0, once: bool = False
+) -> T:
+    """The answer to `request`, tried again for so many seconds of an `outage`, or of `garbled` answers.
+
+    A request that must arrive only `once` is repeated only if the server says that it did not take it.
+    """
+    start, pause = time.monotonic(), _FIRST_PAUSE
+    while True:
+        try:
+            return request()
+        except Exception as error:  # the client lets through whatever an odd answer causes
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            if status in _BUSY:
+                patience = outage
+            elif once or (status and status < HTTPStatus.INTERNAL_SERVER_ERROR):
+                patience = 0
+            else:
+                patience = outage if status or _unanswered(error) else max(garbled, _BRIEFLY)
+            if (left := start + patience - time.monotonic()) <= 0:
+                raise BackendError(f"asking for {what} failed: {type(error).__name__}: {error}") from None
+        time.sleep(min(pause, left))
+        pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+def _unanswered(error: BaseException) -> bool:
+    return isinstance(error.__cause__ or error, requests.ConnectionError | requests.Timeout)
+
+
+def _polled(job: Any) -> str:
+    job.clear()
+    return job.status
+
+
+def _result(job: Any) -> Floats:
+    try:
+        return job.get_result()["output"][0]
+    except OSError:
+        raise
+    except Exception as error:  # NumPy's own words would advise loading it as a pickle
+        raise ValueError("it is not a whole .npz file of samples") from error
+
+
+def _compiled(program: sf.Program, device: Any) -> sf.Program:
+    try:
+        if device.default_compiler not in compiler_db:
+            raise ValueError(f"Strawberry Fields does not know its compiler, {device.default_compiler!r}")
+        compiler = compiler_db[device.default_compiler]()
+        lacking = {type(command.op).__name__ for command in program.circuit}
+        if lacking := lacking - {*compiler.primitives, *compiler.decompositions}:
+            raise ValueError(f"it lacks {', '.join(sorted(lacking))}")
+        return program.compile(device=device, warn_connected=False)
+    except Exception as error:  # the device's description is the server's, and may be anything
+        raise BackendError(f"{device.target} cannot run this circuit: {error}") from None
