@@ -42,3 +42,22 @@ def _close_figures():
     yield
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")
+
+
+@pytest.fixture
+def slaen(capsys, monkeypatch, tmp_path):
+    """Runs the command in an empty folder. Returns what it printed, or raises SystemExit with its message."""
+    from slaen_sf.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["slaen", *line.split()])
+        try:
+            main()
+        except SystemExit as stop:
+            if stop.code:
+                raise
+        return capsys.readouterr().out
+
+    return run

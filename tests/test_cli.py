@@ -1,6 +1,5 @@
 import io
 import json
-import sys
 
 import numpy as np
 import pandas as pd
@@ -8,25 +7,7 @@ import pytest
 from helpers import run_python
 
 import slaen_sf as sl
-from slaen_sf.cli import main
 from slaen_sf.reproduce import FIGURES, sensor_figures
-
-
-@pytest.fixture
-def slaen(capsys, monkeypatch, tmp_path):
-    """Runs the command in an empty folder. Returns what it printed, or raises SystemExit with its message."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["slaen", *line.split()])
-        try:
-            main()
-        except SystemExit as stop:
-            if stop.code:
-                raise
-        return capsys.readouterr().out
-
-    return run
 
 
 @pytest.fixture

@@ -38,8 +38,13 @@ def classify(
     from slaen_sf.cli import models
 
     reading: dict[str, Any] = {"skip": skip, "decimal": decimal, "record": record}
+
+    def check_circuits(n_classes: int) -> None:
+        common.check_outputs([file, model], save, settings, plot, *models.circuit_paths(blackbird, n_classes))
+
     if model:
-        models.write(svm := models.opened(model, sl.SensorSVM), save, blackbird, settings)
+        check_circuits(len((svm := models.opened(model, sl.SensorSVM)).classes_))
+        models.write(svm, save, blackbird, settings)
         return models.apply(svm, file, label, columns, seed, as_json, **reading) if file else None
 
     network = sl.SensorNetwork(photons, squeezing_db=squeezing_db, transmissivity=transmissivity)
@@ -58,6 +63,7 @@ def classify(
             raise ValueError(
                 f"{file}: label must give two classes or more, with two rows or more each, got {found}"
             )
+        check_circuits(len(classes))
         folds = StratifiedKFold(min(_FOLDS, counts.min()), shuffle=True, random_state=seed % 2**32)
         splits = list(folds.split(X, numbers))
         source = f"{len(X):,} samples in {len(classes)} classes and {len(splits)} folds, at an rms of {rms:g}"

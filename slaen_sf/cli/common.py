@@ -9,14 +9,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+from slaen_sf.files import check_writable
+
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def plot_path(path: Path | None) -> Path | None:
+    if path is None:
+        return None
+    from slaen_sf.plot.style import checked_path
+
+    return checked_path(path)
+
 
 File = Annotated[
     Path | None, Argument(help="A CSV, TSV, text, .npy or .npz file. Without one, a built-in example.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
-Plot = Annotated[Path | None, Option(help="Draw a figure into this file.")]
+Plot = Annotated[Path | None, Option(help="Draw a figure into this file.", callback=plot_path)]
 Seed = Annotated[int, Option(min=0, help="Seed of all random numbers.")]
 Skip = Annotated[int, Option(help="Lines to ignore at the top of the file.")]
 Decimal = Annotated[str | None, Option(help="The file's decimal mark, '.' or ',', if it is ambiguous.")]
@@ -57,13 +68,18 @@ def check_sources(file: Path | None, sensors: int | None, model: Path | None) ->
 
 def check_outputs(inputs: list[Path | None], *outputs: Path | None) -> None:
     """Refuse, before any work, to write where it would fail or destroy something."""
-    taken = {path.resolve() for path in inputs if path}
+    taken = list(filter(None, inputs))
     for path in filter(None, outputs):
-        if path.resolve() in taken:
+        if any(_same_file(path, other) for other in taken):
             raise ValueError(f"cannot write {path}: this command already reads or writes it")
-        if not path.resolve().parent.is_dir():
-            raise ValueError(f"cannot write {path}: its folder does not exist")
-        taken.add(path.resolve())
+        check_writable(path)
+        taken.append(path)
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    return (
+        first.samefile(second) if first.exists() and second.exists() else first.resolve() == second.resolve()
+    )
 
 
 def print_json(value: Any) -> None:

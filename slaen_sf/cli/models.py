@@ -31,11 +31,19 @@ def write(model: Any, path: Path | None, blackbird: Path | None, settings: Path 
         save(model, path)
     if settings:
         export_settings(model, settings)
-    if blackbird:
-        circuits = len(model.coef_) if isinstance(model, SensorSVM) else 1
-        for k in range(circuits):
-            suffix = f"_{k}" if circuits > 1 else ""
-            export_blackbird(model, blackbird.with_stem(blackbird.stem + suffix), k)
+    for k, circuit in enumerate(circuit_paths(blackbird, len(getattr(model, "classes_", ())))):
+        export_blackbird(model, circuit, k)
+
+
+def circuit_paths(blackbird: Path | None, n_classes: int) -> list[Path]:
+    """More than two classes have a circuit each, in numbered files."""
+    if blackbird is None:
+        return []
+    return (
+        [blackbird.with_stem(f"{blackbird.stem}_{k}") for k in range(n_classes)]
+        if n_classes > 2
+        else [blackbird]
+    )
 
 
 def opened(path: Path, kind: type) -> Any:

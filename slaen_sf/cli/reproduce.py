@@ -14,14 +14,20 @@ def reproduce(
     runs: Annotated[int, Option(help="Runs behind each point of the phase figures.")] = 500,
     as_json: common.Json = False,
     plot: Annotated[
-        Path | None, Option(help="Also draw the overview of the entangled advantage into this file.")
+        Path | None,
+        Option(
+            help="Also draw the overview of the entangled advantage into this file.",
+            callback=common.plot_path,
+        ),
     ] = None,
     seed: common.Seed = 0,
 ) -> None:
     """Redraw the results of both papers, with each figure's data beside it."""
-    common.check_outputs([], plot)
-    from slaen_sf.reproduce import draw_figures
+    from slaen_sf.reproduce import draw_figures, files_of
 
+    files = files_of(folder, only)
+    folder.mkdir(parents=True, exist_ok=True)
+    common.check_outputs([], *files, plot)
     findings = draw_figures(folder, only, seed, runs, overview=plot)
     if as_json:
         return common.print_json(findings)

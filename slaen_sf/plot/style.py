@@ -1,12 +1,15 @@
 """One colour per probe, trainer and estimator, from Okabe and Ito's palette for colour-blind readers."""
 
+import io
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 BLUE, VERMILION, GREEN, ORANGE, SKY, PURPLE, GREY, BLACK = (
     "#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7", "#777777", "#000000",
@@ -77,6 +80,17 @@ def finish(ax: Axes, x: str, y: str) -> Axes:
     columns = 3 if max(map(len, ax.get_legend_handles_labels()[1]), default=0) < 12 else 2
     ax.legend(fontsize="small", frameon=False, ncols=columns, loc="upper center", bbox_to_anchor=(0.5, -0.17))
     return ax
+
+
+def checked_path(path: Path) -> Path:
+    """The file that `save` will write, if its format can be drawn."""
+    path = path if path.suffix else path.with_suffix(f".{plt.rcParams['savefig.format']}")
+    try:
+        (trial := Figure(figsize=(1, 1))).text(0, 0, "x")
+        trial.savefig(io.BytesIO(), format=path.suffix[1:])
+    except (ValueError, RuntimeError, OSError) as error:
+        raise ValueError(f"cannot draw {path}: {error}") from None
+    return path
 
 
 def save(drawn: Any, path: str | os.PathLike[str]) -> None:

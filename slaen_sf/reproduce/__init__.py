@@ -13,6 +13,15 @@ from slaen_sf.reproduce import phase_figures, sensor_figures
 FIGURES = {draw.__name__: draw for draw in (*sensor_figures.ALL, *phase_figures.ALL)}
 
 
+def files_of(folder: Path, only: Sequence[str] | None = None) -> list[Path]:
+    """Those that `draw_figures` writes into its folder."""
+    return [folder / f"{name}.{kind}" for name in _names(only) for kind in ("png", "csv")]
+
+
+def _names(only: Sequence[str] | None) -> list[str]:
+    return [checks.one_of("only", name, FIGURES) for name in dict.fromkeys(only or FIGURES)]
+
+
 def draw_figures(
     folder: Path,
     only: Sequence[str] | None = None,
@@ -21,7 +30,7 @@ def draw_figures(
     overview: Path | None = None,
 ) -> dict[str, str]:
     """Write a .png and a .csv for each figure, and return what each one found."""
-    names = [checks.one_of("only", name, FIGURES) for name in only or FIGURES]
+    names = _names(only)
     runs, findings = checks.count("runs", runs, least=2), {}
     folder.mkdir(parents=True, exist_ok=True)
     for name in tqdm(names, delay=3, leave=False):
