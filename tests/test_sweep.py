@@ -1,10 +1,13 @@
+import itertools
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import joblib
 import numpy as np
@@ -48,6 +51,9 @@ def test_serial_parallel_and_resumed_tables_are_equal(tmp_path):
     assert list(table)[:3] == ["photons", "probe", "seed"]
     assert table.outcome.nunique() == 12
     same(table, sl.sweep(trial, GRID, 3, n_jobs=2))
+    for backend in "multiprocessing", "threading":
+        with joblib.parallel_config(backend=backend, n_jobs=2):
+            same(table, sl.sweep(trial, GRID, 3))
     sl.sweep(trial, {"probe": ["entangled"], "photons": [2.5, 1.0]}, 2, path=path)
     same(table, sl.sweep(trial, GRID, 3, path=path))
     same(table, sl.sweep(trial, GRID, 3, path=path))
@@ -90,32 +96,124 @@ def test_a_killed_sweep_resumes_to_the_table_of_an_unbroken_one(tmp_path, stop):
     with (tmp_path / "runs.csv").open("a") as file:
         file.write('3,0,"0.12')
     assert run_python(SCRIPT, cwd=tmp_path).stdout == run_python(SCRIPT, cwd=unbroken).stdout
-    assert len(calls.read_text()) == 7 + 6
+    assert len(calls.read_text()) == 7 + 3 + 6  # the first run, the replays, the rest
 
 
-def scaled_by(factor, calls):
-    def trial(rng, n):
-        calls.append(n)
-        return {"value": n * factor[0]}
-
-    return trial
-
-
-def test_a_file_from_a_different_trial_is_refused_and_kept(tmp_path):
-    path, calls = tmp_path / "runs.csv", []
-    sl.sweep(scaled_by(np.ones(9), calls), {"n": [1, 2]}, path=path)
-    sl.sweep(scaled_by(np.ones(9), calls), {"n": [1, 2, 3]}, path=path)
-    assert calls == [1, 2, 3]
-    before = path.read_text()
-    for other in scaled_by(np.full(9, 2.0), calls), lambda rng, n: {"value": n}:
-        with pytest.raises(ValueError, match="different trial"):
-            sl.sweep(other, {"n": [1]}, path=path)
-    assert path.read_text() == before
-    for text in "a,b\n1,2\n", "precious":
-        path.write_text(text)
+def test_a_file_that_is_no_sweep_is_refused_and_kept(tmp_path):
+    for text in b"a,b\n1,2\n", b"precious", b"\xff\xfea\n":
+        (path := tmp_path / "runs.csv").write_bytes(text)
         with pytest.raises(ValueError, match=r"not a file that sl\.sweep wrote"):
-            sl.sweep(scaled_by([1], calls), {"n": [1]}, path=path)
-        assert path.read_text() == text
+            sl.sweep(lambda rng: {}, path=path)
+        assert path.read_bytes() == text
+
+
+STUDY = """
+import functools, pathlib, numpy as np, slaen_sf as sl, own_module
+from sklearn.preprocessing import StandardScaler
+class Config:
+    gain = 2
+state, by_probe, calls = {"scale": 3}, {"a": 1, "b": 2, "c": 3}, []
+scaler, SPECIAL = StandardScaler().fit([[0], [4]]), 7
+@functools.cache
+def helper():
+    return 5
+def trial(rng, probe, n):
+    calls.append(n)
+    state["last"] = n
+    value = Config.gain * state["scale"] * by_probe[probe] * helper() * scaler.scale_[0] * own_module.offset
+    return {"value": rng.random() * value * float(data.read_text()) * (n != SPECIAL)}
+def run(ns, **options):
+    return sl.sweep(trial, {"probe": list("abc"), "n": ns}, 3, path=data.with_name("runs.csv"), **options)
+"""
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch):
+    """Runs `STUDY`, with some text replaced, as a script of its own."""
+    monkeypatch.setitem(sys.modules, "own_module", SimpleNamespace(offset=1))
+    (tmp_path / "data.txt").write_text("1")
+    numbers = itertools.count()
+
+    def load(old="", new=""):
+        (script := tmp_path / f"study{next(numbers)}.py").write_text(STUDY.replace(old, new))
+        exec(compile(script.read_text(), script, "exec"), names := {"data": tmp_path / "data.txt"})
+        return SimpleNamespace(**names)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("gain = 2", "gain = 4"),
+        ('"scale": 3', '"scale": 4'),
+        ('"b": 2', '"b": 4'),
+        ("return 5", "return 6"),
+        ("[[0], [4]]", "[[0], [6]]"),
+        ("[4]]), 7", "[4]]), 8"),
+        ("n != SPECIAL", "n < SPECIAL"),
+        ("class Config", "own_module.offset = 2\nclass Config"),
+        ("class Config", "data.write_text('2')\nclass Config"),
+        ("class Config", "data.unlink(True)\nclass Config"),
+    ],
+)
+def test_rows_of_a_changed_trial_are_refused_and_kept_until_the_user_vouches(study, tmp_path, old, new):
+    table, before = study().run([1, 2]), (tmp_path / "runs.csv").read_text()
+    with pytest.raises(ValueError, match="different trial") as refusal:
+        study(old, new).run([1, 2])
+    assert (tmp_path / "runs.csv").read_text() == before
+    same(table, study(old, new).run([1, 2], trial_id=re.search("trial_id='(.*?)'", str(refusal.value))[1]))
+
+
+def test_comments_logs_and_a_larger_grid_cost_only_a_few_replays(study):
+    study().run([1, 2])
+    again = study("    calls.append(n)", "    # a remark\n\n    calls.append( n )")
+    assert len(again.run([1, 2, 3])) == 27
+    assert len(again.calls) == 3 + 9
+
+
+def test_a_lambda_is_known_by_its_own_text(tmp_path):
+    sl.sweep(lambda rng, n: {"value": n}, {"n": [1]}, path=tmp_path / "r.csv")
+    assert len(sl.sweep(lambda rng, n: {"value": n}, {"n": [1, 2]}, path=tmp_path / "r.csv")) == 2
+    with pytest.raises(ValueError, match="source text"):
+        sl.sweep(lambda rng, n: {"value": abs(n)}, {"n": [1]}, path=tmp_path / "r.csv")
+    functions = [lambda x: x + 1, lambda x: x + 2, *(lambda x, k=k: k for k in (5, 6)), np.exp]
+    assert list(sl.sweep(lambda rng, f: {"value": f(0)}, {"f": functions}).value) == [1, 2, 5, 6, 1]
+
+
+def test_a_trial_that_cannot_repeat_resumes_on_the_users_word(tmp_path):
+    def timed(rng):
+        return {"seconds": time.perf_counter()}
+
+    table = sl.sweep(timed, seeds=2, path=tmp_path / "named.csv", trial_id="bench: 1")
+    same(table, sl.sweep(timed, seeds=2, path=tmp_path / "named.csv", trial_id="bench: 1"))
+    sl.sweep(timed, path=tmp_path / "r.csv")
+    with pytest.raises(ValueError, match=r"has seconds=.*pass trial_id="):
+        sl.sweep(timed, path=tmp_path / "r.csv")
+
+
+@pytest.mark.parametrize("edit", [bytes.rstrip, lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n")])
+def test_a_file_from_an_editor_keeps_its_last_row(tmp_path, edit):
+    sl.sweep(lambda rng: {"value": 1}, seeds=2, path=(path := tmp_path / "r.csv"), trial_id="t")
+    path.write_bytes(edit(path.read_bytes()))
+    assert list(sl.sweep(lambda rng: {"value": 2}, seeds=3, path=path, trial_id="t").value) == [1, 1, 2]
+    assert list(pd.read_csv(path).value) == [1, 1, 2]
+
+
+def test_three_processes_share_a_file(tmp_path):
+    path = tmp_path / "r.csv"
+
+    def work(k):
+        (tmp_path / f"ready{k}").touch()
+        while len(list(tmp_path.glob("ready*"))) < 3:
+            time.sleep(0.001)
+        grid = {"n": range(40 * k, 40 * k + 60)}  # overlapping, and with new columns on the way
+        sl.sweep(lambda rng, n: {f"value{n // 10}": n}, grid, path=path, trial_id="t")
+
+    joblib.Parallel(3)(map(joblib.delayed(work), range(3)))
+    stored = pd.read_csv(path)
+    assert sorted(stored.n) == list(range(140))
+    assert list(stored.filter(like="value").sum(axis=1)) == list(stored.n)
 
 
 def test_objects_in_the_grid_are_told_apart_by_their_settings(tmp_path):
@@ -143,3 +241,23 @@ def test_a_file_of_format_1_opens(tmp_path):
     table = sl.sweep(pytest.fail, GRID, 2, path=tmp_path / "r.csv", trial_id="fixture")
     assert list(table.value) == json.loads((fixtures / "format_1_expected.json").read_text())["sweep"]
     assert list(sl.sweep(lambda rng, **_: {"value": rng.random()}, GRID, 2).value) == list(table.value)
+
+
+def test_format_1_resumes_without_its_hashes_of_bytecode(tmp_path):
+    def trial(rng, network):
+        calls.append(network)
+        return {"value": rng.random() * factor[0]}
+
+    keys = {1.0: "0123456789abcdef", 2.0: "fedcba9876543210"}
+    values = {(n, s): np.random.default_rng([s, int(keys[n], 16)]).random() for n in keys for s in range(3)}
+    rows = [f"SensorNetwork(photons={n}),{s},{v},1:{'a' * 16}:{keys[n]}\n" for (n, s), v in values.items()]
+    (path := tmp_path / "r.csv").write_text("network,seed,value,sweep\n" + "".join(rows))
+    grid, calls, factor = {"network": [sl.SensorNetwork(n) for n in keys]}, [], [2]
+    with pytest.raises(ValueError, match="now gives"):
+        sl.sweep(trial, grid, 4, path=path)
+    calls, factor = [], [1]
+    table = sl.sweep(trial, grid, 4, path=path)
+    assert list(table.query("seed < 3").value) == list(values.values())
+    assert len(calls) == 2 + 2
+    same(table, sl.sweep(trial, grid, 4, path=path))
+    assert len(pd.read_csv(path)) == 8

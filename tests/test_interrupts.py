@@ -1,0 +1,135 @@
+"""Ctrl-C at random moments, and Numba without a cache."""
+
+import os
+import signal
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import run_python
+
+import slaen_sf as sl
+from slaen_sf.jit import kernel
+
+X, y, _ = sl.datasets.hyperplane(3, 100, rng=0)
+
+
+@contextmanager
+def ctrl_c_after(seconds):
+    """The block must be ended by it."""
+    handlers = {
+        signal.SIGINT: signal.default_int_handler,
+        # A signal from another process arrives at any instruction, as this alarm does.
+        signal.SIGALRM: lambda _, frame: signal.getsignal(signal.SIGINT)(signal.SIGINT, frame),
+    }
+    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+    try:
+        with pytest.raises(KeyboardInterrupt) as caught:  # noqa: PT012
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+            yield caught
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def keep_calling(call):
+    deadline = time.monotonic() + 5
+    while time.monotonic() < deadline:
+        call()
+
+
+@kernel(inline="always")
+def doubled(x):
+    return 2 * x
+
+
+@kernel
+def pair(x, rng: np.random.Generator):
+    return doubled(x), x + rng.random()
+
+
+def test_kernels_call_each_other_and_let_ctrl_c_through(rng):
+    x = np.ones(3)
+    assert pair(x, rng)[0].tolist() == doubled(x).tolist() == [2, 2, 2]
+    for call in [lambda: doubled(x), lambda: pair(x, np.random.default_rng(0))] * 50:
+        with ctrl_c_after(rng.uniform(1e-3, 2e-3)):
+            keep_calling(call)
+
+
+def test_interrupted_fits_keep_their_work(rng):
+    sl.SensorSVM(shots=2000).fit(X, y)
+    kept = 0
+    for _ in range(100):
+        svm = sl.SensorSVM(shots=10**7, random_state=0)
+        with ctrl_c_after(rng.uniform(0.002, 0.02)):
+            svm.fit(X, y)
+        if hasattr(svm, "coef_"):
+            kept += 1
+            assert np.isfinite(svm.coef_).all()
+            budget = svm.shots_used_ + 3000
+            assert budget - 1000 < svm.set_params(shots=budget).resume(X, y).shots_used_ <= budget
+    assert kept > 20
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # it hit a finaliser first
+def test_interrupted_sweeps_lose_no_finished_row(tmp_path, rng):
+    def trial(rng, n):
+        row = {"value": sl.SensorNetwork().measure([1, 1, 1], X, rng)[0], f"new{n // 5}": 1}
+        finished[n] = row["value"]  # no signal is handled between this line and the caller
+        return row
+
+    finished, total = {}, 0
+    sl.sweep(trial, {"n": [0]}, path=tmp_path / "warm.csv")
+    for attempt in range(100):
+        finished, path = {}, tmp_path / f"{attempt}.csv"
+        with ctrl_c_after(rng.uniform(0.002, 0.03)) as caught:
+            sl.sweep(trial, {"n": range(100)}, 1, path=path, trial_id="t")
+            keep_calling(int)
+        if finished:
+            stored = pd.read_csv(path)
+            assert dict(zip(stored.n, stored.value, strict=True)) == finished
+            assert len(finished) == 100 or list(caught.value.table.value) == list(finished.values())
+        total += len(finished)
+    assert total > 100
+
+
+def test_an_interrupted_parallel_sweep_keeps_what_had_finished(tmp_path):
+    def trial(rng, n):
+        time.sleep(60 * (n >= 6))
+        return {"value": n}
+
+    sl.sweep(trial, {"n": range(6)}, n_jobs=2)  # starts the workers
+    with ctrl_c_after(1):
+        sl.sweep(trial, {"n": range(20)}, path=tmp_path / "r.csv", n_jobs=2)
+    assert sorted(pd.read_csv(tmp_path / "r.csv").value) == list(range(6))
+
+
+def test_a_trial_cannot_turn_ctrl_c_into_a_failure():
+    def trial(rng):
+        try:
+            time.sleep(5)
+        except KeyboardInterrupt:
+            raise RuntimeError("the driver was disturbed") from None
+
+    with ctrl_c_after(0.1) as caught:
+        sl.sweep(trial, seeds=3)
+    assert caught.value.table.empty
+
+
+def test_the_package_works_where_no_folder_is_writable():
+    code = """
+from numba.core import caching
+def refuse(self):
+    raise PermissionError("read-only file system")
+caching.InTreeCacheLocator.__mro__[-2].ensure_cache_path = refuse
+import slaen_sf as sl
+import strawberryfields, thewalrus.samples, thewalrus.quantum
+from slaen_sf.robust.iteration import grid_step
+import numpy as np
+print(grid_step(np.repeat([0.0, 0.5, 1.0], 50)))
+"""
+    assert run_python(code, env=os.environ | {"PYTHONWARNINGS": "error"}).stdout == "0.5\n"
