@@ -17,7 +17,11 @@ from scipy import special
 from statsmodels.robust import norms, scale
 
 import slaen_sf as sl
-from slaen_sf.sensing.training.tasks import Hyperplane
+from slaen_sf.optimize import quasi_newton
+from slaen_sf.optimize.compiling import Loop
+from slaen_sf.sensing.training.hyperplane import Hyperplane
+from slaen_sf.sensing.training.meter import Meter
+from slaen_sf.sensing.training.run import Run
 
 import strawberryfields as sf
 
@@ -94,9 +98,11 @@ def many_shots(shots):
 def gradient_step(m):
     X, y, w = sl.datasets.hyperplane(m, 256, rng=m)
     theta, y = np.append(w, 0.1), y.astype(float)
+    exact = Hyperplane(Meter(sl.SimulatedInstrument(NET, X), NET, Run()), y, 0.0).exact(None, RNG)
+    *simulation, center, spread, signs, shares, penalty = map(tf.constant, exact.constants)
     with tf.GradientTape() as tape:
         tape.watch(tensor := tf.constant(theta))
-        cost = Hyperplane.exact_cost(tensor, lambda w: NET.moments(w, X), np.zeros(m), np.ones(m), y, 0.0)
+        cost = exact.function(tensor, *simulation, 0 * center, spread / spread, signs, shares, penalty)
     gradient, on_device = jax.jit(jax.grad(piquasso_hinge)), (jax.numpy.asarray(X), jax.numpy.asarray(y))
     assert_allclose(gradient(theta, X, y), tape.gradient(cost, tensor), atol=1e-9)
 
@@ -105,18 +111,18 @@ def gradient_step(m):
         z = (1 - y * (X @ w)) / (0.3 * length)
         return np.exp(-z * z / 2).mean() * w / length - (y * special.ndtr(z)) @ X / len(X)
 
-    peer_steps, steps = (10 if m > 10 else 500), 20_000
+    peer_steps, steps = (10 if m > 10 else 500), 2000
 
     @jax.jit
     def loop(theta, X, y):
         return jax.lax.fori_loop(0, peer_steps, lambda _, theta: theta - 0.1 * gradient(theta, X, y), theta)
 
-    svm = sl.SensorSVM(NET, trainer=sl.Gradient(steps=1, progress=False))
-    tracing = seconds(lambda: svm.fit(X, y))
-    svm.trainer.steps = steps
+    # The loop of sl.Gradient(), kept from stopping when it has converged.
+    ours, start = Loop(quasi_newton.advance, exact, np.inf), quasi_newton.begin(exact.start)
+    tracing = seconds(lambda: ours(start, 1))
     times = race(
         {
-            "ours": lambda: svm.fit(X, y),
+            "ours": lambda: ours(start, steps),
             "floor": floor,
             "Piquasso + JAX": lambda: np.asarray(gradient(theta, *on_device)),
             "the same in a JAX loop": lambda: np.asarray(loop(theta, *on_device)),

@@ -9,14 +9,16 @@ from .io.export import export_blackbird, export_settings
 from .io.homodyne import HomodyneRecord, read_homodyne
 from .io.sensors import read_sensors
 from .io.storage import load, save
+from .optimize.gradient import Gradient
+from .optimize.measured_gradient import MeasuredGradient
+from .optimize.minimization import minimize
+from .optimize.spsa import SPSA
 from .sensing.models.pca import SensorPCA
 from .sensing.models.svm import SensorSVM
 from .sensing.network.instruments import Instrument, SimulatedInstrument
 from .sensing.network.rescale import Rescale
 from .sensing.network.sensor_network import SensorNetwork
 from .sensing.network.transducers import MachZehnder, RFPhotonic
-from .sensing.training.gradient import Gradient
-from .sensing.training.spsa import SPSA
 from .sensing.training.tomography import Tomography
 from .studies.sweeps import sweep
 
@@ -31,6 +33,7 @@ __all__ = [
     "Instrument",
     "LightSource",
     "MachZehnder",
+    "MeasuredGradient",
     "PhaseEstimate",
     "RFPhotonic",
     "Remote",
@@ -46,6 +49,7 @@ __all__ = [
     "export_settings",
     "limits",
     "load",
+    "minimize",
     "plot",
     "read_homodyne",
     "read_sensors",

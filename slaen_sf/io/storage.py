@@ -18,15 +18,16 @@ from slaen_sf.backends.fast_gaussian import FastGaussian
 from slaen_sf.circuits.states import GaussianState
 from slaen_sf.files import write_atomically
 from slaen_sf.io import schema
+from slaen_sf.optimize.gradient import Gradient
+from slaen_sf.optimize.measured_gradient import MeasuredGradient
+from slaen_sf.optimize.spsa import SPSA
 from slaen_sf.sensing.models.base import SensorModel
 from slaen_sf.sensing.models.pca import SensorPCA
 from slaen_sf.sensing.models.svm import SensorSVM
 from slaen_sf.sensing.network.rescale import Rescale
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.network.transducers import MachZehnder, RFPhotonic
-from slaen_sf.sensing.training.gradient import Gradient
 from slaen_sf.sensing.training.run import Checkpoint, Run
-from slaen_sf.sensing.training.spsa import SPSA
 from slaen_sf.sensing.training.tomography import Tomography
 
 import strawberryfields as sf
@@ -35,7 +36,7 @@ _STORABLE: dict[str, type] = {
     kind.__name__: kind
     for kind in (
         SensorNetwork, SensorSVM, SensorPCA, SPSA, Gradient, Tomography, MachZehnder, RFPhotonic, Rescale,
-        GaussianState, robust.MEstimator, *map(type, robust.ESTIMATORS.values()),
+        MeasuredGradient, GaussianState, robust.MEstimator, *map(type, robust.ESTIMATORS.values()),
     )
 }  # fmt: skip
 _ENGINES = ("gaussian", "bosonic", "fock", "tf", FastGaussian.short_name)

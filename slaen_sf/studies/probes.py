@@ -10,12 +10,12 @@ from sklearn.base import clone
 
 from slaen_sf import checks, theory
 from slaen_sf.arrays import Floats, Indices, Seed
+from slaen_sf.optimize.spsa import SPSA
+from slaen_sf.optimize.trainer import Trainer
 from slaen_sf.sensing.models.pca import SensorPCA
 from slaen_sf.sensing.models.svm import SensorSVM
 from slaen_sf.sensing.network.apparatus import PROBES
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
-from slaen_sf.sensing.training.run import Trainer
-from slaen_sf.sensing.training.spsa import SPSA
 from slaen_sf.sensing.training.tomography import Tomography
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from slaen_sf import checks, datasets, theory
+from slaen_sf.optimize.gradient import Gradient
+from slaen_sf.optimize.spsa import SPSA
+from slaen_sf.optimize.trainer import Trainer
 from slaen_sf.sensing.models.pca import SensorPCA
 from slaen_sf.sensing.models.svm import SensorSVM
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
-from slaen_sf.sensing.training.gradient import Gradient
-from slaen_sf.sensing.training.run import Trainer
-from slaen_sf.sensing.training.spsa import SPSA
 from slaen_sf.sensing.training.tomography import Tomography
 from slaen_sf.studies.sweeps import sweep
 

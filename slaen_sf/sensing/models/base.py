@@ -12,10 +12,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from slaen_sf import checks
 from slaen_sf.display import html_summary
+from slaen_sf.optimize.spsa import SPSA
+from slaen_sf.optimize.trainer import Trainer
 from slaen_sf.sensing.network.instruments import Instrument, SimulatedInstrument
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
-from slaen_sf.sensing.training.run import Checkpoint, Run, Trainer
-from slaen_sf.sensing.training.spsa import SPSA
+from slaen_sf.sensing.training.run import Checkpoint, Run
 from slaen_sf.sensing.training.tasks import Task
 
 if TYPE_CHECKING:
@@ -170,14 +171,14 @@ class SensorModel(BaseEstimator):
     def _share_budget(self, tasks: Sequence[Task], held_back: int) -> None:
         """Divide `shots`, less what is held back for other uses, equally among the tasks."""
         trainer, shots = self._part("trainer"), checks.count("shots", self.shots)
-        self._unchanged(trainer=type(trainer).__name__, samples=tasks[0].bench.n_samples)
+        self._unchanged(trainer=type(trainer).__name__, samples=tasks[0].meter.n_samples)
         share = (shots - held_back) // len(tasks)
         for task in tasks:
-            least = task.run.shots + trainer.least_shots(task)
+            least = task.run.shots + trainer.least_budget(task)
             if trainer.uses_shots and task.run.weights is None and share < least:
                 raise ValueError(
                     f"shots must be at least {held_back + least * len(tasks):,} for one step of "
-                    f"{type(trainer).__name__} on {task.bench.n_inputs} inputs, got {shots:,}"
+                    f"{type(trainer).__name__} on {task.meter.n_inputs} inputs, got {shots:,}"
                 )
             task.run.budget = max(share, 0)
 

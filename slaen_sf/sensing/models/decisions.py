@@ -9,14 +9,14 @@ import numpy as np
 from slaen_sf import limits, theory
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.sensing.network.instruments import SimulatedInstrument
-from slaen_sf.sensing.training.bench import Bench
+from slaen_sf.sensing.training.meter import Meter
 
 
-def measure_scores(bench: Bench, weights: Floats) -> Floats:
-    samples = np.arange(bench.n_samples)
-    if bench.network.probe == "entangled":
-        return np.hstack([bench.measure(row[None], samples) for row in weights])
-    return np.mean([bench.measure(weights, samples) for _ in weights], axis=0)
+def measure_scores(meter: Meter, weights: Floats) -> Floats:
+    samples = np.arange(meter.n_samples)
+    if meter.network.probe == "entangled":
+        return np.hstack([meter.measure(row[None], samples) for row in weights])
+    return np.mean([meter.measure(weights, samples) for _ in weights], axis=0)
 
 
 def exact_errors(

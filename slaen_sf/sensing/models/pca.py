@@ -9,12 +9,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from slaen_sf import checks
 from slaen_sf.arrays import Floats
+from slaen_sf.optimize.trainer import Trainer
 from slaen_sf.sensing.models.base import SensorModel
 from slaen_sf.sensing.network.instruments import Instrument
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
-from slaen_sf.sensing.training.bench import Bench
-from slaen_sf.sensing.training.run import Run, Trainer
-from slaen_sf.sensing.training.tasks import Components
+from slaen_sf.sensing.training.components import Components
+from slaen_sf.sensing.training.meter import Meter
+from slaen_sf.sensing.training.run import Run
 
 import strawberryfields as sf
 
@@ -72,8 +73,8 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
             raise ValueError(
                 "training was interrupted before the components' means were measured: call resume"
             )
-        bench = Bench(self._instrument(X), self._part("network"), self._use)
-        return bench.measure(self.components_, np.arange(bench.n_samples)) - self.score_means_
+        meter = Meter(self._instrument(X), self._part("network"), self._use)
+        return meter.measure(self.components_, np.arange(meter.n_samples)) - self.score_means_
 
     def program(self, x: ArrayLike | None = None) -> sf.Program:
         """The trained B(T) around one sample, or around no signal."""
@@ -97,8 +98,8 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         self._unchanged(n_components=k)
         if not self._runs:  # the last one measures the means and variances
             self._runs = [Run() for _ in range(2 if trainer.finds_all_components else k + 1)]
-        *benches, scoring = (Bench(instrument, self._part("network"), run) for run in self._runs)
-        tasks = [Components(bench, self._runs[:j], k // len(benches)) for j, bench in enumerate(benches)]
+        *meters, scoring = (Meter(instrument, self._part("network"), run) for run in self._runs)
+        tasks = [Components(meter, self._runs[:j], k // len(meters)) for j, meter in enumerate(meters)]
         reserve = max(checks.count("shots", self.shots) // 10, _LEAST_READINGS * k)
         self._share_budget(tasks, scoring.run.shots + reserve)
         with self._keeping_progress():
@@ -108,26 +109,26 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
                 self._measure_scores(scoring, min(reserve, int(self.shots) - self.shots_used_) // k)
         return self
 
-    def _measure_scores(self, bench: Bench, shots: int) -> None:
+    def _measure_scores(self, meter: Meter, shots: int) -> None:
         if self._part("trainer").uses_shots and shots < _LEAST_READINGS:
             raise ValueError(f"shots must be raised to measure the components' variances, got {self.shots}")
-        scores = np.transpose([self._score(bench, row, shots) for row in self.components_])
-        bench.run.memory = {"components": self.components_, "scores": scores}
+        scores = np.transpose([self._score(meter, row, shots) for row in self.components_])
+        meter.run.memory = {"components": self.components_, "scores": scores}
 
-    def _score(self, bench: Bench, component: Floats, shots: int) -> tuple[float, float, float]:
+    def _score(self, meter: Meter, component: Floats, shots: int) -> tuple[float, float, float]:
         """The signal's mean and variance along a component, and that variance's standard error.
 
         Samples are read the more often the fainter they are. The scatter between repeats is the noise.
         """
         if not self._part("trainer").uses_shots:
-            signal = bench.simulation().network.moments(component, bench.simulation().X)[0]
+            signal = meter.simulation().network.moments(component, meter.simulation().X)[0]
             return signal.mean(), signal.var(ddof=1), 0.0
         roughly = np.nanmean([-point.cost for point in self._runs[0].history[-10:]]) / self.n_components
-        faintness = bench.noise(component[None])[0] / roughly if roughly > 0 else np.inf
-        n = min(int(shots / np.clip(1 + faintness, 2, max(2, shots / 50))), bench.n_samples)
+        faintness = meter.noise(component[None])[0] / roughly if roughly > 0 else np.inf
+        n = min(int(shots / np.clip(1 + faintness, 2, max(2, shots / 50))), meter.n_samples)
         repeats = shots // n
-        samples = bench.shuffled(n, self._rng).repeat(repeats)
-        outcomes = bench.measure(component[None], samples).reshape(n, repeats)
+        samples = meter.shuffled(n, self._rng).repeat(repeats)
+        outcomes = meter.measure(component[None], samples).reshape(n, repeats)
         noise = outcomes.var(1, ddof=1) / repeats
         squares = (outcomes.mean(1) - outcomes.mean()) ** 2 * n / (n - 1)
         return outcomes.mean(), max(np.mean(squares - noise), 0), np.std(squares - noise, ddof=1) / np.sqrt(n)

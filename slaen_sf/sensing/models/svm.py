@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from slaen_sf import checks
 from slaen_sf.arrays import Floats, Indices
+from slaen_sf.optimize.trainer import Trainer
 from slaen_sf.robust import Mean, location
 from slaen_sf.robust.estimators import resolve
 from slaen_sf.sensing.models import decisions
@@ -21,9 +22,9 @@ from slaen_sf.sensing.models.base import SensorModel
 from slaen_sf.sensing.models.pca import SensorPCA
 from slaen_sf.sensing.network.instruments import Instrument, SimulatedInstrument
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
-from slaen_sf.sensing.training.bench import Bench
-from slaen_sf.sensing.training.run import Run, Trainer
-from slaen_sf.sensing.training.tasks import Hyperplane
+from slaen_sf.sensing.training.hyperplane import Hyperplane
+from slaen_sf.sensing.training.meter import Meter
+from slaen_sf.sensing.training.run import Run
 
 import strawberryfields as sf
 
@@ -99,8 +100,8 @@ class SensorSVM(ClassifierMixin, SensorModel):
     def decision_function(self, X: ArrayLike | Instrument) -> Floats:
         """Measure f_w + b for each sample. Each call takes new shots."""
         check_is_fitted(self)
-        bench = self._bench(self._instrument(X), self._use)
-        scores = decisions.measure_scores(bench, self.coef_) + self.intercept_
+        meter = self._meter(self._instrument(X), self._use)
+        scores = decisions.measure_scores(meter, self.coef_) + self.intercept_
         return scores[:, 0] if len(self.coef_) == 1 else scores
 
     def predict(self, X: ArrayLike | Instrument) -> np.ndarray:
@@ -154,7 +155,7 @@ class SensorSVM(ClassifierMixin, SensorModel):
             positives = [1] if len(self._runs) == 1 else range(len(self._runs))
             tasks = [
                 Hyperplane(
-                    self._bench(instrument, run, self._basis), 2.0 * (classes == k) - 1, regularization
+                    self._meter(instrument, run, self._basis), 2.0 * (classes == k) - 1, regularization
                 )
                 for k, run in zip(positives, self._runs, strict=True)
             ]
@@ -182,12 +183,12 @@ class SensorSVM(ClassifierMixin, SensorModel):
             )
             self.pca_.fit(instrument)
 
-    def _bench(self, instrument: Instrument, run: Run, basis: Floats | None = None) -> Bench:
+    def _meter(self, instrument: Instrument, run: Run, basis: Floats | None = None) -> Meter:
         repeats, estimator = checks.count("repeats", self.repeats), resolve(self.combine)
         combine = (
             None if isinstance(estimator, Mean) else lambda outcomes: location(outcomes, estimator).value
         )
-        return Bench(instrument, self._part("network"), run, basis, repeats, combine)
+        return Meter(instrument, self._part("network"), run, basis, repeats, combine)
 
     def _exact_errors(self, X: ArrayLike, y: ArrayLike) -> Callable[[Floats, Floats], Floats]:
         check_is_fitted(self)

@@ -7,36 +7,36 @@ import numpy as np
 from slaen_sf import limits
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.jit import kernel
-from slaen_sf.sensing.training.bench import Bench
+from slaen_sf.sensing.training.meter import Meter
 
 
 class Readings:
     """Reads every input of a sample, up to `squeezers` inputs per shot. The sums live in the run's memory."""
 
-    def __init__(self, bench: Bench, squeezers: int | None) -> None:
-        self.bench = bench
-        inputs = bench.n_inputs
-        rows = min(inputs, limits.MAX_WEIGHTS // bench.n_sensors)
-        if bench.network.probe == "entangled" and squeezers:
+    def __init__(self, meter: Meter, squeezers: int | None) -> None:
+        self.meter = meter
+        inputs = meter.n_inputs
+        rows = min(inputs, limits.MAX_WEIGHTS // meter.n_sensors)
+        if meter.network.probe == "entangled" and squeezers:
             rows = min(rows, squeezers)
         self.blocks = np.array_split(np.arange(inputs), math.ceil(inputs / rows))
         self.cost = len(self.blocks)
         """Estimates per full reading."""
 
     def open(self) -> None:
-        bench, memory = self.bench, self.bench.run.memory
-        self.sums = memory.setdefault("sums", np.zeros((bench.n_samples, bench.n_inputs)))
-        self.counts = memory.setdefault("counts", np.zeros(bench.n_samples))
-        self.noise = np.concatenate([bench.noise(self._weights(block)) for block in self.blocks])
+        meter, memory = self.meter, self.meter.run.memory
+        self.sums = memory.setdefault("sums", np.zeros((meter.n_samples, meter.n_inputs)))
+        self.counts = memory.setdefault("counts", np.zeros(meter.n_samples))
+        self.noise = np.concatenate([meter.noise(self._weights(block)) for block in self.blocks])
         """The variance of one reading of each input."""
 
     @property
     def left(self) -> int:
-        return self.bench.estimates_left // self.cost
+        return self.meter.estimates_left // self.cost
 
     def read(self, samples: Indices) -> None:
-        for piece in limits.chunks(len(samples), self.bench.n_inputs // 8):
-            outcomes = [self.bench.measure(self._weights(block), samples[piece]) for block in self.blocks]
+        for piece in limits.chunks(len(samples), self.meter.n_inputs // 8):
+            outcomes = [self.meter.measure(self._weights(block), samples[piece]) for block in self.blocks]
             _accumulate(self.sums, self.counts, samples[piece], np.hstack(outcomes))
 
     def means(self) -> tuple[Indices, Floats, Floats]:
@@ -45,7 +45,7 @@ class Readings:
         return read, self.sums[read] / self.counts[read, None], self.counts[read]
 
     def _weights(self, block: Indices) -> Floats:
-        return np.eye(len(block), self.bench.n_inputs, block[0])
+        return np.eye(len(block), self.meter.n_inputs, block[0])
 
 
 @kernel

@@ -7,13 +7,14 @@ from typing import ClassVar
 import numpy as np
 
 from slaen_sf import checks
+from slaen_sf.optimize.costs import Cost
+from slaen_sf.optimize.trainer import Trainer
+from slaen_sf.sensing.training.components import Components
+from slaen_sf.sensing.training.hyperplane import Hyperplane
 from slaen_sf.sensing.training.readings import Readings
-from slaen_sf.sensing.training.run import Trainer
-from slaen_sf.sensing.training.tasks import Components, Hyperplane, Task
+from slaen_sf.sensing.training.tasks import LEAST_READINGS, Task
 from slaen_sf.sensing.training.tomography_pca import find_components
 from slaen_sf.sensing.training.tomography_svm import find_hyperplane
-
-_LEAST_READINGS = 4
 
 
 @dataclass(repr=False, kw_only=True)
@@ -35,13 +36,15 @@ class Tomography(Trainer):
     finds_all_components: ClassVar[bool] = True
     _checks: ClassVar = Trainer._checks | {"squeezers": checks.optional(checks.count)}
 
-    def least_shots(self, task: Task) -> int:
-        return _LEAST_READINGS * Readings(task.bench, self.squeezers).cost * task.bench.repeats
+    def least_budget(self, cost: Cost) -> int:
+        if not isinstance(cost, Task):
+            raise ValueError("Tomography trains only SensorSVM and SensorPCA: use SPSA or MeasuredGradient")
+        return LEAST_READINGS * Readings(cost.meter, self.squeezers).cost * cost.meter.repeats
 
-    def improve(self, task: Task, rng: np.random.Generator) -> Iterator[float]:
-        readings = Readings(task.bench, self.squeezers)
+    def improve(self, task: Cost, rng: np.random.Generator) -> Iterator[float]:
+        assert isinstance(task, Hyperplane | Components)
+        readings = Readings(task.meter, self.squeezers)
         readings.open()
         if isinstance(task, Hyperplane):
             return find_hyperplane(task, readings, rng)
-        assert isinstance(task, Components)
         return find_components(task, readings, rng)

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from slaen_sf.arrays import Floats
+from slaen_sf.robust import glitches
+from slaen_sf.sensing.training.components import Components
 from slaen_sf.sensing.training.readings import Readings
-from slaen_sf.sensing.training.tasks import Components
 
 
 def find_components(task: Components, readings: Readings, rng: np.random.Generator) -> Iterator[float]:
@@ -21,7 +22,7 @@ def find_components(task: Components, readings: Readings, rng: np.random.Generat
         read, unread = np.flatnonzero(counts), np.flatnonzero(counts == 0)
         size = min(readings.left, math.ceil(max(counts.sum() / 2, 4)))
         if len(read) < 2:
-            samples = task.bench.shuffled(
+            samples = task.meter.shuffled(
                 min(readings.left, max(readings.left // 50, 2 * task.count + 8)), rng
             )
         elif len(unread) and _signal_shows(readings):
@@ -49,7 +50,9 @@ def _covariance(readings: Readings) -> Floats:
     _, means, counts = readings.means()
     # Samples with fewer readings count for less, as far as noise is what limits them.
     noise = readings.noise.mean() / counts
-    weights = 1 / (means.var(0).mean() + noise - noise.mean() + noise.min()).clip(noise.min()) ** 2
+    trust = glitches.trust(means)
+    scatter = glitches.centre_and_variance(means, trust)[1].mean()
+    weights = trust / (scatter + noise - noise.mean() + noise.min()).clip(noise.min()) ** 2
     weights /= weights.sum()
     centred = means - weights @ means
     kept = weights * (1 - weights)

@@ -11,8 +11,9 @@ from scipy import optimize, special
 from threadpoolctl import ThreadpoolController
 
 from slaen_sf.arrays import Floats, Indices
+from slaen_sf.robust import glitches
+from slaen_sf.sensing.training.hyperplane import Hyperplane
 from slaen_sf.sensing.training.readings import Readings
-from slaen_sf.sensing.training.tasks import Hyperplane
 
 _THREADS = ThreadpoolController()
 _PILOT_SHARE = 0.15
@@ -27,16 +28,16 @@ _PROBIT = math.pi / 8
 
 
 def find_hyperplane(task: Hyperplane, readings: Readings, rng: np.random.Generator) -> Iterator[float]:
-    run, bench = task.run, task.bench
+    run, meter = task.run, task.meter
     if "theta" not in run.memory:
         _pilot(task, readings, rng)
         yield _fit(task, readings)
     while readings.left:
-        size = math.ceil(_GROWTH * run.shots / bench.repeats / readings.cost)
+        size = math.ceil(_GROWTH * run.shots / meter.repeats / readings.cost)
         if readings.left < 1.5 * size:
             size = readings.left
         if readings.cost >= _SCREENING_PAYS:
-            screened = min(int(_SCREENING_SHARE * size), bench.n_samples // readings.cost)
+            screened = min(int(_SCREENING_SHARE * size), meter.n_samples // readings.cost)
             _screen(task, readings, screened * readings.cost)
             size -= screened
         readings.read(_most_instructive(task, readings, size, rng))
@@ -46,20 +47,21 @@ def find_hyperplane(task: Hyperplane, readings: Readings, rng: np.random.Generat
 def _pilot(task: Hyperplane, readings: Readings, rng: np.random.Generator) -> None:
     """Read a random few of each class, and take the inputs' centres and spreads from them."""
     n, memory = len(task.signs), task.run.memory
-    order, place = rng.permutation(n), np.empty(n)
+    order, place = rng.permutation(np.flatnonzero(task.sample_weight)), np.full(n, np.inf)
     for sign in (-1, 1):
         members = order[task.signs[order] == sign]
         place[members] = np.arange(len(members)) / len(members)
-    size = min(readings.left, max(4, int(readings.left * _PILOT_SHARE)))
+    size = min(readings.left, max(4, int(readings.left * _PILOT_SHARE)), len(order))
     readings.read(np.argsort(place, kind="stable")[:size])
-    _, means, counts = readings.means()
-    memory["center"] = means.mean(0)
-    memory["spread"] = np.sqrt(np.maximum(means.var(0), readings.noise / counts.mean()))
+    read, means, counts = readings.means()
+    weights = task.sample_weight[read] * glitches.trust(means, task.signs[read])
+    memory["center"], variances = glitches.centre_and_variance(means, weights)
+    memory["spread"] = np.sqrt(np.maximum(variances, readings.noise / counts.mean()))
     memory["screened"], memory["screening_precision"] = np.zeros((2, n))
     memory["shot_noise"] = readings.noise
-    if task.bench.network.probe == "entangled":  # a prediction has all the photons in its one row
-        inputs = task.bench.n_inputs
-        memory["shot_noise"] = np.concatenate([task.bench.noise(np.eye(1, inputs, m)) for m in range(inputs)])
+    if task.meter.network.probe == "entangled":  # a prediction has all the photons in its one row
+        inputs = task.meter.n_inputs
+        memory["shot_noise"] = np.concatenate([task.meter.noise(np.eye(1, inputs, m)) for m in range(inputs)])
 
 
 def _fit(task: Hyperplane, readings: Readings) -> float:
@@ -71,13 +73,14 @@ def _fit(task: Hyperplane, readings: Readings) -> float:
     reading, shot = (
         _PROBIT * np.append(v / memory["spread"] ** 2, 0) for v in (readings.noise, memory["shot_noise"])
     )
-    ridge = np.append(np.full(means.shape[1], task.penalty * len(task.signs)), 0)
+    ridge = np.append(np.full(means.shape[1], task.regularization), 0)
+    weights = task.sample_weight[read] * glitches.trust(means, task.signs[read])
 
     def cost(theta: Floats) -> tuple[float, Floats]:
         height = math.sqrt(1 + shot @ theta**2)
         width = np.sqrt(height**2 + reading @ theta**2 / counts)
         z = inputs @ theta / width
-        loss, slope = np.logaddexp(0, -z).sum(), -special.expit(-z) / width
+        loss, slope = weights @ np.logaddexp(0, -z), -weights * special.expit(-z) / width
         widening = slope * z / width
         gradient = slope @ inputs - theta * (shot * widening.sum() + reading * (widening @ (1 / counts)))
         gradient = height * gradient + theta * (loss * shot / height + 2 * ridge)
@@ -92,7 +95,7 @@ def _fit(task: Hyperplane, readings: Readings) -> float:
     task.publish(result.x)
     memory["theta"] = result.x
     task.run.step += 1
-    return result.fun / len(task.signs)
+    return result.fun / task.sample_weight.sum()
 
 
 def _margins(task: Hyperplane, readings: Readings) -> tuple[Floats, Floats, float]:
@@ -104,14 +107,14 @@ def _margins(task: Hyperplane, readings: Readings) -> tuple[Floats, Floats, floa
     gained = counts * length**2 / (weights[0] ** 2 @ readings.noise)
     precision[read] += gained
     total[read] += gained * task.signs[read] * (means @ weights[0] + task.run.intercept) / length
-    return total / precision, 1 / precision, task.bench.noise(weights)[0] / length**2
+    return total / precision, 1 / precision, task.meter.noise(weights)[0] / length**2
 
 
 def _nearness(task: Hyperplane, margins: Floats, variances: Floats) -> Floats:
     """The curvature of the cost at each sample."""
     length = _length(task.run.memory["theta"])
     wrong = special.expit(-length * margins / np.sqrt(1 + _PROBIT * length**2 * variances))
-    return wrong * (1 - wrong)
+    return (wrong * (1 - wrong) + 1e-12) * task.sample_weight / task.sample_weight.mean()
 
 
 def _screen(task: Hyperplane, readings: Readings, size: int) -> None:
@@ -121,7 +124,7 @@ def _screen(task: Hyperplane, readings: Readings, size: int) -> None:
     margins, variances, noise = _margins(task, readings)
     worth = _nearness(task, margins, variances) * variances**2 / (variances + noise)
     samples = np.argsort(-worth, kind="stable")[:size]  # otherwise the processor's type would break ties
-    scores = task.bench.measure(_weights(task), samples)[:, 0] + task.run.intercept
+    scores = task.meter.measure(_weights(task), samples)[:, 0] + task.run.intercept
     memory["screening_precision"][samples] += 1 / noise
     surprise = task.signs[samples] * scores / _length(memory["theta"]) - memory["screened"][samples]
     memory["screened"][samples] += surprise / noise / memory["screening_precision"][samples]
@@ -130,11 +133,13 @@ def _screen(task: Hyperplane, readings: Readings, size: int) -> None:
 def _most_instructive(task: Hyperplane, readings: Readings, size: int, rng: np.random.Generator) -> Indices:
     """Top up each sample's readings towards a level set by its nearness, at most doubling them."""
     margins, variances, noise = _margins(task, readings)
-    need = (_nearness(task, margins, variances + noise) + 1e-12) ** 1.5
+    need = _nearness(task, margins, variances + noise) ** 1.5
     have = readings.counts + np.mean(readings.noise / task.run.memory["spread"] ** 2)  # the prior counts too
 
     def extra(log_level: float) -> Floats:
-        return np.clip(math.exp(log_level) * need - have, 0, 1 + readings.counts + size / len(need))
+        return np.clip(
+            math.exp(log_level) * need - have, 0, 1 + readings.counts + size / np.count_nonzero(need)
+        )
 
     edges = np.cumsum(extra(optimize.brentq(lambda level: extra(level).sum() - size, -100, 100)))
     return np.searchsorted(edges, (np.arange(size) + rng.random()) * edges[-1] / size)

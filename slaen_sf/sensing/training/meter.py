@@ -13,7 +13,7 @@ from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.training.run import Run
 
 
-class Bench:
+class Meter:
     """
     Args:
         network: describes the apparatus behind `instrument`.
@@ -32,7 +32,7 @@ class Bench:
         combine: Callable[[Floats], Floats] | None = None,
     ) -> None:
         self._instrument = instrument
-        self._combine = combine
+        self.combine = combine
         self.network = network
         self._steady = network.replace(outlier_rate=0) if network.outlier_rate else network
         self.run = run
@@ -61,7 +61,7 @@ class Bench:
         if self.repeats == 1:
             return outcomes
         by_sample = outcomes.reshape(len(samples), self.repeats, -1).mT
-        return by_sample.mean(-1) if self._combine is None else self._combine(by_sample)
+        return by_sample.mean(-1) if self.combine is None else self.combine(by_sample)
 
     def noise(self, weights: Floats) -> Floats:
         """The variance of each row's estimate when the rows are read in one shot, without outlier states."""

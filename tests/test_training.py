@@ -1,0 +1,74 @@
+"""What all trainers of the models must do: hold under glitches, weigh samples, and allow for misfires."""
+
+import numpy as np
+import pytest
+from sklearn.decomposition import PCA
+
+import slaen_sf as sl
+from slaen_sf.sensing.training.hyperplane import Hyperplane
+from slaen_sf.sensing.training.meter import Meter
+from slaen_sf.sensing.training.run import Run
+
+TRAINERS = [sl.SPSA(), sl.Tomography(), sl.Tomography(squeezers=1), sl.Gradient()]
+
+
+def with_glitches(X, rng, value=-9999, count=4):
+    X = X.copy()
+    X[rng.choice(len(X), count, replace=False), rng.integers(X.shape[1], size=count)] = value
+    return X
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+@pytest.mark.parametrize("value", [-9999, 30])
+def test_a_classifier_holds_under_a_few_glitches(trainer, value, rng):
+    ratios = []
+    for seed in range(3):
+        X, y, _ = sl.datasets.hyperplane(5, 3000, rng=seed)
+        svm = sl.SensorSVM(trainer=trainer, shots=20_000, random_state=seed)
+        clean, glitched = (
+            svm.fit(data, y[:1000]).error_probability(X[1000:], y[1000:])
+            for data in (X[:1000], with_glitches(X[:1000], rng, value))
+        )
+        ratios.append(glitched / clean)
+    assert np.mean(ratios) < 1.5
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+def test_a_component_holds_under_a_few_glitches(trainer, rng):
+    X = rng.normal(size=(1000, 5)) * [1, 0.5, 0.3, 0.3, 0.3] @ np.linalg.qr(rng.normal(size=(5, 5)))[0]
+    pca = sl.SensorPCA(trainer=trainer, random_state=0).fit(with_glitches(X, rng))
+    assert abs(pca.components_[0] @ PCA(1).fit(X).components_[0]) > 0.99
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+def test_a_rare_and_distant_class_is_no_glitch(trainer, rng):
+    y = np.arange(1000) < 8
+    X = rng.normal(0, 0.1, (1000, 4)) + np.outer(y, [30, 0, 0, 0])
+    assert (
+        sl.SensorSVM(trainer=trainer, shots=20_000, random_state=0).fit(X, y).error_probability(X, y) < 1e-3
+    )
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+def test_sample_weights_move_the_boundary(trainer, rng):
+    # For unit normals at +-1 and odds of 6 to 1, the best threshold is -log(6) / 2.
+    signs = np.resize([1.0, -1.0], 4000)
+    X, weights = signs[:, None] + rng.normal(size=(4000, 1)), np.where(signs > 0, 6.0, 1.0)
+    X[:400], weights[:400] = -3 * signs[:400, None], 0
+    network, run = sl.SensorNetwork(), Run(budget=60_000)
+    meter = Meter(sl.SimulatedInstrument(network, X, 0), network, run)
+    trainer.train([Hyperplane(meter, signs, 0.1, weights)], rng)
+    assert -run.intercept / run.weights.item() == pytest.approx(-np.log(6) / 2, abs=0.2)
+
+
+@pytest.mark.parametrize(("repeats", "combine"), [(9, "adaptive"), (9, "median"), (1, "mean"), (3, "mean")])
+def test_gradient_allows_for_misfires_as_they_are_combined(repeats, combine):
+    X, y, _ = sl.datasets.hyperplane(4, 500, rng=0)
+    network = sl.SensorNetwork(1, outlier_rate=0.15, outlier_state=sl.GaussianState(3, thermal_photons=0.02))
+    svm = sl.SensorSVM(network, trainer=sl.Gradient(), repeats=repeats, combine=combine, random_state=0)
+    scores = svm.fit(X, y).decision_function(np.tile(X, (40, 1))) * np.tile(y, 40)
+    hinge = np.maximum(1 - scores, 0)
+    penalty = 0.1 * np.sum((svm.coef_ * X.std(0)) ** 2) / 500
+    assert svm.history_.cost.iloc[-1] == pytest.approx(hinge.mean() + penalty, rel=0.15)
+    if combine == "adaptive":
+        assert np.mean(scores < 0) < 0.015
