@@ -6,8 +6,10 @@ from .circuits.states import GaussianState
 from .homodyne.light import Distributed, LightSource
 from .homodyne.phase import PhaseEstimate, estimate_phase
 from .io.export import export_blackbird, export_settings
-from .io.homodyne import HomodyneRecord, read_homodyne
-from .io.sensors import read_sensors
+from .io.records.homodyne import read_homodyne
+from .io.records.record import HomodyneRecord
+from .io.records.sensors import read_sensors
+from .io.records.squeezing import read_squeezing
 from .io.storage import load, save
 from .optimize.gradient import Gradient
 from .optimize.measured_gradient import MeasuredGradient
@@ -53,6 +55,7 @@ __all__ = [
     "plot",
     "read_homodyne",
     "read_sensors",
+    "read_squeezing",
     "robust",
     "save",
     "studies",

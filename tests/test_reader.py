@@ -64,7 +64,9 @@ def layouts(draw):
     st.sampled_from(["x", "quadrature", "outcome"]),
 )
 def test_a_homodyne_file_reads_the_same_however_it_was_saved(written, layout, angle, outcome):
-    record = sl.read_homodyne(written(layout[0]({angle: ANGLES, outcome: OUTCOMES}, ["rad", "V"])))
+    text, header, reverse = layout
+    path = written(text({angle: ANGLES, outcome: OUTCOMES}, ["rad", "V"]))
+    record = sl.read_homodyne(path, *(() if header else (0, 1) if reverse else (1, 0)))
     assert_allclose([record.outcomes, record.angles], [OUTCOMES, ANGLES], atol=1e-8)
 
 
@@ -129,7 +131,7 @@ def test_degrees_in_the_header_are_honoured(written, head):
     [
         ("phase,x\n0,1.5\n90,2.5\n", {}, "may be degrees"),
         ("x\n1.5\n2.5\n", {"angle": 90}, "may be degrees"),
-        ("phase (deg),x\n0,1.5\n90,2.5\n", {"angle_unit": "rad"}, "header gives the angles in 'deg'"),
+        ("phase (deg),x\n0,1.5\n90,2.5\n", {"angle_unit": "rad"}, "header gives column .* in 'deg'"),
         ("phase (V),x\n0,1.5\n1,2.5\n", {}, "voltages"),
         ("phase,theta,x\n0,1,1.5\n1,0,2.5\n", {}, "give angle_column"),
         ("phase\n0.3\n1.2\n", {}, "which column holds the outcomes"),
@@ -141,7 +143,7 @@ def test_degrees_in_the_header_are_honoured(written, head):
         ("x\noops\n1.5\n2.5\n", {}, "line 2: column 'x' must hold a number, got 'oops'"),
         ("phase,x\n#N/A,#N/A\n0,1.5\n", {}, "line 2"),
         ("phase,x\n", {}, "no rows of numbers"),
-        ("phase,x\n0,1.5\n".encode("utf-16"), {}, "not UTF-8"),
+        (bytes(range(256)), {}, "a binary file"),
         ("phase,x\n0,1.5\n", {"outcome_column": "y"}, "no column 'y'. Its columns are: 0 'phase', 1 'x'"),
     ],
 )
@@ -156,7 +158,7 @@ def test_options_settle_what_is_ambiguous(written):
     )
     assert list(sl.read_homodyne(written("3,14\n2,71\n"), decimal=",").outcomes) == [3.14, 2.71]
     assert list(sl.read_homodyne(written("x\n3,14\n2,71\n"), angle=1).angles) == [1, 1]
-    assert list(sl.read_homodyne(written("Length,2\n0,1.5\n1,inf\n"), 1, 0, skip=1).outcomes) == [1.5, np.inf]
+    assert list(sl.read_homodyne(written("Length,2\n0,1.5\n1,inf\n"), 1, skip=1).outcomes) == [1.5, np.inf]
     assert list(sl.read_homodyne(written("x\n1\n-2\n"), vacuum_variance=1).outcomes) == [0.5, -1]
 
 
@@ -192,8 +194,8 @@ def test_arrays(tmp_path):
     np.savez(tmp_path / "a.npz", theta=ANGLES, x=OUTCOMES, gain=3.0)
     np.save(tmp_path / "columns.npy", np.column_stack([OUTCOMES, ANGLES]).astype(">f8"))
     np.save(tmp_path / "rows.npy", [ANGLES, OUTCOMES])
-    for name in "a.npz", "columns.npy", "rows.npy":
-        record = sl.read_homodyne(tmp_path / name)
+    for name, *columns in ["a.npz"], ["columns.npy", 0, 1], ["rows.npy", 1, 0]:
+        record = sl.read_homodyne(tmp_path / name, *columns)
         assert_allclose([record.outcomes, record.angles], [OUTCOMES, ANGLES])
 
     np.save(tmp_path / "iq.npy", np.stack([np.zeros((30, 2)), np.column_stack([OUTCOMES, -OUTCOMES])]))

@@ -8,6 +8,7 @@ from slaen_sf.cli.classify import classify
 from slaen_sf.cli.pca import pca
 from slaen_sf.cli.phase import phase
 from slaen_sf.cli.reproduce import reproduce
+from slaen_sf.cli.squeezing import squeezing
 
 app = typer.Typer(
     help="Entangled sensor networks and robust phase estimation.",
@@ -16,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in classify, pca, phase, reproduce:
+for command in classify, pca, phase, squeezing, reproduce:
     app.command()(command)
 
 

@@ -19,6 +19,7 @@ def classify(
     rms: common.Rms = 0.5,
     skip: common.Skip = 0,
     decimal: common.Decimal = None,
+    header: common.Header = None,
     record: common.Record = None,
     save: common.Save = None,
     model: common.Model = None,
@@ -37,7 +38,7 @@ def classify(
     import slaen_sf as sl
     from slaen_sf.cli import models
 
-    reading: dict[str, Any] = {"skip": skip, "decimal": decimal, "record": record}
+    reading: dict[str, Any] = {"skip": skip, "decimal": decimal, "header": header, "record": record}
 
     def check_circuits(n_classes: int) -> None:
         common.check_outputs([file, model], save, settings, plot, *models.circuit_paths(blackbird, n_classes))
@@ -55,7 +56,7 @@ def classify(
         splits, rescale = [(np.arange(_TRAINING_SAMPLES), np.arange(_TRAINING_SAMPLES, samples))], None
         source = f"Built-in task: {_TRAINING_SAMPLES:,} samples to train on, {_HELD_OUT_SAMPLES:,} held out"
     else:
-        X, labels, _ = models.read(file, label, columns, **reading)
+        X, labels, _ = data = models.read(file, label, columns, **reading)
         y, normal, rescale = np.asarray(labels), None, partial(sl.Rescale.to_rms, rms=rms)
         classes, numbers, counts = np.unique(y, return_inverse=True, return_counts=True)
         if len(classes) < 2 or counts.min() < 2:
@@ -67,6 +68,7 @@ def classify(
         folds = StratifiedKFold(min(_FOLDS, counts.min()), shuffle=True, random_state=seed % 2**32)
         splits = list(folds.split(X, numbers))
         source = f"{len(X):,} samples in {len(classes)} classes and {len(splits)} folds, at an rms of {rms:g}"
+        source = f"{data.reading}\n\n{source}"
     table = sl.studies.compare_probes(network, X, y, splits, shots, normal, rescale, rng=seed)
 
     if save or blackbird or settings:
@@ -83,7 +85,9 @@ def classify(
 
     common.draw(plot, draw)
     if as_json:
-        return common.print_json(common.by_probe(table))
+        return common.print_json(
+            common.by_probe(table) | ({"reading": data.reading.as_dict()} if file else {})
+        )
     rows = [
         {"probe": row.probe, "trainer": row.trainer, "held-out error": common.percent(row.error, row.stderr)}
         | ({} if file else {"floor": f"{100 * row.floor:.3g}%"})

@@ -23,15 +23,20 @@ def plot_path(path: Path | None) -> Path | None:
     return checked_path(path)
 
 
-File = Annotated[
-    Path | None, Argument(help="A CSV, TSV, text, .npy or .npz file. Without one, a built-in example.")
-]
+FORMATS = "A text, .xlsx, .npy, .npz, .mat or HDF5 file, perhaps in a .gz or .zip."
+NO_FILE = "Without one, a built-in example."
+File = Annotated[Path | None, Argument(help=f"{FORMATS} Or a folder with one for each class. {NO_FILE}")]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 Plot = Annotated[Path | None, Option(help="Draw a figure into this file.", callback=plot_path)]
 Seed = Annotated[int, Option(min=0, help="Seed of all random numbers.")]
 Skip = Annotated[int, Option(help="Lines to ignore at the top of the file.")]
 Decimal = Annotated[str | None, Option(help="The file's decimal mark, '.' or ',', if it is ambiguous.")]
-Record = Annotated[int | None, Option(help="Which table to take from an array with three axes.")]
+Header = Annotated[
+    bool | None, Option(help="Whether the first row of numbers holds names, if that is unclear.")
+]
+Record = Annotated[
+    str | None, Option(help="Which sheet, array or zipped file to take: a name, or a number from 0.")
+]
 
 Sensors = Annotated[int | None, Option(help="Sensors in the built-in example.")]
 Photons = Annotated[float | None, Option(help="Squeezed photons per shot.  [default: 10]")]
@@ -56,6 +61,17 @@ Settings = Annotated[Path | None, Option(help="Write that model's beam-splitter 
 ON_TOMOGRAPHY = "Tomography takes a squeezer per sensor, and gives the separable probe its best allocation."
 
 
+def items(text: str | None) -> list[str] | None:
+    return [item.strip() for item in text.split(",")] if text else None
+
+
+def numbers(option: str, text: str) -> list[float]:
+    try:
+        return [float(item) for item in text.split(",")]
+    except ValueError:
+        raise ValueError(f"{option} must be numbers with commas between, got {text!r}") from None
+
+
 def conditions(network: Any, shots: int) -> str:
     light = f"{network.photons:.4g} photons ({network.squeezing_db:.1f} dB)"
     return f"{light}, transmissivity {network.transmissivity:g}, {shots:,} shots for each row"
@@ -68,7 +84,7 @@ def check_sources(file: Path | None, sensors: int | None, model: Path | None) ->
 
 def check_outputs(inputs: list[Path | None], *outputs: Path | None) -> None:
     """Refuse, before any work, to write where it would fail or destroy something."""
-    taken = list(filter(None, inputs))
+    taken = [file for path in filter(None, inputs) for file in (path.iterdir() if path.is_dir() else [path])]
     for path in filter(None, outputs):
         if any(_same_file(path, other) for other in taken):
             raise ValueError(f"cannot write {path}: this command already reads or writes it")

@@ -10,20 +10,15 @@ import typer
 from slaen_sf.cli import common
 from slaen_sf.files import plain_cell
 from slaen_sf.io.export import export_blackbird, export_settings
-from slaen_sf.io.sensors import SensorData, read_sensors
+from slaen_sf.io.records.sensors import SensorData, read_sensors
 from slaen_sf.io.storage import load, save
 from slaen_sf.sensing.models.svm import SensorSVM
 
 
-def read(file: Path, label: str | None, columns: str | None, **options: Any) -> SensorData:
-    data = read_sensors(
-        file, label, [name.strip() for name in columns.split(",")] if columns else None, **options
-    )
-    if data.ignored:
-        typer.echo(
-            f"Not used, as they hold text or rise in equal steps: columns {', '.join(data.ignored)}", err=True
-        )
-    return data
+def read(
+    file: Path, label: str | None, columns: str | None, record: str | None, **options: Any
+) -> SensorData:
+    return read_sensors(file, label, common.items(columns), record=common.items(record), **options)
 
 
 def write(model: Any, path: Path | None, blackbird: Path | None, settings: Path | None) -> None:
@@ -75,6 +70,7 @@ def apply(
     else:
         table = pd.DataFrame(model.transform(samples)).add_prefix("component_")
     if as_json:
-        common.print_json(table.to_dict("list"))
+        common.print_json(table.to_dict("list") | {"reading": data.reading.as_dict()})
     else:
+        typer.echo(data.reading, err=True)
         typer.echo(table.map(plain_cell).to_csv(index=False), nl=False)

@@ -18,6 +18,7 @@ def pca(
     rms: common.Rms = 0.5,
     skip: common.Skip = 0,
     decimal: common.Decimal = None,
+    header: common.Header = None,
     record: common.Record = None,
     save: common.Save = None,
     model: common.Model = None,
@@ -33,7 +34,7 @@ def pca(
     import slaen_sf as sl
     from slaen_sf.cli import models
 
-    reading: dict[str, Any] = {"skip": skip, "decimal": decimal, "record": record}
+    reading: dict[str, Any] = {"skip": skip, "decimal": decimal, "header": header, "record": record}
     if model:
         models.write(fitted := models.opened(model, sl.SensorPCA), save, blackbird, settings)
         return models.apply(fitted, file, label, columns, seed, as_json, **reading) if file else None
@@ -43,9 +44,9 @@ def pca(
     if file is None:
         X, source = sl.datasets.principal_axis(20 if sensors is None else sensors, rng=seed), "Built-in task"
     else:
-        X = models.read(file, label, columns, labelled=False, **reading).X
+        X, _, _ = data = models.read(file, label, columns, labelled=False, **reading)
         network.transducer = sl.Rescale.to_rms(X, rms, each=False)
-        source = f"Scaled together to an rms of {rms:g}"
+        source = f"{data.reading}\n\nScaled together to an rms of {rms:g}"
     table = sl.studies.compare_pca(network, X, components, shots, rng=seed)
 
     if save or blackbird or settings:
@@ -56,7 +57,9 @@ def pca(
         lambda plots: plots.training_curves({common.curve_label(r): r.curve for r in table.itertuples()}),
     )
     if as_json:
-        return common.print_json(common.by_probe(table))
+        return common.print_json(
+            common.by_probe(table) | ({"reading": data.reading.as_dict()} if file else {})
+        )
     rows = [
         {
             "probe": row.probe,

@@ -1,62 +1,31 @@
-from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Option
+from dataclasses import replace
+from typing import Any
 
 from slaen_sf.cli import common
+from slaen_sf.cli.source import Source, reads_record
 
 _UNCALIBRATED = (
     "The outcomes are in the file's units, and any detector offset is still in them: see --vacuum."
 )
 
 
+@reads_record
 def phase(
-    file: common.File = None,
-    outcome_column: Annotated[str | None, Option(help="A name, or a number from 0.")] = None,
-    angle_column: Annotated[str | None, Option(help="A name, or a number from 0.")] = None,
-    angle: Annotated[float | None, Option(help="The angle of a trace that has no angle column.")] = None,
-    angle_unit: Annotated[
-        str | None, Option(help="rad, deg, mrad, pi or turn, if the header does not say.")
-    ] = None,
-    iq: Annotated[bool, Option("--iq", help="The two columns are both quadratures of each shot.")] = False,
-    vacuum: Annotated[
-        Path | None, Option(help="A shot-noise record that calibrates offset and scale.")
-    ] = None,
-    vacuum_variance: Annotated[
-        float | None, Option(help="Or the vacuum's variance in the file's units.")
-    ] = None,
-    skip: common.Skip = 0,
-    decimal: common.Decimal = None,
-    record: common.Record = None,
-    as_json: common.Json = False,
-    plot: common.Plot = None,
-    seed: common.Seed = 0,
+    source: Source, as_json: common.Json = False, plot: common.Plot = None, seed: common.Seed = 0
 ) -> None:
     """Estimate the phase of a homodyne record that may hold outliers, with every estimator."""
-    common.check_outputs([file, vacuum], plot)
+    common.check_outputs(source.inputs, plot)
     import numpy as np
 
     import slaen_sf as sl
 
-    if file is None:
+    if not source.files:
         shots = sl.studies.SCENARIOS["single"].replace(epsilon=0.4).measure(5000, rng=seed)
         data = sl.HomodyneRecord(shots.outcomes, shots.angles, calibrated=True)
         heading = "Built-in example: 5,000 shots at a phase of 0.380506 rad, of which about 40% are outliers"
     else:
-        data = sl.read_homodyne(
-            file,
-            outcome_column,
-            angle_column,
-            angle=angle,
-            angle_unit=angle_unit,
-            iq=iq,
-            vacuum=vacuum,
-            vacuum_variance=vacuum_variance,
-            skip=skip,
-            decimal=decimal,
-            record=record,
-        )
-        heading = f"{len(data.outcomes):,} outcomes"
+        data = source.read()
+        heading = f"{data.reading}\n\n{len(data.outcomes):,} outcomes"
     names = [name for name in sl.robust.ESTIMATORS if name != "mean" or np.isfinite(data.outcomes).all()]
     single = data.angles is None or np.ptp(data.angles) == 0
     results, rows, outliers = (_locations if single else _phases)(data, names)
@@ -64,6 +33,7 @@ def phase(
     common.draw(plot, lambda plots: plots.histogram(data.outcomes, outliers))
     if as_json:
         facts = {"shots": len(data.outcomes), "calibrated": data.calibrated, "estimators": results}
+        facts["reading"] = data.reading.as_dict()
         return common.print_json({"phase": None} | results["adaptive"] | facts)
     if single:
         at = "" if data.angles is None else f" at {data.angles[0]:.6g} rad"
@@ -81,7 +51,9 @@ def _phases(data: Any, names: list[str]) -> tuple[dict[str, Any], list[dict[str,
         for name, found in estimates.items()
     }
     rows = [
-        {"estimator": name} | found.summary() | {"outliers": f"{found.outlier_fraction:.1%}"}
+        {"estimator": name}
+        | replace(found, reading={}).summary()
+        | {"outliers": f"{found.outlier_fraction:.1%}"}
         for name, found in estimates.items()
     ]
     return results, rows, estimates["adaptive"].outliers

@@ -38,6 +38,8 @@ class PhaseEstimate:
     outlier_fraction: float
     iterations: int
     converged: bool
+    reading: dict[str, str] = field(default_factory=dict)
+    """What was used of the file, if the record came from one."""
 
     @property
     def amplitude_stderr(self) -> complex:
@@ -65,7 +67,7 @@ class PhaseEstimate:
             "amplitude": f"{self.amplitude:.5g}",
             "outliers": f"{self.outlier_fraction:.2%} of {len(self.outliers):,} shots",
             "iterations": f"{self.iterations}{'' if self.converged else ', not converged'}",
-        }
+        } | self.reading
 
     def __repr__(self) -> str:
         return f"PhaseEstimate({'; '.join(f'{name}: {text}' for name, text in self.summary().items())})"

@@ -9,8 +9,9 @@ from slaen_sf.plot.learning import (
 )
 from slaen_sf.plot.light import estimator_curves, histogram, phase_space
 from slaen_sf.plot.style import COLOURS, figure, save
+from slaen_sf.plot.traces import noise_trace
 
 __all__ = [
     "COLOURS", "circuit", "decision_boundary", "error_against_photons", "estimator_curves", "figure",
-    "histogram", "phase_space", "save", "trainer_comparison", "training_curves",
+    "histogram", "noise_trace", "phase_space", "save", "trainer_comparison", "training_curves",
 ]  # fmt: skip

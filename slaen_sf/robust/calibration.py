@@ -14,6 +14,8 @@ class Calibration(NamedTuple):
     """Relative, of the factor that they were then scaled by."""
     per_quadrature: bool = False
     """Whether x and p were calibrated apart. Only then does the gain's error turn the phase."""
+    angle_stderr: float = 0.0
+    """In radians, of a shift that all angles share, as those from a piezo's ramp do."""
 
     def variance(self, location: Floats | float) -> Floats | float:
         """Added to the location of one detector's outcomes."""
@@ -25,4 +27,6 @@ class Calibration(NamedTuple):
             return np.eye(2) * self.variance(quadratures)
         axes = np.array([np.cos(angles), np.sin(angles)])
         by_offset = self.offset_stderr * np.linalg.solve(axes @ axes.T, axes.sum(1))
-        return np.outer(by_offset, by_offset) + self.gain_stderr**2 * np.outer(quadratures, quadratures)
+        by_angle = self.angle_stderr * np.array([-quadratures[1], quadratures[0]])
+        shifts = np.array([by_offset, self.gain_stderr * quadratures, by_angle])
+        return shifts.T @ shifts

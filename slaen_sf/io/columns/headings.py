@@ -1,0 +1,76 @@
+"""The words of a column's name, and its unit."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from slaen_sf.io.units import Unit, plain, unit_of
+
+ANGLE_WORDS = frozenset({"phase", "phases", "angle", "angles", "phi", "theta", "thetas", "phis", "φ", "θ"})
+OSCILLATOR_WORDS = frozenset({"lo", "local", "oscillator", "homodyne", "quadrature", "set", "setpoint"})
+_BREAK = r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
+
+
+class Heading(NamedTuple):
+    name: str
+    """Without the unit."""
+    words: tuple[str, ...]
+    unit: str
+    """As written, or empty."""
+
+    def says(self, words: frozenset[str], others: frozenset[str] = frozenset()) -> bool:
+        """Whether the whole name consists of one of `words`, and perhaps of `others`."""
+        return bool(words.intersection(self.words)) and (words | others).issuperset(self.words)
+
+    @property
+    def is_angle(self) -> bool:
+        return self.says(ANGLE_WORDS, OSCILLATOR_WORDS | {"of"})
+
+
+def heading(text: str, unit_below: str = "") -> Heading:
+    name, unit = _split(plain(text).strip())
+    below = plain(unit_below).strip("[]() -")
+    if unit and below and (unit_of(unit) or unit) != (unit_of(below) or below):
+        unit = f"{unit} or {below}"
+    spaced = re.sub(_BREAK, " ", name).casefold()
+    spaced = re.sub(r"\bin[\W_]?phase", "i", re.sub(r"\blo(?=phase|angle)", "lo ", spaced.replace("_", " ")))
+    return Heading(name, tuple(re.findall(r"[^\W\d]+|\d+", spaced)), unit or below)
+
+
+def _split(text: str) -> tuple[str, str]:
+    if bracket := re.fullmatch(r"(.*?)[\[({<]((?:[^\[({<]|\(\w+\))*)[\])}>]([^\[({<]*)", text):
+        before, inside, after = (part.strip() for part in bracket.groups())
+        if not inside.isdecimal():
+            return f"{before} {after}".strip(), inside.strip("-")
+    for gap in re.finditer(rf"[\s_/,:.-]+|(?=°)|{_BREAK}", text):
+        name, rest = text[: gap.start()], text[gap.end() :]
+        # Channel A is not in amperes, and X_s not in seconds.
+        if name and rest.lower() not in ("a", "s", "w", "as", "v2") and unit_of(rest.replace("_", " ")):
+            return name, rest.replace("_", " ")
+    return text, ""
+
+
+class Numbered(NamedTuple):
+    """The one number in which some names differ, as in lo_000, lo_030 and lo_060."""
+
+    numbers: list[float]
+    unit: Unit | None
+    """An angle's, if one follows the number."""
+    is_angle: bool
+    """Whether the word before the number is an angle's name."""
+
+
+def numbered(names: Sequence[str]) -> Numbered | None:
+    number = r"((?:(?<![^\W_])-)?\d+(?:[.,]\d+)?(?:e[+-]?\d+(?![^\W_]))?)"
+    parts = [re.split(number, plain(name).casefold()) for name in names]
+    if len(names) < 2 or len({tuple(part[::2]) for part in parts}) > 1:
+        return None
+    varying = [k for k in range(1, len(parts[0]), 2) if len({part[k] for part in parts}) > 1]
+    if len(varying) != 1:
+        return None
+    [k] = varying
+    before, after = (re.findall(r"°|[^\W\d_]+", parts[0][k + side]) for side in (-1, 1))
+    units = [unit for word in after[:1] + before[-1:] if (unit := unit_of(word)) and unit.base == "rad"]
+    numbers = [float(part[k].replace(",", ".")) for part in parts]
+    is_angle = bool(ANGLE_WORDS.intersection(before[-1:])) and "=" in parts[0][k - 1] and not after
+    return Numbered(numbers, units[0] if units else None, is_angle)

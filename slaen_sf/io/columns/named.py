@@ -1,0 +1,122 @@
+"""A table whose columns have names and units, and which keeps count of those that are used."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from slaen_sf.arrays import Floats
+from slaen_sf.io.columns.headings import Heading, heading
+from slaen_sf.io.reading import ColumnUse, FileUse
+from slaen_sf.io.tables.dialect import MISSING
+from slaen_sf.io.tables.table import Column, Table
+from slaen_sf.io.units import Unit, unit_of
+
+SAMPLE = slice(10_000)
+"""The rows that tell what a column is."""
+TIME_WORDS = frozenset(
+    {"time", "times", "timestamp", "timestamps", "stamp", "date", "datetime", "epoch", "utc"}
+)
+_BESIDE_TIME = frozenset({"elapsed", "unix", "local", "relative", "rel", "abs", "and", "of", "s"})
+
+
+class Columns:
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.headings: list[Heading] = list(map(heading, table.names, table.units))
+        self.error = table.error
+        self._used: dict[int, ColumnUse] = {}
+        self._reasons: dict[int, str] = {}
+
+    def find(self, column: Column) -> int:
+        """By the name with or without its unit, or by the position."""
+        if isinstance(column, str) and column.casefold() not in map(str.casefold, self.table.names):
+            bare = [i for i, h in enumerate(self.headings) if h.name.casefold() == column.casefold()]
+            if len(bare) == 1:
+                return bare[0]
+        return self.table.find(column)
+
+    def sample(self, index: int) -> Floats:
+        """The numbers among the first rows."""
+        values = self.table.values(index, SAMPLE)
+        return values[np.isfinite(values)]
+
+    def is_text(self, index: int) -> bool:
+        """Whether most cells hold no number."""
+        return 2 * np.isnan(values := self.table.values(index, SAMPLE)).sum() > len(values)
+
+    def is_axis(self, index: int) -> bool:
+        """Whether it is a time or a count by its name, or runs one way as no measurement does."""
+        named = self.headings[index]
+        if named.says(TIME_WORDS, _BESIDE_TIME) or named.says(frozenset({"index"})):
+            return True
+        steps = np.diff(self.sample(index).clip(-1e300, 1e300))
+        if len(steps) < 3 or (steps.min() < 0 < steps.max()) or 2 * np.count_nonzero(steps) <= len(steps):
+            return False
+        return len(steps) >= 11 or bool(np.ptp(steps) <= 0.05 * abs(steps[0]))
+
+    @cached_property
+    def signals(self) -> list[int]:
+        """The columns that may hold measurements."""
+        numeric = [i for i in range(len(self.headings)) if not self.is_text(i)]
+        return [0] if len(self.headings) == 1 else [i for i in numeric if not self.is_axis(i)]
+
+    def written_unit(self, index: int, above: str) -> str:
+        """That of the heading, or else of a line above the table that matches the pattern `above`."""
+        stated = (re.search(above, line, re.IGNORECASE) for line in self.table.preamble)
+        return self.headings[index].unit or next((found["unit"] for found in stated if found), "")
+
+    def unit(self, index: int, given: str | None, option: str, above: str) -> Unit | None:
+        """The written one, or the one that was given as `option`."""
+        written = self.written_unit(index, above)
+        own, told = unit_of(written), unit_of(given or "")
+        if written and not own and not told:
+            raise self.error(
+                f"the unit {written!r} of {self.table.title(index)} is not known, so give {option}"
+            )
+        if own and told and own != told and own.base != "a.u.":
+            raise self.error(
+                f"its header gives {self.table.title(index)} in {own.symbol!r}, but {option} is {given!r}"
+            )
+        return told or own
+
+    def refuse_headers_between_rows(self) -> None:
+        """A word in a first column of numbers starts a header or a footer, even if that column is unused."""
+        table = self.table
+        if table.columns[0].dtype.kind in "iuf" or self.is_text(0):
+            return
+        for row in np.flatnonzero(np.isnan(table.values(0)) & table.columns[0].notna())[:1000]:
+            cell = str(table.columns[0].iloc[row]).strip()
+            if cell[:1].isalpha() and not MISSING.fullmatch(cell):
+                error = table.bad_cell(0, row, "a number")
+                raise ValueError(f"{error}. If the table starts below that line, give skip")
+
+    def use(self, index: int, role: str, unit: Unit | str | None = None) -> None:
+        symbol = unit.symbol if isinstance(unit, Unit) else unit
+        self._used[index] = ColumnUse(index, self.table.names[index], role, symbol)
+
+    def leave_out(self, indices: Iterable[int], reason: str) -> None:
+        self._reasons |= dict.fromkeys(indices, reason)
+
+    def account(self) -> FileUse:
+        """Every column is in it, either as used or as left out."""
+        table = self.table
+        left_out = tuple(
+            ColumnUse(i, name, self._reasons.get(i) or self._reason(i))
+            for i, name in enumerate(table.names)
+            if i not in self._used
+        )
+        place = f"{table.counted_in}s {table.places[0]} to {table.places[-1]}"
+        return FileUse(
+            table.source, len(table), place, tuple(self._used.values()), left_out, tuple(table.left_out)
+        )
+
+    def _reason(self, index: int) -> str:
+        if self.is_text(index):
+            return "text" if self.table.columns[index].notna().any() else "empty"
+        return "a time or an axis" if self.is_axis(index) else "not chosen"
+
+
+OUTCOME_UNIT_ABOVE = r"^\W*(y|vertical|amplitude)[ _-]*(axis )?units?\b[\s\"=:;,]+(?P<unit>[^\s\";,]+)"
+"""As oscilloscopes and analysers state it."""

@@ -1,0 +1,1 @@
+"""Reading, step 3: columns become a homodyne record, noise levels or sensor data."""

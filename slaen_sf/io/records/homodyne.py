@@ -1,0 +1,251 @@
+"""Homodyne records from one lab file or several."""
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from slaen_sf import checks
+from slaen_sf.arrays import Floats
+from slaen_sf.gaussian.gates import VACUUM_VARIANCE
+from slaen_sf.io.columns.headings import numbered
+from slaen_sf.io.columns.named import Columns
+from slaen_sf.io.columns.quadratures import Choice, Roles, find_roles, refuse_overlooked_angles
+from slaen_sf.io.reading import FileUse, Reading
+from slaen_sf.io.records import angles
+from slaen_sf.io.records.record import HomodyneRecord, calibrate
+from slaen_sf.io.records.shots import Settings, Shots, common_unit, described, read_shots, read_traces
+from slaen_sf.io.tables.files import File, bare_name, files_in, read_table
+from slaen_sf.io.tables.table import Column, Request
+from slaen_sf.io.units import Unit, unit_of
+from slaen_sf.robust import Calibration
+
+
+def read_homodyne(
+    path: File | Sequence[File],
+    outcome_column: Column | Sequence[Column] | None = None,
+    angle_column: Column | None = None,
+    *,
+    angle: ArrayLike | None = None,
+    angle_unit: str | None = None,
+    span: float | str | None = None,
+    iq: bool | str | Sequence[Column] = False,
+    polar: Sequence[Column] | None = None,
+    unit: str | None = None,
+    missing: float | Sequence[float] | None = None,
+    vacuum: File | ArrayLike | None = None,
+    vacuum_variance: float | None = None,
+    skip: int = 0,
+    decimal: str | None = None,
+    header: bool | None = None,
+    record: int | str | None = None,
+) -> HomodyneRecord:
+    """Read outcomes and local-oscillator angles. An ambiguous file is refused, with the option to give.
+
+    Args:
+        path: a text file, a workbook, or a .npy, .npz, .mat or HDF5 file, perhaps in a .gz or .zip. Or a
+            list or a folder of them, with one for each angle.
+        outcome_column: a name, or a number from 0. A list gives a column for each angle.
+        angle_column: the oscillator's angles, or with `span` the piezo's ramp.
+        angle: of a trace that has none, or a list with one for each file or column. With `span`, the first.
+        angle_unit: "rad", "deg", "mrad", "pi" or "turn", for angles whose header does not say.
+        span: the angle that a piezo sweeps over its ramp, or over the record if there is no ramp column. A
+            number, text such as "4pi", or "fit" to find it from the fringes of bright light.
+        iq: two columns that are both quadratures of each shot, or the name that they share, or True if the
+            file has only two. Columns named as I and Q, X and Y, or X and P need no option.
+        polar: the two columns of a lock-in's R and theta, if they have other names.
+        unit: of outcomes whose header has none, or one that is not known.
+        missing: values that mark rows to leave out. NaN stands for cells that hold no number.
+        vacuum: a shot-noise record from the same detector, which sets offset and scale: a file, the name of
+            a column in the same file, or an array in the outcomes' unit.
+        vacuum_variance: or else, that of the vacuum in the file's unit, such as 0.25, 0.5 or 1.
+        skip: lines to ignore at the top of a text file.
+        decimal: "." or ",".
+        header: whether the first row of numbers holds the columns' names.
+        record: which sheet, array, group or zipped file to take, or which table of an array with three axes.
+
+    Returns:
+        The record, with `outcomes` and `angles` of shape (shots,), and its `reading`.
+
+    Examples:
+        >>> import pathlib, tempfile, slaen_sf as sl
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = (path := pathlib.Path(folder, "lockin.csv")).write_text("Y (mV),X (V)\\n500,2\\n250,1\\n")
+        ...     record = sl.read_homodyne(path)
+        >>> record.outcomes, record.angles.round(2)
+        (array([2.  , 0.5 , 1.  , 0.25]), array([0.  , 1.57, 0.  , 1.57]))
+    """
+    if vacuum is not None and vacuum_variance is not None:
+        raise ValueError(f"give vacuum or vacuum_variance, not both: got vacuum_variance={vacuum_variance}")
+    if unit is not None and unit_of(unit) is None:
+        raise ValueError(f"unit must be one such as 'V', 'mV', 'nA', 'counts' or 'a.u.', got {unit!r}")
+    angles.angle_unit_of(angle_unit)
+    paths = _paths(path)
+    choice = _choice(outcome_column, angle_column, iq, polar, len(paths) == 1 and np.asarray(angle).size > 1)
+    named = [*choice.outcomes, choice.angle, *choice.polar, *(iq if isinstance(iq, list | tuple) else ())]
+    request = Request(skip, decimal, header, record, [name for name in named if name], of_shots=True)
+    markers = [] if missing is None else checks.floats("missing", missing).ravel().tolist()
+    settings = Settings(angle if len(paths) == 1 else None, angle_unit, span, unit, markers)
+
+    parts, files = [], []
+    for file in paths:
+        columns = _opened(file, request, settings.angle)
+        beside = _column_or_none(columns, vacuum) if len(paths) == 1 else None
+        roles = find_roles(columns, choice._replace(taken=[] if beside is None else [beside]))
+        parts.append(read_shots(columns, roles, settings))
+        if parts[-1].angles is None and not choice.outcomes:
+            refuse_overlooked_angles(columns, roles.outcomes[0])
+        if beside is not None:
+            noise, noise_units = read_traces(columns, Roles("per angle", [beside]), settings)
+            columns.use(beside, "the vacuum", noise_units[0])
+        files.append(columns.account())
+    is_iq = roles.layout in ("iq", "polar")
+    shots = parts[0] if len(parts) == 1 else _joined(parts, paths, is_iq, angle, angle_unit)
+
+    unit_used = common_unit(shots.units, f"{paths[0]}: the outcomes")
+    traces, notes = _converted(shots.traces, shots.units, unit_used), list(shots.notes)
+    if unit_used and len(set(shots.units)) > 1:
+        notes.append(f"outcomes converted to {unit_used.symbol}")
+        if vacuum_variance is not None:
+            raise ValueError(
+                f"{paths[0]}: its outcomes have several units, so give vacuum, not vacuum_variance"
+            )
+
+    calibration = None
+    if vacuum is not None:
+        if beside is None and isinstance(vacuum, str | os.PathLike):
+            noise, noise_units, used = _read_vacuum(vacuum, columns, roles, request, settings)
+            files.append(used)
+        elif beside is None:
+            noise, noise_units = [checks.finite("vacuum", vacuum).ravel()], [unit_used]
+        if unit_used and any(noise_units):
+            common_unit([unit_used, *noise_units], f"{paths[0]}: the outcomes and the vacuum")
+            noise = _converted(noise, noise_units, unit_used)
+        elif stated := unit_used or common_unit(noise_units, "the vacuum's columns"):
+            notes.append(f"outcomes and vacuum both taken to be in {stated.symbol}")
+        pooled = noise if is_iq else [np.concatenate(noise)]
+        traces, calibration = calibrate(traces, [checks.finite("vacuum", trace) for trace in pooled])
+    elif vacuum_variance is not None:
+        gain = math.sqrt(VACUUM_VARIANCE / checks.positive("vacuum_variance", vacuum_variance))
+        traces = [gain * trace for trace in traces]
+    if shots.angle_stderr:
+        calibration = (calibration or Calibration())._replace(angle_stderr=shots.angle_stderr)
+
+    each = [np.broadcast_to(a, len(t)) for a, t in zip(shots.angles or (), traces, strict=False)]
+    return HomodyneRecord(
+        _in_order(traces, is_iq),
+        _in_order(each, is_iq) if each else None,
+        vacuum is not None or vacuum_variance is not None,
+        calibration,
+        Reading(tuple(files), tuple(notes)),
+        shots.times,
+    )
+
+
+def _paths(path: File | Sequence[File]) -> list[Path]:
+    if not isinstance(path, str | os.PathLike):
+        if not (paths := [Path(file) for file in path]):
+            raise ValueError("path must name a file, got an empty list")
+        return paths
+    if not Path(path).is_dir():
+        return [Path(path)]
+    paths = files_in(Path(path))
+    found = numbered([bare_name(file) for file in paths])
+    return [paths[k] for k in np.argsort(found.numbers, kind="stable")] if found else paths
+
+
+def _choice(outcomes: Any, angle: Column | None, iq: Any, polar: Any, listed_angles: bool) -> Choice:
+    chosen = [] if outcomes is None else [outcomes] if np.ndim(outcomes) == 0 else list(outcomes)
+    for name, pair in ("iq", None if isinstance(iq, bool | str) else iq), ("polar", polar):
+        if pair is not None and np.shape(pair) != (2,):
+            raise ValueError(f"{name} must be two columns, got {checks.shown(pair)}")
+    if bool(iq) + bool(polar) + bool(chosen or angle is not None) > 1:
+        raise ValueError(
+            "give one of iq, polar, or outcome_column and angle_column: each chooses the columns"
+        )
+    return Choice(chosen, angle, iq, polar or (), listed_angles)
+
+
+def _opened(path: File, request: Request, angle: Any) -> Columns:
+    table = read_table(path, request)
+    if np.size(angle) > 1 and request.header is None and not any(table.names):
+        first = [table.values(i, slice(1))[0] for i in range(len(table.names))]
+        if first[-np.size(angle) :] == np.ravel(angle).tolist():  # the angles head their columns
+            table = table.without(np.arange(len(table)) == 0, "with the angles")
+    return Columns(table)
+
+
+def _column_or_none(columns: Columns, vacuum: Any) -> int | None:
+    """The column that `vacuum` names, unless there is a file of that name."""
+    if not isinstance(vacuum, str | os.PathLike) or os.path.exists(vacuum):
+        return None
+    try:
+        return columns.find(str(vacuum))
+    except ValueError:
+        raise FileNotFoundError(
+            f"vacuum must be a file, or a column of {columns.table.source}, got {str(vacuum)!r}"
+        ) from None
+
+
+def _joined(parts: list[Shots], paths: list[Path], is_iq: bool, angle: Any, angle_unit: str | None) -> Shots:
+    """The shots of several files."""
+    if is_iq or any(part.angle_stderr or len(part.traces) > 1 for part in parts):
+        raise ValueError(
+            "each of several files must hold one trace, and no ramp to fit: read these one by one"
+        )
+    traces, units = [part.traces[0] for part in parts], [part.units[0] for part in parts]
+    own = [part.angles[0] for part in parts if part.angles]
+    if own and (len(own) < len(parts) or angle is not None):
+        raise ValueError("either every file has its own angles, or none has and angle gives them")
+    if own:
+        return Shots(traces, units, own, None, parts[0].notes)
+    found = angles.for_each([bare_name(path) for path in paths], "files", angle, angle_unit)
+    return Shots(traces, units, list(found), None, [f"a file for each of {described(found)}"])
+
+
+def _read_vacuum(
+    path: File, signal: Columns, roles: Roles, request: Request, settings: Settings
+) -> tuple[list[Floats], list[Unit | None], FileUse]:
+    """The same columns as the signal's, if the file has them, and else those that it makes plain."""
+    try:
+        columns = Columns(read_table(path, request._replace(skip=0, header=None, record=None)))
+    except ValueError:
+        if not (request.skip or request.header or request.record is not None):
+            raise
+        columns = Columns(read_table(path, request))  # it needs the signal's options too
+    own, names = ([name.words for name in of.headings] for of in (columns, signal))
+    is_iq = roles.layout in ("iq", "polar")
+    if own == names:
+        found = roles
+    elif all(names[i] and own.count(names[i]) == 1 for i in roles.outcomes):
+        found = roles._replace(outcomes=[own.index(names[i]) for i in roles.outcomes])
+    elif len(own) == len(names) and not any(own) and len(own) > 1:
+        found = roles
+    else:
+        found = find_roles(columns, Choice(iq=is_iq))
+    if is_iq != (found.layout in ("iq", "polar")):
+        raise columns.error("a vacuum record of two quadratures cannot calibrate one")
+    noise, units = read_traces(columns, found, settings)
+    for index, unit in zip(found.outcomes, units, strict=False):
+        columns.use(index, "the vacuum", None if found.layout == "polar" else unit)
+    return noise, units, columns.account()
+
+
+def _converted(traces: list[Floats], units: list[Unit | None], to: Unit | None) -> list[Floats]:
+    return [
+        trace * (unit.factor / to.factor) if unit and to and unit != to else trace
+        for trace, unit in zip(traces, units, strict=True)
+    ]
+
+
+def _in_order(traces: list[Floats], take_turns: bool) -> Floats:
+    if len(traces) > 1:
+        return np.column_stack(traces).ravel() if take_turns else np.concatenate(traces)
+    if not traces[0].strides[0]:  # one angle for all shots
+        return traces[0].copy()
+    traces[0].flags.writeable = True  # pandas hands out a read-only view of what is now the caller's alone
+    return traces[0]

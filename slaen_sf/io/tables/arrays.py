@@ -1,0 +1,198 @@
+"""Tables from the named arrays of NumPy, MATLAB and HDF5 files."""
+
+import io
+import math
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from slaen_sf import limits
+from slaen_sf.io.reading import few
+from slaen_sf.io.tables.table import Request, SeveralTables, Table, lies_sideways, pick
+
+_File = Path | io.BytesIO
+
+
+class _Array(NamedTuple):
+    values: np.ndarray
+    unit: str = ""
+
+
+class _TooLarge(ValueError):
+    pass
+
+
+def enforce_unpacked(size: int) -> None:
+    if size > limits.MAX_FILE_BYTES:
+        raise _TooLarge(
+            f"it unpacks to more than the limit of {limits.MAX_FILE_BYTES:,} bytes: split the file"
+        )
+
+
+@contextmanager
+def damaged(kind: str) -> Iterator[None]:
+    """Each library has errors of its own for a file that it cannot read."""
+    try:
+        yield
+    except (_TooLarge, ImportError):
+        raise
+    except Exception as error:
+        raise ValueError(f"it cannot be read as a {kind} ({error})") from None
+
+
+def _numpy(file: _File) -> dict[str, _Array]:
+    with file.open("rb") if isinstance(file, Path) else file as opened:
+        if isinstance(loaded := np.load(opened), np.ndarray):
+            return {"": _Array(loaded)}
+        return {name: _Array(loaded[name]) for name in loaded}
+
+
+def _hdf5(file: _File) -> dict[str, _Array]:
+    import h5py
+
+    def array(dataset: Any) -> _Array:
+        values = np.asarray(dataset.asstr()[()] if h5py.check_string_dtype(dataset.dtype) else dataset[()])
+        if values.dtype.names == ("real", "imag"):
+            values = values["real"] + 1j * values["imag"]
+        if kind := dataset.attrs.get("MATLAB_class"):  # which stores the axes in reverse
+            is_data = kind not in (b"char", b"cell") and "MATLAB_empty" not in dataset.attrs
+            values = values.T.squeeze() if is_data else np.array(0)
+        units = [np.ravel(text)[0] for key, text in dataset.attrs.items() if key.lower() in ("unit", "units")]
+        return _Array(values, "".join(u.decode() if isinstance(u, bytes) else str(u) for u in units[:1]))
+
+    with h5py.File(file, "r") as root:
+        items: dict[str, Any] = {}
+        root.visititems(items.__setitem__)
+        datasets = {n: item for n, item in items.items() if isinstance(item, h5py.Dataset) and n[0] != "#"}
+        enforce_unpacked(sum(dataset.nbytes for dataset in datasets.values()))
+        return {name: array(dataset) for name, dataset in datasets.items()}
+
+
+def _matlab(file: _File) -> dict[str, _Array]:
+    from scipy.io import matlab
+
+    def flat(name: str, value: Any) -> Iterator[tuple[str, _Array]]:
+        is_cell = isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object)
+        if is_cell and not all(isinstance(item, str) for item in value):
+            value = dict(enumerate(value))
+        if isinstance(value, dict):
+            for key, item in value.items():
+                yield from flat(posixpath.join(name, str(key)), item)
+        else:
+            yield name, _Array(np.asarray(value))
+
+    if matlab.matfile_version(file)[0] == 2:  # version 7.3
+        return _hdf5(file)
+    sizes = {"int8": 1, "uint8": 1, "logical": 1, "char": 1, "int16": 2, "uint16": 2, "single": 4}
+    enforce_unpacked(sum(math.prod(shape) * sizes.get(kind, 8) for _, shape, kind in matlab.whosmat(file)))
+    variables = matlab.loadmat(file, simplify_cells=True)
+    return dict(flat("", {name: value for name, value in variables.items() if not name.startswith("__")}))
+
+
+LOADERS = {".npy": _numpy, ".npz": _numpy, ".mat": _matlab, ".h5": _hdf5, ".hdf5": _hdf5, ".hdf": _hdf5}
+
+
+def read_arrays(file: _File, suffix: str, request: Request) -> Table:
+    with damaged(f"{suffix} file"):
+        stored = LOADERS[suffix](file)
+    arrays = {name: array for name, array in stored.items() if array.values.ndim and array.values.size}
+    if not arrays:
+        raise ValueError("it holds no arrays")
+    arrays = {name: array._replace(values=_real(array.values)) for name, array in arrays.items()}
+
+    record, layer = request.record, None
+    choices = {group: " (a group)" for name in arrays if (group := posixpath.dirname(name))}
+    choices |= {name: f" {array.values.shape}" for name, array in arrays.items()}
+    if record is not None and record not in choices and any(a.values.ndim == 3 for a in arrays.values()):
+        group, _, last = str(record).rpartition("/")
+        record, layer = (group or None, int(last)) if last.isdecimal() else (record, None)
+    if record is not None:
+        record = pick(record, "arrays", choices)
+        arrays = {name: array for name, array in arrays.items() if f"{name}/".startswith(f"{record}/")}
+    group = posixpath.commonpath([posixpath.dirname(name) for name in arrays])
+    arrays = {
+        name.removeprefix(f"{group}/"): _layer(a, layer, name, len(arrays)) for name, a in arrays.items()
+    }
+
+    table = _table(arrays, request.of_shots) if not any("/" in name for name in arrays) else None
+    if table is None and (named := [name for name in arrays if name in request.columns]):
+        rows = {len(arrays[name].values) for name in named}
+        arrays = {name: array for name, array in arrays.items() if len(array.values) in rows}
+        table = _table(arrays, request.of_shots)
+    if table is None:
+        listed = ", ".join(few([f"{name!r}{remark}" for name, remark in choices.items()], 40))
+        raise SeveralTables(f"its arrays are not one table, so give record, or name the columns: {listed}")
+    others = [f"array {name!r}" for name in stored if name.removeprefix(f"{group}/") not in arrays]
+    source = "" if request.record is None else f", record {request.record!r}"
+    return Table(*table, source=source, counted_in="row", left_out=few(others))
+
+
+def _real(values: np.ndarray) -> np.ndarray:
+    """Complex numbers become the fields I and Q, and several rows of them a stack of such tables."""
+    if values.dtype.kind != "c":
+        return values
+    if (values := values.reshape(-1) if values.size in values.shape else values).ndim == 1:
+        return np.rec.fromarrays([values.real, values.imag], dtype=[("I", float), ("Q", float)])
+    return np.stack([values.real, values.imag], -1)
+
+
+def _layer(array: _Array, layer: int | None, name: str, arrays: int) -> _Array:
+    values = array.values
+    if values.ndim != 3:
+        return array
+    if layer is None or layer >= len(values):
+        if arrays > 1 and layer is None:
+            return array
+        error = SeveralTables(
+            f"it holds {len(values)} tables of shape {values.shape[1:]}: "
+            f"give record, from {f'{name}/0' if name else 0}, got {layer}"
+        )
+        error.stacked = values.shape if layer is None else ()
+        raise error
+    return array._replace(values=values[layer])
+
+
+def _table(arrays: dict[str, _Array], of_shots: bool) -> tuple[list[pd.Series], list[str], list[str]] | None:
+    """Columns, names and units. None unless the arrays fit side by side."""
+    vectors = {name: a for name, a in arrays.items() if a.values.ndim == 1}
+    lengths = {len(array.values) for array in vectors.values()}
+    columns: list[tuple[str, str, np.ndarray]] = []
+    for name, (values, unit) in arrays.items():
+        if values.ndim > 2 or (values.dtype.names and values.ndim > 1):
+            return None
+        if values.dtype.names:
+            prefix = f"{name} " if len(arrays) > 1 else ""
+            columns += [(prefix + field, unit, values[field]) for field in values.dtype.names]
+        elif values.ndim == 1:
+            columns.append((name, unit, values))
+        elif of_shots and len(arrays) == 2 and lengths == {min(values.shape)} and min(values.shape) > 1:
+            [(key, (keys, key_unit))] = vectors.items()  # a value, such as an angle, for each trace
+            if len(set(values.shape)) == 1:
+                return None
+            traces = values if len(values) == len(keys) else values.T
+            columns = [(f"{key}={k} {key_unit}".strip(), unit, t) for k, t in zip(keys, traces, strict=True)]
+            break
+        else:
+            sideways = lies_sideways(*values.shape) and (of_shots or (len(values) <= 2 and len(arrays) == 1))
+            if lengths:
+                sideways = len(values) not in lengths
+            parts = values if sideways else values.T
+            limits.enforce("the number of columns", len(parts), limits.MAX_SENSORS + 100, "use fewer")
+            columns += [
+                (name if len(parts) == 1 else name and f"{name}[{i}]", unit, part)
+                for i, part in enumerate(parts)
+            ]
+    if len({values.shape for *_, values in columns}) != 1 or columns[0][2].ndim != 1:
+        return None
+    return [_series(values) for *_, values in columns], [c[0] for c in columns], [c[1] for c in columns]
+
+
+def _series(values: np.ndarray) -> pd.Series:
+    if values.dtype.kind == "S":
+        values = np.strings.decode(values)
+    return pd.Series(values.astype(values.dtype.newbyteorder("="), copy=False))

@@ -1,0 +1,121 @@
+"""Opens a file by its suffix, within the limit on its size."""
+
+import csv
+import io
+import os
+import zipfile
+from dataclasses import replace
+from pathlib import Path, PurePath
+
+import pandas as pd
+from isal import igzip
+
+from slaen_sf import checks, limits
+from slaen_sf.io.reading import few
+from slaen_sf.io.tables import arrays
+from slaen_sf.io.tables.table import Request, SeveralTables, Table, pick
+from slaen_sf.io.tables.text import read_text
+
+File = str | os.PathLike[str]
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_DEFLATE_RATIO = 1040
+"""No byte of a gzip file unpacks to more."""
+
+
+def read_table(path: File, request: Request) -> Table:
+    path = Path(path)
+    checks.count("skip", request.skip, least=0)
+    if request.decimal is not None:
+        checks.one_of("decimal", request.decimal, (".", ","))
+    size = path.stat().st_size
+    limits.enforce(f"the size of {path} in bytes", size, limits.MAX_FILE_BYTES, "split the file")
+    try:
+        table = _read(path, path.name, request)
+    except SeveralTables as error:
+        error.args = (f"{path}: {error}",)
+        raise
+    except (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, csv.Error) as error:
+        raise ValueError(f"{path}: {str(error).strip()}") from None
+    return replace(table, source=f"{path}{table.source}")
+
+
+def files_in(folder: Path) -> list[Path]:
+    found = sorted(path for path in folder.iterdir() if path.is_file() and not _is_hidden(path))
+    if not found:
+        raise ValueError(f"{folder} holds no files")
+    return found
+
+
+def bare_name(path: File) -> str:
+    """Without the folder and the suffixes, but with any decimal point."""
+    name = PurePath(path)
+    name = name.with_suffix("") if name.suffix.lower() in (".gz", ".zip") else name
+    return name.name if name.suffix[1:2].isdigit() else name.stem
+
+
+def _read(content: Path | bytes, name: str, request: Request) -> Table:
+    suffix = PurePath(name).suffix.lower()
+    if suffix not in (".gz", ".zip", *_WORKBOOKS, *arrays.LOADERS):
+        if request.record is not None:
+            raise ValueError("a text file holds one table, so give no record")
+        return read_text(content, request)
+    if suffix in (".gz", ".zip") and isinstance(content, bytes):
+        raise ValueError(f"it holds another archive, {name!r}: unpack it first")
+    file = content if isinstance(content, Path) else io.BytesIO(content)
+    if suffix in (".zip", ".npz", *_WORKBOOKS) and zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            arrays.enforce_unpacked(sum(member.file_size for member in archive.infolist()))
+    if isinstance(file, io.BytesIO):
+        file.seek(0)
+    elif suffix == ".gz":
+        return _read(_gunzipped(file), PurePath(name).stem, request)
+    elif suffix == ".zip":
+        return _read_member(file, request)
+    if suffix in _WORKBOOKS:
+        return _read_sheet(file, request)
+    return arrays.read_arrays(file, suffix, request)
+
+
+def _gunzipped(path: Path) -> bytes:
+    # A gzip file does not state its size, so a large one is measured first, without keeping what comes out.
+    with arrays.damaged("gzip file"), igzip.open(path) as file:
+        if path.stat().st_size * _DEFLATE_RATIO > limits.MAX_FILE_BYTES:
+            arrays.enforce_unpacked(file.seek(limits.MAX_FILE_BYTES + 1))
+            file.seek(0)
+        return file.read()
+
+
+def _read_member(path: Path, request: Request) -> Table:
+    with zipfile.ZipFile(path) as archive:
+        names = [
+            m.filename for m in archive.infolist() if not (m.is_dir() or _is_hidden(PurePath(m.filename)))
+        ]
+        if len(names) != 1 or request.record in names:
+            name = pick(request.record, "files", dict.fromkeys(names, ""))
+            names, request = (
+                [name, *(other for other in names if other != name)],
+                request._replace(record=None),
+            )
+        with arrays.damaged("zip file"):
+            content = archive.read(names[0])
+    return _as_part(_read(content, names[0], request), "file", names[0], names)
+
+
+def _read_sheet(file: Path | io.BytesIO, request: Request) -> Table:
+    with arrays.damaged("workbook"):
+        sheets = pd.read_excel(file, None, engine="calamine", header=None, dtype=object, na_filter=False)
+    filled = {name: f" ({len(sheet):,} rows)" for name, sheet in sheets.items() if sheet.size}
+    name = pick(request.record, "sheets", filled)
+    text = sheets[name].replace(r"[\r\n]+", " ", regex=True).to_csv(sep="\t", header=False, index=False)
+    table = read_text(text.encode(), request, separator="\t")
+    counted_in = "row" if table.counted_in == "line" else table.counted_in
+    return _as_part(replace(table, counted_in=counted_in), "sheet", name, list(filled))
+
+
+def _as_part(table: Table, kind: str, name: str, names: list[str]) -> Table:
+    others = [f"{kind} {other!r}" for other in names if other != name]
+    return replace(table, source=f", {kind} {name!r}{table.source}", left_out=[*table.left_out, *few(others)])
+
+
+def _is_hidden(path: PurePath) -> bool:
+    return path.name.startswith((".", "~$")) or path.name.lower() in ("thumbs.db", "desktop.ini")

@@ -1,0 +1,154 @@
+"""A table of cells, whatever kind of file it came from."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from slaen_sf.arrays import Floats
+from slaen_sf.io.reading import few
+from slaen_sf.io.units import plain
+
+Column = int | str
+"""A name in any case, or a position counted from 0, or from -1 backwards."""
+
+
+class Request(NamedTuple):
+    """What the caller knows about a file. The first four are the readers' options."""
+
+    skip: int = 0
+    decimal: str | None = None
+    header: bool | None = None
+    record: int | str | None = None
+    columns: Sequence[Column] = ()
+    """Those that were asked for, which choose among a file's arrays."""
+    of_shots: bool = False
+    """Shots far outnumber columns, so a wide and short table lies on its side."""
+
+
+class SeveralTables(ValueError):
+    stacked: tuple[int, ...] = ()
+    """The shape of the file's only array, if the tables are its slices."""
+
+
+def pick(record: int | str | None, kind: str, choices: Mapping[str, str]) -> str:
+    """The name that `record` gives, or the one at that position. `choices` has a remark for each name."""
+    names = list(choices)
+    matches = [name for name in names if name == record] or [
+        name for name in names if name.casefold() == str(record).casefold()
+    ]
+    if matches or (record is None and len(names) == 1):
+        return (matches or names)[0]
+    if str(record).isdecimal() and int(str(record)) < len(names):
+        return names[int(str(record))]
+    listed = ", ".join(few([f"{name!r}{remark}" for name, remark in choices.items()], 40))
+    if record is None and names:
+        raise SeveralTables(f"it holds {len(names)} {kind}, so give record as one of: {listed}")
+    raise ValueError(
+        f"record must be one of its {kind} ({listed}), got {record!r}" if names else "it is empty"
+    )
+
+
+def lies_sideways(rows: int, width: int) -> bool:
+    return width > rows and (rows <= 2 or width >= 10 * rows)
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[pd.Series]
+    """Their index is each row's place in the file."""
+    names: list[str]
+    units: list[str]
+    """As a row of units, or an array's attributes, give them."""
+    source: str = ""
+    counted_in: str = "line"
+    preamble: Sequence[str] = ()
+    left_out: Sequence[str] = ()
+    decimal: str = "."
+    reread: Callable[[int], pd.Series] | None = field(default=None, repr=False)
+    """A column of a text file, as it was typed."""
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    @property
+    def places(self) -> pd.Index:
+        return self.columns[0].index
+
+    def find(self, column: Column) -> int:
+        matches = []
+        if isinstance(column, str):
+            matches = [i for i, name in enumerate(self.names) if name == column] or [
+                i for i, name in enumerate(self.names) if name.casefold() == column.casefold()
+            ]
+        if len(matches) > 1:
+            raise self.error(f"{len(matches)} columns are named {column!r}, so give a number")
+        if matches:
+            return matches[0]
+        if str(column).removeprefix("-").isdecimal() and -len(self.names) <= int(column) < len(self.names):
+            return int(column) % len(self.names)
+        raise self.error(f"there is no column {column!r}")
+
+    def values(self, index: int, rows: slice = slice(None)) -> Floats:
+        """NaN where a cell holds no number."""
+        column = self.columns[index]
+        if column.dtype.kind in "iuf":
+            return column.to_numpy()[rows].astype(float, copy=False)
+        codes, cells = pd.factorize(column.iloc[rows])
+        marks = str.maketrans(",.", ".?") if self.decimal == "," else {}
+        # pandas reads a long file in pieces, so a column with one bad cell holds both numbers and text.
+        cells = [
+            cell if type(cell) in (int, float) else plain(str(cell)).strip().translate(marks)
+            for cell in cells
+        ]
+        return np.append(pd.to_numeric(np.array(cells, object), errors="coerce"), np.nan)[codes]
+
+    def numbers(self, index: int, finite: bool = True, rows: slice = slice(None)) -> Floats:
+        values = self.values(index, rows)
+        bad = ~np.isfinite(values) if finite else np.isnan(values)
+        if bad.any():
+            raise self.bad_cell(index, int(bad.argmax()), "a finite number" if finite else "a number")
+        return values
+
+    def typed(self, index: int) -> pd.Series:
+        """The cells as text, in which 01 is not 1. An array's values keep their type."""
+        column = self.columns[index]
+        if self.reread is None or isinstance(column.dtype, pd.StringDtype):
+            return column
+        return self.reread(index).loc[column.index]
+
+    def without(self, rows: NDArray[np.bool_], reason: str) -> "Table":
+        if not rows.any():
+            return self
+        if rows.all():
+            raise self.error(f"no row is left without those {reason}")
+        return replace(
+            self,
+            columns=[column[~rows] for column in self.columns],
+            left_out=[*self.left_out, f"{self.place(rows)} {reason}"],
+        )
+
+    def place(self, rows: NDArray[np.bool_]) -> str:
+        return listed(self.counted_in, self.places[rows])
+
+    def title(self, index: int) -> str:
+        return f"column {self.names[index]!r}" if self.names[index] else f"column {index}"
+
+    def error(self, problem: str) -> ValueError:
+        columns = few([f"{i} {name!r}" if name else i for i, name in enumerate(self.names)])
+        return ValueError(f"{self.source}: {problem}. Its columns are: {', '.join(columns)}")
+
+    def bad_cell(self, index: int, row: int, wanted: str) -> ValueError:
+        cell = self.columns[index].iloc[row]
+        found = "nothing" if pd.isna(cell) and self.reread else repr(str(cell))
+        place = f"{self.counted_in} {self.places[row]}"
+        return ValueError(f"{self.source}, {place}: {self.title(index)} must hold {wanted}, got {found}")
+
+
+def listed(noun: str, numbers: Sequence[int]) -> str:
+    if len(numbers) == 1:
+        return f"{noun} {numbers[0]}"
+    return f"{len(numbers):,} {noun}s ({', '.join(few(numbers))})"
