@@ -42,12 +42,14 @@ def _split(text: str) -> tuple[str, str]:
         before, inside, after = (part.strip() for part in bracket.groups())
         if not inside.isdecimal():
             return f"{before} {after}".strip(), inside.strip("-")
-    for gap in re.finditer(rf"[\s_/,:.-]+|(?=°)|{_BREAK}", text):
+    has_gaps = re.search(r"[\s_/]", text)
+    for gap in re.finditer(r"[\s_/,:.-]+|(?=°)" if has_gaps else rf"[,:.-]+|(?=°)|{_BREAK}", text):
         name, rest = text[: gap.start()], text[gap.end() :]
         # Channel A is not in amperes, and X_s not in seconds.
         if name and rest.lower() not in ("a", "s", "w", "as", "v2") and unit_of(rest.replace("_", " ")):
             return name, rest.replace("_", " ")
-    return text, ""
+    marked = re.fullmatch(r"(.+?)(?:\s*/\s*|[\s_]in[\s_](?!phase))([^\s/]+)", text, re.IGNORECASE)
+    return (marked[1], marked[2]) if marked else (text, "")
 
 
 class Numbered(NamedTuple):

@@ -3,13 +3,11 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
 from slaen_sf.io.columns.named import SAMPLE, TIME_WORDS, Columns
-from slaen_sf.io.tables.dialect import NUMBER
 from slaen_sf.io.tables.table import Table
 
 _LABELS = frozenset({"label", "labels", "class", "classes", "target", "y"})
@@ -39,8 +37,6 @@ _DATE = re.compile(
     r"|^\d{4}-\d\d$|\d{8}[T_]\d{4}",
     re.IGNORECASE,
 )
-_DECORATED = re.compile(r"[^\w\s#]{0,2}\s?\d[\d.,' ]*(e[+-]?\d+)?\s?[^\d\s]{0,6}", re.IGNORECASE)
-"""A number with a unit, a bracket or a stray sign, which is a bad cell and no remark."""
 _CLOCKS = (20_000, 80_000), (693_000, 770_000), (19_000_101, 21_001_231), (2.4e6, 2.5e6), (6e8, 1e19)
 """Dates as Excel, MATLAB, yyyymmdd, astronomers and Unix count them."""
 
@@ -49,13 +45,12 @@ def bookkeeping(columns: Columns, index: int, ask: bool) -> str | None:
     """What the column is, if it is neither a sensor nor a label."""
     table, name = columns.table, columns.headings[index]
     cells, values = table.columns[index], columns.sample(index)
-    rows = min(len(table), SAMPLE.stop)
-    is_text = 2 * len(values) < rows
+    is_text = 2 * len(values) < cells.iloc[SAMPLE].count()
     if not len(values) and cells.isna().all():
         return "empty"
     if name.says(TIME_WORDS, _BESIDE_TIME) or (TIME_WORDS - {"time", "times"}).intersection(name.words):
         return "dates or times"
-    if is_text and (cells.dtype.kind in "mM" or _share(cells, _DATE.search) > 0.5):
+    if is_text and (cells.dtype.kind in "mM" or columns.share(index, _DATE.search) > 0.5):
         return "dates or times"
     is_whole = is_text or not (values % 1).any()
     is_counter = name.says(_COUNTERS) or name.words[:1] == ("unnamed",) or table.names[index] == "#"
@@ -70,7 +65,7 @@ def bookkeeping(columns: Columns, index: int, ask: bool) -> str | None:
     is_monotonic = not steps.min() < 0 < steps.max() and steps.any()
     if is_monotonic and ("time" in name.words or name.name == "t" or name.unit in ("s", "ms")):
         return "dates or times"
-    is_nameless = not table.names[index] and index == 0 and all(table.names[1:2] or [""])
+    is_nameless = not table.names[index] and len(table.names) > 1 and table.names.count("") == 1
     # In a short and wide table, some sensor is in order by chance.
     is_telling = math.lgamma(len(values) + 1) > math.log(1e4 * len(table.names))
     is_ordered = is_monotonic and steps.all() and (is_telling or (index == 0 and len(values) > 3))
@@ -92,10 +87,7 @@ def bookkeeping(columns: Columns, index: int, ask: bool) -> str | None:
 
 def is_remark(columns: Columns, index: int) -> bool:
     """Text only. A column with some numbers is a sensor with bad cells."""
-    cells = columns.table.columns[index]
-    if cells.dtype.kind in "iuf" or not np.isnan(columns.table.values(index)).all():
-        return False
-    return _share(cells, _DECORATED.fullmatch) <= 0.5
+    return columns.is_text(index) and bool(np.isnan(columns.table.values(index)).all())
 
 
 def label_column(columns: Columns, candidates: list[int], required: bool) -> int | None:
@@ -113,7 +105,7 @@ def label_column(columns: Columns, candidates: list[int], required: bool) -> int
         return text[0] if len(text) == 1 else None
     if not found:
         # Without names, as in the UCI archive, or among sensors that are all coarse, text marks the label.
-        numbers = [i for i in candidates if not columns.is_text(i)]
+        numbers = [i for i in candidates if len(columns.sample(i)) and i not in text]
         text_tells = text == candidates[-1:] if not any(table.names) else set(numbers) <= set(classes)
         found = text if text and text_tells else classes
         if len(found) == 1 and not text and found[0] not in (numbers[0], numbers[-1]):
@@ -160,13 +152,8 @@ def _holds_classes(columns: Columns, index: int) -> bool:
     cells, values = columns.table.columns[index], columns.sample(index)
     if cells.dtype.kind in "iuf" and (values % 1).any():
         return False
-    most = len(cells) // 2 if columns.is_text(index) else min(len(cells) // 4, 50)
+    most = len(cells) // 2 if not len(values) else min(len(cells) // 4, 50)
     count = cells.nunique()
     if count == 1 and cells.dtype.kind in "iuf" and index in (0, len(columns.headings) - 1):
         count = columns.table.typed(index).nunique()  # 01 and 1
     return 2 <= count <= max(3, most) and count < len(cells) + (len(cells) == 2)
-
-
-def _share(cells: pd.Series, matches: Callable[[str], object]) -> float:
-    filled = [str(cell).strip() for cell in cells.iloc[:200].dropna()]
-    return sum(bool(matches(cell)) and not NUMBER.fullmatch(cell) for cell in filled) / max(len(filled), 1)

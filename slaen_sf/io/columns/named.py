@@ -1,7 +1,7 @@
 """A table whose columns have names and units, and which keeps count of those that are used."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
@@ -20,11 +20,18 @@ TIME_WORDS = frozenset(
 )
 _BESIDE_TIME = frozenset({"elapsed", "unix", "local", "relative", "rel", "abs", "and", "of", "s"})
 
+_DECORATED = re.compile(r"[^\w\s#]{0,2}\s?\d+([.,]\d+)?(e[+-]?\d+)?\s?[^\d\s]{0,6}", re.IGNORECASE)
+"""A number with a unit, a bracket or a stray sign, which is a bad cell and no remark."""
+OUTCOME_UNIT_ABOVE = r"^\W*(y|vertical|amplitude)[ _-]*(axis )?units?\b[\s\"=:;,]+(?P<unit>[^\s\";,]+)"
+"""As oscilloscopes and analysers state it."""
+
 
 class Columns:
     def __init__(self, table: Table) -> None:
         self.table = table
-        self.headings: list[Heading] = list(map(heading, table.names, table.units))
+        # In an array's name, a slash follows its group and marks no unit.
+        names = table.names if table.reread else [name.rpartition("/")[2] for name in table.names]
+        self.headings: list[Heading] = list(map(heading, names, table.units))
         self.error = table.error
         self._used: dict[int, ColumnUse] = {}
         self._reasons: dict[int, str] = {}
@@ -43,8 +50,16 @@ class Columns:
         return values[np.isfinite(values)]
 
     def is_text(self, index: int) -> bool:
-        """Whether most cells hold no number."""
-        return 2 * np.isnan(values := self.table.values(index, SAMPLE)).sum() > len(values)
+        """Whether it is empty, or most cells hold no number, not even one with a unit."""
+        cells, numbers = self.table.columns[index], len(self.sample(index))
+        if cells.dtype.kind in "iuf":
+            return not numbers and bool(cells.isna().all())
+        return 2 * numbers <= cells.iloc[SAMPLE].count() and self.share(index, _DECORATED.fullmatch) <= 0.5
+
+    def share(self, index: int, matches: Callable[[str], object]) -> float:
+        """Of the first cells that are not empty, those that match."""
+        filled = [str(cell).strip() for cell in self.table.columns[index].iloc[:200].dropna()]
+        return sum(bool(matches(cell)) for cell in filled) / max(len(filled), 1)
 
     def is_axis(self, index: int) -> bool:
         """Whether it is a time or a count by its name, or runs one way as no measurement does."""
@@ -116,7 +131,3 @@ class Columns:
         if self.is_text(index):
             return "text" if self.table.columns[index].notna().any() else "empty"
         return "a time or an axis" if self.is_axis(index) else "not chosen"
-
-
-OUTCOME_UNIT_ABOVE = r"^\W*(y|vertical|amplitude)[ _-]*(axis )?units?\b[\s\"=:;,]+(?P<unit>[^\s\";,]+)"
-"""As oscilloscopes and analysers state it."""

@@ -19,6 +19,7 @@ _PAIRS = (
 _OUTCOMES = frozenset({"x", "quadrature", "quadratures", "outcome", "outcomes"})
 _BESIDE_OUTCOMES = frozenset({"homodyne", "value", "values", "measured"})
 _MAGNITUDES = frozenset({"r", "magnitude", "mag", "modulus", "abs"})
+_SCAN_WORDS = ANGLE_WORDS | {"lo", "piezo", "pzt", "ramp"}
 _AMPLITUDES = frozenset({"amplitude", "ampl", "amp", "a"})
 
 
@@ -40,6 +41,10 @@ class Roles(NamedTuple):
     outcomes: list[int]
     """I and Q, or R and theta, in that order."""
     angle: int | None = None
+
+    @property
+    def is_iq(self) -> bool:
+        return self.layout in ("iq", "polar")
 
 
 def find_roles(columns: Columns, choice: Choice) -> Roles:
@@ -98,7 +103,7 @@ def _both_quadratures(
         if first == second or _are_reversed(columns, first, second):
             raise columns.error(f"iq must give I and then Q, but by their names {tuple(iq)} are not")
         return Roles("iq", [first, second])
-    pairs, polar = _pairs(columns, signals), _polar_pairs(columns, _MAGNITUDES)
+    pairs, polar = _pairs(columns), _polar_pairs(columns, _MAGNITUDES)
     if isinstance(iq, str):
         stem = "".join(filter(str.isalnum, iq.casefold()))
         pairs = [pair for pair in pairs if "".join(_shared_words(columns, *pair)) == stem]
@@ -122,7 +127,7 @@ def _both_quadratures(
         return Roles("iq", list(pairs[0]))
     if polar:
         return Roles("polar", list(polar[0]))
-    if doubtful := _polar_pairs(columns, _AMPLITUDES):
+    if doubtful := _polar_pairs(columns, _AMPLITUDES | _MAGNITUDES, alike=False):
         raise columns.error(
             f"columns {doubtful[0]} may be a lock-in's R and theta, or outcomes and the oscillator's angle: "
             "give polar, or angle_column"
@@ -136,11 +141,11 @@ def _both_quadratures(
     return Roles("iq", signals[::-1] if _are_reversed(columns, *signals) else signals)
 
 
-def _pairs(columns: Columns, signals: list[int]) -> list[tuple[int, int]]:
+def _pairs(columns: Columns) -> list[tuple[int, int]]:
     """Columns whose names differ only as I does from Q."""
     by_words: dict[tuple[str, ...], list[int]] = {}
-    for i in signals:
-        by_words.setdefault(columns.headings[i].words, []).append(i)
+    for i, name in enumerate(columns.headings):
+        by_words.setdefault(name.words, []).append(i)
     return [
         (i, partner)
         for words, indices in by_words.items()
@@ -149,6 +154,7 @@ def _pairs(columns: Columns, signals: list[int]) -> list[tuple[int, int]]:
         if word == first
         for i in indices
         for partner in by_words.get((*words[:k], second, *words[k + 1 :]), ())
+        if not (columns.is_axis(i) or columns.is_axis(partner))  # oscilloscopes call their time axis X
     ]
 
 
@@ -171,7 +177,7 @@ def _are_reversed(columns: Columns, first: int, second: int) -> bool:
     return any(q in own and i in other for i, q in _PAIRS) or "q" in own or "i" in other
 
 
-def _polar_pairs(columns: Columns, radii: frozenset[str]) -> list[tuple[int, int]]:
+def _polar_pairs(columns: Columns, radii: frozenset[str], alike: bool = True) -> list[tuple[int, int]]:
     """Columns named as R and theta are, of which the first is never negative."""
     named = columns.headings
     phases = [i for i, name in enumerate(named) if ANGLE_WORDS.intersection(name.words)]
@@ -180,7 +186,7 @@ def _polar_pairs(columns: Columns, radii: frozenset[str]) -> list[tuple[int, int
         for r, name in enumerate(named)
         if radii.intersection(name.words)
         for theta in phases
-        if set(name.words) - radii == set(named[theta].words) - ANGLE_WORDS
+        if (not alike or set(name.words) - radii == set(named[theta].words) - ANGLE_WORDS)
         and not OSCILLATOR_WORDS.intersection(named[theta].words)
         and len(values := columns.sample(r))
         and values.min() >= 0
@@ -194,7 +200,7 @@ def _is_measured(columns: Columns, index: int) -> bool:
     if any(index == theta for _, theta in _polar_pairs(columns, _MAGNITUDES)):
         return True
     theta = columns.table.values(index, SAMPLE)
-    for pair in _pairs(columns, columns.signals):
+    for pair in _pairs(columns):
         units = [unit_of(columns.headings[i].unit) for i in pair]
         x, y = (
             columns.table.values(i, SAMPLE) * (u.factor if u else 1) for i, u in zip(pair, units, strict=True)
@@ -230,7 +236,8 @@ def _angle_column(columns: Columns, outcomes: list[int]) -> int | None:
 
 
 def _outcome_column(columns: Columns, signals: list[int], angle: int | None) -> int:
-    found = [i for i in signals if columns.headings[i].says(_OUTCOMES, _BESIDE_OUTCOMES)] or signals
+    named = [i for i, name in enumerate(columns.headings) if name.says(_OUTCOMES, _BESIDE_OUTCOMES)]
+    found = [i for i in named if i in signals or columns.is_text(i)] or signals
     if len(found) != 1 or ANGLE_WORDS.intersection(columns.headings[found[0]].words):
         raise columns.error(
             "it is not clear which column holds the outcomes, so give outcome_column and angle_column, or iq"
@@ -238,13 +245,18 @@ def _outcome_column(columns: Columns, signals: list[int], angle: int | None) -> 
     return found[0]
 
 
-def refuse_overlooked_angles(columns: Columns, outcome: int) -> None:
+def refuse_overlooked_angles(columns: Columns, outcome: int, taken: Sequence[int]) -> None:
     """Without its angles, a scanned record would pass for one quadrature."""
     for i, name in enumerate(columns.headings):
         unit = unit_of(name.unit)
-        by_name = ANGLE_WORDS.intersection(name.words) or (unit and unit.base == "rad")
+        by_name = _SCAN_WORDS.intersection(name.words) or (unit and unit.base == "rad")
         if i != outcome and (by_name or (not name.unit and look_like_radians(columns.sample(i)))):
             raise columns.error(
                 f"{columns.table.title(i)} may hold the oscillator's angles, but its name does not say just "
-                "that: give angle_column, or outcome_column alone for one quadrature"
+                "that: give angle_column, and span for a ramp, or outcome_column alone for one quadrature"
             )
+    if others := [i for i in columns.signals if i != outcome and i not in taken]:
+        raise columns.error(
+            f"{columns.table.title(others[0])} may hold angles or a second quadrature: "
+            "give angle_column or iq, or outcome_column alone for one quadrature"
+        )

@@ -14,14 +14,15 @@ from slaen_sf.arrays import Floats
 from slaen_sf.gaussian.gates import VACUUM_VARIANCE
 from slaen_sf.io.columns.headings import numbered
 from slaen_sf.io.columns.named import Columns
-from slaen_sf.io.columns.quadratures import Choice, Roles, find_roles, refuse_overlooked_angles
-from slaen_sf.io.reading import FileUse, Reading
+from slaen_sf.io.columns.quadratures import Choice, find_roles, refuse_overlooked_angles
+from slaen_sf.io.reading import Reading
 from slaen_sf.io.records import angles
 from slaen_sf.io.records.record import HomodyneRecord, calibrate
-from slaen_sf.io.records.shots import Settings, Shots, common_unit, described, read_shots, read_traces
+from slaen_sf.io.records.shots import Settings, Shots, common_unit, converted, described, read_shots
+from slaen_sf.io.records.vacuum import Vacuum, find_vacuum, read_vacuum
 from slaen_sf.io.tables.files import File, bare_name, files_in, read_table
 from slaen_sf.io.tables.table import Column, Request
-from slaen_sf.io.units import Unit, unit_of
+from slaen_sf.io.units import unit_of
 from slaen_sf.robust import Calibration
 
 
@@ -61,7 +62,7 @@ def read_homodyne(
         unit: of outcomes whose header has none, or one that is not known.
         missing: values that mark rows to leave out. NaN stands for cells that hold no number.
         vacuum: a shot-noise record from the same detector, which sets offset and scale: a file, the name of
-            a column in the same file, or an array in the outcomes' unit.
+            a column or sheet in the same file, or an array in the outcomes' unit.
         vacuum_variance: or else, that of the vacuum in the file's unit, such as 0.25, 0.5 or 1.
         skip: lines to ignore at the top of a text file.
         decimal: "." or ",".
@@ -84,51 +85,39 @@ def read_homodyne(
     if unit is not None and unit_of(unit) is None:
         raise ValueError(f"unit must be one such as 'V', 'mV', 'nA', 'counts' or 'a.u.', got {unit!r}")
     angles.angle_unit_of(angle_unit)
-    paths = _paths(path)
+    paths = _paths(path, vacuum)
     choice = _choice(outcome_column, angle_column, iq, polar, len(paths) == 1 and np.asarray(angle).size > 1)
     named = [*choice.outcomes, choice.angle, *choice.polar, *(iq if isinstance(iq, list | tuple) else ())]
     request = Request(skip, decimal, header, record, [name for name in named if name], of_shots=True)
     markers = [] if missing is None else checks.floats("missing", missing).ravel().tolist()
     settings = Settings(angle if len(paths) == 1 else None, angle_unit, span, unit, markers)
 
-    parts, files = [], []
+    parts, opened = [], []
+    noise: Any = vacuum
     for file in paths:
-        columns = _opened(file, request, settings.angle)
-        beside = _column_or_none(columns, vacuum) if len(paths) == 1 else None
-        roles = find_roles(columns, choice._replace(taken=[] if beside is None else [beside]))
+        opened.append(columns := _opened(file, request, settings.angle))
+        if isinstance(vacuum, str | os.PathLike):
+            noise = find_vacuum(vacuum, file, columns, request) if file is paths[0] else noise
+            if noise.index is not None and len(paths) > 1:
+                raise ValueError(f"for several files, vacuum must be a file of its own, got {str(vacuum)!r}")
+            choice = choice._replace(taken=[] if noise.index is None else [noise.index])
+        roles = find_roles(columns, choice)
         parts.append(read_shots(columns, roles, settings))
         if parts[-1].angles is None and not choice.outcomes:
-            refuse_overlooked_angles(columns, roles.outcomes[0])
-        if beside is not None:
-            noise, noise_units = read_traces(columns, Roles("per angle", [beside]), settings)
-            columns.use(beside, "the vacuum", noise_units[0])
-        files.append(columns.account())
-    is_iq = roles.layout in ("iq", "polar")
-    shots = parts[0] if len(parts) == 1 else _joined(parts, paths, is_iq, angle, angle_unit)
+            refuse_overlooked_angles(columns, roles.outcomes[0], choice.taken)
+    shots = parts[0] if len(parts) == 1 else _joined(parts, paths, angle, angle_unit)
 
-    unit_used = common_unit(shots.units, f"{paths[0]}: the outcomes")
-    traces, notes = _converted(shots.traces, shots.units, unit_used), list(shots.notes)
-    if unit_used and len(set(shots.units)) > 1:
-        notes.append(f"outcomes converted to {unit_used.symbol}")
+    common = common_unit(shots.units, f"{paths[0]}: the outcomes")
+    traces, notes = converted(shots.traces, shots.units, common), list(shots.notes)
+    if common and len(set(shots.units)) > 1:
         if vacuum_variance is not None:
-            raise ValueError(
-                f"{paths[0]}: its outcomes have several units, so give vacuum, not vacuum_variance"
-            )
+            raise ValueError(f"{paths[0]}: vacuum_variance is in the file's unit, but it has several units")
+        notes.append(f"outcomes converted to {common.symbol}")
 
     calibration = None
     if vacuum is not None:
-        if beside is None and isinstance(vacuum, str | os.PathLike):
-            noise, noise_units, used = _read_vacuum(vacuum, columns, roles, request, settings)
-            files.append(used)
-        elif beside is None:
-            noise, noise_units = [checks.finite("vacuum", vacuum).ravel()], [unit_used]
-        if unit_used and any(noise_units):
-            common_unit([unit_used, *noise_units], f"{paths[0]}: the outcomes and the vacuum")
-            noise = _converted(noise, noise_units, unit_used)
-        elif stated := unit_used or common_unit(noise_units, "the vacuum's columns"):
-            notes.append(f"outcomes and vacuum both taken to be in {stated.symbol}")
-        pooled = noise if is_iq else [np.concatenate(noise)]
-        traces, calibration = calibrate(traces, [checks.finite("vacuum", trace) for trace in pooled])
+        traces, calibration = calibrate(traces, read_vacuum(noise, columns, roles, settings, common))
+        opened += [noise.columns] if isinstance(noise, Vacuum) and noise.index is None else []
     elif vacuum_variance is not None:
         gain = math.sqrt(VACUUM_VARIANCE / checks.positive("vacuum_variance", vacuum_variance))
         traces = [gain * trace for trace in traces]
@@ -137,23 +126,24 @@ def read_homodyne(
 
     each = [np.broadcast_to(a, len(t)) for a, t in zip(shots.angles or (), traces, strict=False)]
     return HomodyneRecord(
-        _in_order(traces, is_iq),
-        _in_order(each, is_iq) if each else None,
+        _in_order(traces, roles.is_iq),
+        _in_order(each, roles.is_iq) if each else None,
         vacuum is not None or vacuum_variance is not None,
         calibration,
-        Reading(tuple(files), tuple(notes)),
+        Reading(tuple(columns.account() for columns in opened), tuple(notes)),
         shots.times,
     )
 
 
-def _paths(path: File | Sequence[File]) -> list[Path]:
+def _paths(path: File | Sequence[File], vacuum: Any) -> list[Path]:
     if not isinstance(path, str | os.PathLike):
         if not (paths := [Path(file) for file in path]):
             raise ValueError("path must name a file, got an empty list")
         return paths
     if not Path(path).is_dir():
         return [Path(path)]
-    paths = files_in(Path(path))
+    apart = Path(vacuum).resolve() if isinstance(vacuum, str | os.PathLike) else None
+    paths = [file for file in files_in(Path(path)) if file.resolve() != apart] or [Path(path)]
     found = numbered([bare_name(file) for file in paths])
     return [paths[k] for k in np.argsort(found.numbers, kind="stable")] if found else paths
 
@@ -179,21 +169,9 @@ def _opened(path: File, request: Request, angle: Any) -> Columns:
     return Columns(table)
 
 
-def _column_or_none(columns: Columns, vacuum: Any) -> int | None:
-    """The column that `vacuum` names, unless there is a file of that name."""
-    if not isinstance(vacuum, str | os.PathLike) or os.path.exists(vacuum):
-        return None
-    try:
-        return columns.find(str(vacuum))
-    except ValueError:
-        raise FileNotFoundError(
-            f"vacuum must be a file, or a column of {columns.table.source}, got {str(vacuum)!r}"
-        ) from None
-
-
-def _joined(parts: list[Shots], paths: list[Path], is_iq: bool, angle: Any, angle_unit: str | None) -> Shots:
+def _joined(parts: list[Shots], paths: list[Path], angle: Any, angle_unit: str | None) -> Shots:
     """The shots of several files."""
-    if is_iq or any(part.angle_stderr or len(part.traces) > 1 for part in parts):
+    if any(part.angle_stderr or len(part.traces) > 1 for part in parts):
         raise ValueError(
             "each of several files must hold one trace, and no ramp to fit: read these one by one"
         )
@@ -205,41 +183,6 @@ def _joined(parts: list[Shots], paths: list[Path], is_iq: bool, angle: Any, angl
         return Shots(traces, units, own, None, parts[0].notes)
     found = angles.for_each([bare_name(path) for path in paths], "files", angle, angle_unit)
     return Shots(traces, units, list(found), None, [f"a file for each of {described(found)}"])
-
-
-def _read_vacuum(
-    path: File, signal: Columns, roles: Roles, request: Request, settings: Settings
-) -> tuple[list[Floats], list[Unit | None], FileUse]:
-    """The same columns as the signal's, if the file has them, and else those that it makes plain."""
-    try:
-        columns = Columns(read_table(path, request._replace(skip=0, header=None, record=None)))
-    except ValueError:
-        if not (request.skip or request.header or request.record is not None):
-            raise
-        columns = Columns(read_table(path, request))  # it needs the signal's options too
-    own, names = ([name.words for name in of.headings] for of in (columns, signal))
-    is_iq = roles.layout in ("iq", "polar")
-    if own == names:
-        found = roles
-    elif all(names[i] and own.count(names[i]) == 1 for i in roles.outcomes):
-        found = roles._replace(outcomes=[own.index(names[i]) for i in roles.outcomes])
-    elif len(own) == len(names) and not any(own) and len(own) > 1:
-        found = roles
-    else:
-        found = find_roles(columns, Choice(iq=is_iq))
-    if is_iq != (found.layout in ("iq", "polar")):
-        raise columns.error("a vacuum record of two quadratures cannot calibrate one")
-    noise, units = read_traces(columns, found, settings)
-    for index, unit in zip(found.outcomes, units, strict=False):
-        columns.use(index, "the vacuum", None if found.layout == "polar" else unit)
-    return noise, units, columns.account()
-
-
-def _converted(traces: list[Floats], units: list[Unit | None], to: Unit | None) -> list[Floats]:
-    return [
-        trace * (unit.factor / to.factor) if unit and to and unit != to else trace
-        for trace, unit in zip(traces, units, strict=True)
-    ]
 
 
 def _in_order(traces: list[Floats], take_turns: bool) -> Floats:

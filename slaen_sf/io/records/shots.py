@@ -38,7 +38,7 @@ class Shots(NamedTuple):
 
 
 def read_shots(columns: Columns, roles: Roles, settings: Settings) -> Shots:
-    kept = _leave_out_missing(columns, roles, settings.missing)
+    kept = leave_out_missing(columns, roles, settings.missing)
     traces, units = read_traces(columns, roles, settings)
     times, angle, angle_unit = _times(columns), settings.angle, settings.angle_unit
     if settings.span is not None:
@@ -71,7 +71,9 @@ def read_shots(columns: Columns, roles: Roles, settings: Settings) -> Shots:
     return Shots(traces, units, [found[kept] if len(found) > 1 else found[0]], times, [])
 
 
-def read_traces(columns: Columns, roles: Roles, settings: Settings) -> tuple[list[Floats], list[Unit | None]]:
+def read_traces(
+    columns: Columns, roles: Roles, settings: Settings, purpose: str = ""
+) -> tuple[list[Floats], list[Unit | None]]:
     table, traces, units = columns.table, [], []
     names = {"iq": ["I", "Q"], "polar": ["R"]}.get(roles.layout, ["outcomes"] * len(roles.outcomes))
     for index, role in zip(roles.outcomes, names, strict=False):
@@ -79,8 +81,8 @@ def read_traces(columns: Columns, roles: Roles, settings: Settings) -> tuple[lis
         if roles.layout == "per angle":  # some angles may have fewer shots
             rows = slice(len(table) - int(table.columns[index].notna().to_numpy()[::-1].argmax()))
         traces.append(table.numbers(index, finite=False, rows=rows))
-        units.append(_outcome_unit(columns, index, traces[-1], settings.unit, roles))
-        columns.use(index, role, units[-1])
+        units.append(_outcome_unit(columns, index, traces[-1], settings.unit))
+        columns.use(index, purpose or role, units[-1])
     columns.refuse_headers_between_rows()
     if roles.layout == "polar":
         if (traces[0] < 0).any():
@@ -97,20 +99,26 @@ def common_unit(units: list[Unit | None], what: str) -> Unit | None:
         return units[0]
     if len({unit and unit.base for unit in units}) > 1 or units[0] is None:
         listed = " and ".join(dict.fromkeys(unit.symbol if unit else "no unit" for unit in units))
-        raise ValueError(f"{what} are in {listed}, which do not convert into each other")
+        hint = ": give unit if they are the same" if None in units else ""
+        raise ValueError(f"{what} are in {listed}, which do not convert into each other{hint}")
     return Unit(units[0].base, units[0].base)
+
+
+def converted(traces: list[Floats], units: list[Unit | None], to: Unit | None) -> list[Floats]:
+    return [
+        trace * (unit.factor / to.factor) if unit and to and unit != to else trace
+        for trace, unit in zip(traces, units, strict=True)
+    ]
 
 
 def described(radians: Floats) -> str:
     return f"{len(radians)} angles from {math.degrees(radians[0]):.6g} to {math.degrees(radians[-1]):.6g} deg"
 
 
-def _outcome_unit(
-    columns: Columns, index: int, values: Floats, given: str | None, roles: Roles
-) -> Unit | None:
+def _outcome_unit(columns: Columns, index: int, values: Floats, given: str | None) -> Unit | None:
     name = columns.headings[index]
     own = unit_of(name.unit)
-    if roles.layout == "per angle" and ((own and own.base == "rad") or re.match(r"[\d-]", name.unit)):
+    if (own and own.base == "rad" and name.name[-1:].isdigit()) or _is_angle(name.unit):
         return unit_of(given or "")  # the unit is that of the angle in its name
     unit = columns.unit(index, given, "unit, such as 'a.u.'", OUTCOME_UNIT_ABOVE)
     may_be_power = unit.base == "W" if unit else bool(_POWER_WORDS.intersection(name.words))
@@ -125,7 +133,12 @@ def _outcome_unit(
     return unit
 
 
-def _leave_out_missing(columns: Columns, roles: Roles, markers: Sequence[float]) -> np.ndarray:
+def _is_angle(text: str) -> bool:
+    unit = unit_of(re.sub(r"^-?[\d.]+", "", text)) if text[:1].isdigit() or text[:1] == "-" else None
+    return bool(unit and unit.base == "rad")
+
+
+def leave_out_missing(columns: Columns, roles: Roles, markers: Sequence[float]) -> np.ndarray:
     """Returns which rows are kept."""
     marked = np.zeros(len(columns.table), bool)
     used = roles.outcomes if roles.angle is None else [*roles.outcomes, roles.angle]

@@ -162,7 +162,7 @@ def _in_band(columns: Columns, band: Sequence[float] | None) -> Columns:
 def _trace_column(columns: Columns, column: Column | None, taken: list[int]) -> int:
     if column is not None:
         return columns.find(column)
-    signals = [i for i in columns.signals if i not in taken and np.ptp(columns.sample(i))]
+    signals = [i for i in columns.signals if i not in taken and len(set(columns.sample(i))) != 1]
     if len(signals) != 1:
         raise columns.error("it is not clear which column holds the trace, so give column")
     return signals[0]

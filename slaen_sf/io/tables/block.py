@@ -64,7 +64,8 @@ def find_block(lines: list[str], dialect: Dialect, skip: int, header: bool | Non
 
     above = [i for i in reversed(cells) if i < first]
     top = [first, *takewhile(is_data, above)]
-    titles = [i for i in above[len(top) - 1 :] if i in numeric or len(cells[i]) == width]
+    widths = width, max(width, dialect.width(lines[first]))  # the last columns may be empty
+    titles = [i for i in above[len(top) - 1 :] if i in numeric or len(cells[i]) in widths]
     rows = [cells[i] for i in content if i >= first]
     heads, names, start = _heads(titles, cells, width), None, top[-1]
     if len(heads) == 2 and not _hold_a_unit(cells[heads[0]]):

@@ -38,6 +38,10 @@ class Dialect:
             cells.pop()
         return cells
 
+    def width(self, line: str) -> int:
+        """At least the number of cells, empty ones included."""
+        return len(line.split(None if self.separator == WHITESPACE else self.separator))
+
 
 def holds_cells(line: str) -> bool:
     return not (BLANK.match(line) or COMMENT.match(line))

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import warnings
 import zipfile
 from dataclasses import replace
 from pathlib import Path, PurePath
@@ -102,7 +103,8 @@ def _read_member(path: Path, request: Request) -> Table:
 
 
 def _read_sheet(file: Path | io.BytesIO, request: Request) -> Table:
-    with arrays.damaged("workbook"):
+    # The warning is for pandas, about how it calls calamine.
+    with arrays.damaged("workbook"), warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         sheets = pd.read_excel(file, None, engine="calamine", header=None, dtype=object, na_filter=False)
     filled = {name: f" ({len(sheet):,} rows)" for name, sheet in sheets.items() if sheet.size}
     name = pick(request.record, "sheets", filled)

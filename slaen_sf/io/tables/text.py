@@ -33,10 +33,8 @@ def read_text(content: Path | bytes, request: Request, separator: str | None = N
             raw = file.read(size)
         if len(raw) == size:
             raw = raw[: max(raw.rfind(b"\n"), raw.rfind(b"\r"), 0)]
-        text = UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"])
-        return io.StringIO(text.unicode_markup if raw else "", newline="").readlines(), str(
-            text.original_encoding
-        )
+        text = UnicodeDammit(raw or b"\n", user_encodings=["utf-8", "cp1252"])
+        return io.StringIO(text.unicode_markup, newline="").readlines(), str(text.original_encoding)
 
     with opened() as file:
         _refuse_binary(file.read(4096))
@@ -78,14 +76,15 @@ def _refuse_binary(start: bytes) -> None:
 def _on_its_side(lines: list[str], skip: int, dialect: Dialect) -> Table | None:
     """The table whose columns are the file's few long rows, if it has such rows."""
     content = [i for i in range(skip, len(lines)) if holds_cells(lines[i])]
-    if not content or 4 * len(content) > len(max(lines, key=len)) + 100:
+    if not content or 2 * len(content) > len(max(lines, key=len)) + 100:
         return None
     rows = [dialect.cells(lines[i]) for i in content]
     width = max(map(len, rows))
     first = next(n for n, row in enumerate(rows) if 2 * len(row) > width)
     rows = rows[first:]
     are_numbers = all(2 * sum(bool(NUMBER.fullmatch(c)) for c in row[:20]) > len(row[:20]) for row in rows)
-    if not (width > 3 and lies_sideways(len(rows), width) and are_numbers):
+    are_named = width > len(rows) and not any(NUMBER.fullmatch(row[0]) or not row[0] for row in rows)
+    if not (width > 3 and are_numbers and (are_named or lies_sideways(len(rows), width))):
         return None
     text = "\n".join(map("\t".join, zip_longest(*rows, fillvalue="")))
     table = read_text(text.encode(), Request(decimal=dialect.decimal), "\t")
@@ -110,17 +109,12 @@ def _parse(file: Any, block: Block, width: int, **options: Any) -> pd.DataFrame:
         )
 
 
-def _width(line: str, block: Block) -> int:
-    separator = block.dialect.separator
-    return len(line.split(None if separator == WHITESPACE else separator))
-
-
 def _parse_file(content: Path | bytes, encoding: str, block: Block, head: list[str], **options: Any) -> Any:
     """Straight from the file, at pandas' full speed."""
     frame = _parse(
         content if isinstance(content, Path) else io.BytesIO(content),
         block,
-        _width(head[block.start], block),
+        block.dialect.width(head[block.start]),
         skiprows=block.start,
         encoding=encoding,
         skipinitialspace=any(re.search(r' ["\r\n]', line) for line in head[block.start :]),
@@ -158,7 +152,7 @@ def _rows(lines: list[str], block: Block) -> tuple[dict[int, str], list[int]]:
                 more = next(numbered, (0, ""))[1]
                 if not more or (
                     sum(map(bool, map(NUMBER.fullmatch, block.dialect.cells(more)))) >= len(block.numeric)
-                    and _width(more, block) >= len(block.names)
+                    and block.dialect.width(more) >= len(block.names)
                 ):
                     raise ValueError(f"a quotation mark is not closed on line {number}")
                 line = f"{line.rstrip()} {more}"
@@ -169,7 +163,7 @@ def _rows(lines: list[str], block: Block) -> tuple[dict[int, str], list[int]]:
 
 
 def _parse_rows(rows: dict[int, str], block: Block, **options: Any) -> pd.DataFrame:
-    width = max(_width(line, block) for line in rows.values())
+    width = max(block.dialect.width(line) for line in rows.values())
     frame = _parse(io.StringIO("\n".join(rows.values())), block, width, skipinitialspace=True, **options)
     if len(frame) != len(rows):
         raise ValueError("a quotation mark is not closed on its line")

@@ -1,0 +1,71 @@
+"""The shot-noise record that goes with a homodyne record."""
+
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slaen_sf import checks
+from slaen_sf.arrays import Floats
+from slaen_sf.io.columns.named import Columns
+from slaen_sf.io.columns.quadratures import Choice, Roles, find_roles
+from slaen_sf.io.records.shots import Settings, common_unit, converted, leave_out_missing, read_traces
+from slaen_sf.io.tables.files import File, read_table
+from slaen_sf.io.tables.table import Request
+from slaen_sf.io.units import Unit
+
+
+class Vacuum(NamedTuple):
+    """Where it stands: in a table of its own, or in one column of the signal's."""
+
+    columns: Columns
+    index: int | None = None
+
+
+def find_vacuum(name: File, path: File, signal: Columns, request: Request) -> Vacuum:
+    """The file of that name, or else that column, array or sheet of the signal's file."""
+    plain = request._replace(skip=0, header=None, record=None)
+    if os.path.exists(name):
+        try:
+            return Vacuum(Columns(read_table(name, plain)))
+        except ValueError:
+            if plain == request:
+                raise
+            return Vacuum(Columns(read_table(name, request)))  # it needs the signal's options too
+    try:
+        return Vacuum(signal, signal.find(str(name)))
+    except ValueError as no_column:
+        try:
+            return Vacuum(Columns(read_table(path, plain._replace(record=str(name)))))
+        except ValueError:
+            raise FileNotFoundError(f"vacuum {str(name)!r} is no file, and in {no_column}") from None
+
+
+def read_vacuum(
+    vacuum: Any, signal: Columns, roles: Roles, settings: Settings, unit: Unit | None
+) -> list[Floats]:
+    """In `unit`, which is the signal's: one trace, or those of I and Q. `vacuum` may also be an array."""
+    if not isinstance(vacuum, Vacuum):
+        return [checks.finite("vacuum", vacuum).ravel()]
+    columns = vacuum.columns
+    own = _roles(columns, signal, roles) if vacuum.index is None else Roles("per angle", [vacuum.index])
+    if own.is_iq != roles.is_iq:
+        raise columns.error("the record and its vacuum must both have two quadratures, or both one")
+    if vacuum.index is None:
+        leave_out_missing(columns, own, settings.missing)
+    noise, units = read_traces(columns, own, settings, "the vacuum")
+    # A bare number beside volts is in volts, but beside millivolts it could be in either.
+    if any(stated and stated.factor != 1 for stated in (unit, *units)) or (unit and any(units)):
+        common_unit([unit, *units], f"{columns.table.source}: the outcomes and the vacuum")
+    noise = [checks.finite("vacuum", trace) for trace in converted(noise, units, unit)]
+    return noise if own.is_iq else [np.concatenate(noise)]
+
+
+def _roles(columns: Columns, signal: Columns, roles: Roles) -> Roles:
+    """The same columns as the signal's, if the file has them, and else those that it makes plain."""
+    own, names = ([name.words for name in of.headings] for of in (columns, signal))
+    if own == names or (len(own) == len(names) and not any(own)):
+        return roles
+    if all(names[i] and own.count(names[i]) == 1 for i in roles.outcomes):
+        return Roles(roles.layout, [own.index(names[i]) for i in roles.outcomes])
+    return find_roles(columns, Choice(iq=roles.is_iq))
