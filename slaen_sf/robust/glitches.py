@@ -11,13 +11,15 @@ SHARE = 0.02
 _FENCE = 4
 
 
-def trust(values: Floats, groups: np.ndarray | None = None) -> Floats:
+def trust(values: Floats, groups: np.ndarray | None = None, same_units: bool = False) -> Floats:
     """A weight for each row of `values` (n, inputs): 1, unless a cell lies far outside all but a few others.
 
     Rows are compared within their group, so that a rare class is no glitch. The weight falls as the fourth
     power of the distance: a glitch then counts for nothing, even in a variance, and a long tail still counts.
+    Columns in the `same_units` are all measured against the widest.
     """
     weights, reach = np.ones(len(values)), _deviations(values)[1]
+    reach = reach.max() if same_units else reach
     for group in [np.s_[:]] if groups is None else (groups == label for label in np.unique(groups)):
         if (n := len(values[group])) > 2:
             deviations, own = _deviations(values[group])
