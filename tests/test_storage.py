@@ -132,7 +132,7 @@ def test_a_local_engine_is_stored_by_name(tmp_path):
         (lambda text: text[:100], "damaged, or is not JSON"),
         (lambda text: text.replace("10.0", "11.0"), "checksum does not match"),
         (lambda text: text.replace('"params"', '"other"'), "damaged at content"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "format 2, from a newer version"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "format 3, from a newer version"),
         (lambda text: "[1]", "not a file that sl.save wrote"),
     ],
 )

@@ -23,7 +23,10 @@ QUIET = sl.SensorNetwork(1e18)
         sl.SensorSVM(QUIET, trainer=sl.Tomography(), shots=2000),
         sl.SensorPCA(shots=2000),
         sl.SensorPCA(trainer=sl.Tomography(), shots=2000),
-    ]
+    ],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "it asks two noisy fits to agree to seven digits"
+    },
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
@@ -199,7 +202,7 @@ def test_an_interrupted_fit_keeps_its_model_and_resumes(trainer, error):
 
 
 def test_a_fit_interrupted_in_calibration_resumes_too():
-    lab, svm = Lab(X, fails_at=10), sl.SensorSVM(shots=10_000, random_state=0)
+    lab, svm = Lab(X, fails_at=10), sl.SensorSVM(NET, shots=10_000, random_state=0)
     with pytest.raises(OSError, match="lock"):
         svm.fit(lab, y)
     assert svm.resume(lab, y).error_probability(X, y) < 0.05

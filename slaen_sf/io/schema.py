@@ -1,10 +1,13 @@
-"""Format 1 of saved networks and models. A change here needs a new version, and a migration from this one."""
+"""Format 2 of saved networks and models. A change here needs a new version, and a migration from this one.
+
+Format 1 lacks the logbook, which then starts empty.
+"""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-VERSION = 1
+VERSION = 2
 
 
 class _Strict(BaseModel):
@@ -48,12 +51,25 @@ class Run(_Strict):
     history: Checkpoints
 
 
+class Logbook(_Strict):
+    """The settings' weights one below the other, and all readings one after the other."""
+
+    weights: Array
+    rows_per_setting: list[int]
+    setting_of_reading: list[int]
+    shots_per_reading: list[int]
+    samples: list[int]
+    outcomes: list[float]
+    tally: Array
+
+
 class Training(_Strict):
     runs: list[Run]
     use: Run
     generator: dict[str, Any]
     trained_on: dict[str, bool | int | str]
     attributes: dict[str, "Value"]
+    logbook: Logbook | None = None
 
 
 class Object(_Strict):
@@ -76,7 +92,7 @@ Value = (
 
 class Document(_Strict):
     format: Literal["slaen_sf"]
-    version: Literal[1]
+    version: Literal[1, 2]
     sha256: str
     """Of `content` as JSON with sorted keys."""
     content: Object

@@ -21,7 +21,9 @@ from slaen_sf.io import schema
 from slaen_sf.optimize.gradient import Gradient
 from slaen_sf.optimize.measured_gradient import MeasuredGradient
 from slaen_sf.optimize.spsa import SPSA
+from slaen_sf.randomness import generator
 from slaen_sf.sensing.models.base import SensorModel
+from slaen_sf.sensing.models.logbook import Logbook
 from slaen_sf.sensing.models.pca import SensorPCA
 from slaen_sf.sensing.models.svm import SensorSVM
 from slaen_sf.sensing.network.rescale import Rescale
@@ -131,6 +133,7 @@ def _encode(name: str, value: Any, missing: list[str]) -> Any:
             use=_encode_run(value._use),
             generator=_as_text(value._rng.bit_generator.state),
             trained_on=value._trained_on,
+            logbook=_encode_logbook(value._logbook),
             attributes={k: _encode(k, getattr(value, k), missing) for k in _ATTRIBUTES if hasattr(value, k)},
         )
     return stored
@@ -170,7 +173,11 @@ def _decode(name: str, value: Any, given: dict[str, Any], unused: set[str]) -> A
     model = _STORABLE[value.type](**params)
     if training := value.training:
         model._runs, model._use = [_decode_run(run) for run in training.runs], _decode_run(training.use)
-        model._trained_on, model._rng = training.trained_on, np.random.default_rng(0)
+        model._trained_on, model._rng = (
+            training.trained_on,
+            generator(None if model.random_state is None else 0),
+        )
+        model._logbook = _decode_logbook(training.logbook) if training.logbook else Logbook()
         state = {key: int(number) for key, number in training.generator["state"].items()}
         model._rng.bit_generator.state = training.generator | {"state": state}
         vars(model).update(
@@ -224,3 +231,27 @@ def _decode_run(stored: schema.Run) -> Run:
         "history": [Checkpoint(*point) for point in zip(*columns, strict=True)],
     }
     return Run(**dict(stored) | arrays)
+
+
+def _encode_logbook(book: Logbook) -> schema.Logbook:
+    return schema.Logbook(
+        weights=_encode_array(np.concatenate(book.settings or [np.zeros(0)])),
+        rows_per_setting=list(map(len, book.settings)),
+        setting_of_reading=[number for number, _, _ in book.readings],
+        shots_per_reading=[len(samples) for _, samples, _ in book.readings],
+        samples=[sample for _, samples, _ in book.readings for sample in samples.tolist()],
+        outcomes=[value for _, _, outcomes in book.readings for value in outcomes.ravel().tolist()],
+        tally=_encode_array(book.tally),
+    )
+
+
+def _decode_logbook(stored: schema.Logbook) -> Logbook:
+    def pieces(values: Any, sizes: list[int]) -> list[Any]:
+        return np.split(np.array(values), np.cumsum(sizes, dtype=int))[:-1]
+
+    numbers, shots = stored.setting_of_reading, stored.shots_per_reading
+    sizes = [n * stored.rows_per_setting[number] for n, number in zip(shots, numbers, strict=True)]
+    outcomes = [flat.reshape(n, -1) for flat, n in zip(pieces(stored.outcomes, sizes), shots, strict=True)]
+    readings = list(zip(numbers, pieces(stored.samples, shots), outcomes, strict=True))
+    settings = pieces(_decode_array(stored.weights), stored.rows_per_setting)
+    return Logbook(settings, readings, _decode_array(stored.tally))

@@ -1,8 +1,9 @@
 """What SensorSVM and SensorPCA share: their instrument, their budget, and their record of training."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,13 +15,18 @@ from slaen_sf import checks
 from slaen_sf.display import html_summary
 from slaen_sf.optimize.spsa import SPSA
 from slaen_sf.optimize.trainer import Trainer
+from slaen_sf.randomness import generator
+from slaen_sf.sensing.models.logbook import Logbook, Logged, Tallied
 from slaen_sf.sensing.network.instruments import Instrument, SimulatedInstrument
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.training.meter import Meter
 from slaen_sf.sensing.training.run import Checkpoint, Run
 from slaen_sf.sensing.training.tasks import Task
 
 if TYPE_CHECKING:
     import pandas as pd
+
+LARGEST_DEFAULT_BUDGET = 20_000_000
 
 _DEFAULTS: dict[str, tuple[type, type]] = {
     "network": (SensorNetwork, SensorNetwork),
@@ -33,13 +39,14 @@ class SensorModel(BaseEstimator):
 
     `history_`        a table with one row per checkpoint of training
     `gains_`          the gains that a descent trainer used, a list of them if there were several runs
+    `budget_`         `shots`, or its default for these data
     `shots_used_`     in training, calibration included
     `settings_used_`  how often training set the circuit
     """
 
     network: SensorNetwork | None
     trainer: Trainer | None
-    shots: int
+    shots: int | None
     random_state: Any
 
     _runs: list[Run]
@@ -47,6 +54,7 @@ class SensorModel(BaseEstimator):
     """Counts the shots spent after training."""
     _rng: np.random.Generator
     _trained_on: dict[str, Any]
+    _logbook: Logbook
 
     @property
     def history_(self) -> "pd.DataFrame":
@@ -64,6 +72,10 @@ class SensorModel(BaseEstimator):
     def gains_(self) -> dict[str, float] | list[dict[str, float]]:
         gains = [dict(run.gains) for run in self._runs if run.gains] or [{}]
         return gains[0] if len(gains) == 1 else gains
+
+    @property
+    def budget_(self) -> int:
+        return self._budget(self._trained_on["sensors"])
 
     @property
     def shots_used_(self) -> int:
@@ -126,11 +138,14 @@ class SensorModel(BaseEstimator):
         before = dict(vars(self))
         for name in [name for name in before if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
-        self._runs, self._use, self._trained_on = [], Run(), {}
+        self._runs, self._use, self._trained_on, self._logbook = [], Run(), {}, Logbook()
         try:
-            self._rng = np.random.default_rng(
-                np.random.default_rng(self.random_state).integers(2**63, size=4)
-            )
+            if self.random_state is None:
+                self._rng = generator(None)
+            else:
+                self._rng = np.random.default_rng(
+                    np.random.default_rng(self.random_state).integers(2**63, size=4)
+                )
             yield
         except BaseException:
             if not any(run.shots or run.step for run in self._all_runs()):
@@ -153,6 +168,18 @@ class SensorModel(BaseEstimator):
         self._unchanged(sensors=int(instrument.n_sensors))
         return instrument
 
+    def _logged(self, instrument: Instrument) -> Instrument:
+        """The instrument to train on, which fills the logbook unless it is the network's own simulation."""
+        if not self._part("trainer").uses_shots:
+            return instrument
+        if not self._simulates(instrument):
+            return Logged(instrument, self._logbook)
+        return instrument if instrument.network.backend is None else Tallied(instrument, self._logbook)
+
+    def _simulates(self, instrument: Instrument) -> TypeGuard[SimulatedInstrument]:
+        """Whether it is the one that `_instrument` made from an array."""
+        return isinstance(instrument, SimulatedInstrument) and instrument._rng is self._rng
+
     def _around(self, x: ArrayLike | None) -> tuple[SensorNetwork, ArrayLike]:
         check_is_fitted(self)
         network = self._part("network")
@@ -168,10 +195,31 @@ class SensorModel(BaseEstimator):
         if not hasattr(self, "_runs"):
             raise ValueError("there is no training to resume: call fit first")
 
+    def _check_same_samples(self, instrument: Instrument) -> None:
+        """Note the samples at the start of a fit. Hidden ones can only be recognised by measuring them."""
+        self._unchanged(samples=checks.count("the instrument's n_samples", instrument.n_samples))
+        if isinstance(instrument, SimulatedInstrument):
+            with np.errstate(over="ignore"):  # rounded, as the last digits depend on the processor
+                checksum = zlib.crc32(np.ascontiguousarray(instrument.X, "<f4").data)
+            other = self._trained_on.setdefault("sample_checksum", checksum) != checksum
+        elif self._logbook.readings:
+            meter = Meter(instrument, self._part("network"), min(self._runs, key=lambda run: run.shots))
+            spare = max(self.budget_ - self.shots_used_, 0) // len(self._runs)
+            other = self._logbook.shows_other_samples(meter.measure, spare // 10)
+        else:
+            return
+        if other:
+            raise ValueError("these are not the samples that this model was trained on: call fit, not resume")
+
+    def _budget(self, sensors: int) -> int:
+        if self.shots is None:
+            return min(self._default_budget(sensors), LARGEST_DEFAULT_BUDGET)
+        return checks.count("shots", self.shots)
+
     def _share_budget(self, tasks: Sequence[Task], held_back: int) -> None:
-        """Divide `shots`, less what is held back for other uses, equally among the tasks."""
-        trainer, shots = self._part("trainer"), checks.count("shots", self.shots)
-        self._unchanged(trainer=type(trainer).__name__, samples=tasks[0].meter.n_samples)
+        """Divide the budget, less what is held back for other uses, equally among the tasks."""
+        trainer, shots = self._part("trainer"), self.budget_
+        self._unchanged(trainer=type(trainer).__name__)
         share = (shots - held_back) // len(tasks)
         for task in tasks:
             least = task.run.shots + trainer.least_budget(task)
@@ -193,6 +241,9 @@ class SensorModel(BaseEstimator):
             raise
         finally:
             self._publish()
+
+    def _default_budget(self, sensors: int) -> int:
+        raise NotImplementedError
 
     def _publish(self) -> None:
         """Set the fitted attributes from the runs, as far as they have come."""

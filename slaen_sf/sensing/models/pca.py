@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from slaen_sf import checks
 from slaen_sf.arrays import Floats
 from slaen_sf.optimize.trainer import Trainer
+from slaen_sf.robust import glitches
 from slaen_sf.sensing.models.base import SensorModel
 from slaen_sf.sensing.network.instruments import Instrument
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
@@ -20,6 +21,7 @@ from slaen_sf.sensing.training.run import Run
 import strawberryfields as sf
 
 _LEAST_READINGS = 8
+_SHOTS_PER_WEIGHT, _LEAST_DEFAULT = 2000, 40_000
 
 
 class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
@@ -27,14 +29,21 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
 
     Args:
         network: the apparatus. By default `SensorNetwork()`.
-        trainer: `SPSA()`, the default, `Tomography()` or `Gradient()`.
-        shots: a hard budget. A tenth of it measures each component's mean and variance.
+        n_components: how many to find.
+        trainer: `SPSA()`, the default, `Tomography()`, `MeasuredGradient()` or `Gradient()`.
+        shots: a hard budget. A tenth of it measures each component's mean and variance. By default 2,000 for
+            each sensor and component, but at least 40,000 and at most 20 million.
+        random_state: repeats the whole sequence of shots. Without it, each copy of the model has its own.
 
     Attributes:
         components_: (n_components, sensors), orthonormal.
         explained_variance_: of the signal along each component, with the measurement noise taken off.
         explained_variance_stderr_: its standard error.
         score_means_: the mean signal along each component, which `transform` subtracts.
+
+    >>> X = np.random.default_rng(0).normal(size=(500, 3)) * [0.1, 1, 0.1]
+    >>> int(SensorPCA(shots=4000, random_state=0).fit(X).components_.argmax())
+    1
     """
 
     explained_variance_: Floats
@@ -47,7 +56,7 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         n_components: int = 1,
         *,
         trainer: Trainer | None = None,
-        shots: int = 40_000,
+        shots: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.network = network
@@ -98,16 +107,23 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         self._unchanged(n_components=k)
         if not self._runs:  # the last one measures the means and variances
             self._runs = [Run() for _ in range(2 if trainer.finds_all_components else k + 1)]
-        *meters, scoring = (Meter(instrument, self._part("network"), run) for run in self._runs)
+        self._check_same_samples(instrument)
+        logged, budget = self._logged(instrument), self.budget_
+        *meters, scoring = (Meter(logged, self._part("network"), run) for run in self._runs)
         tasks = [Components(meter, self._runs[:j], k // len(meters)) for j, meter in enumerate(meters)]
-        reserve = max(checks.count("shots", self.shots) // 10, _LEAST_READINGS * k)
+        reserve = max(budget // 10, _LEAST_READINGS * k)
         self._share_budget(tasks, scoring.run.shots + reserve)
         with self._keeping_progress():
             trainer.train(tasks, self._rng, in_turns=False)
             self._publish()
             if not hasattr(self, "score_means_"):
-                self._measure_scores(scoring, min(reserve, int(self.shots) - self.shots_used_) // k)
+                self._measure_scores(scoring, min(reserve, budget - self.shots_used_) // k)
         return self
+
+    def _default_budget(self, sensors: int) -> int:
+        return max(
+            _SHOTS_PER_WEIGHT * sensors * checks.count("n_components", self.n_components), _LEAST_DEFAULT
+        )
 
     def _measure_scores(self, meter: Meter, shots: int) -> None:
         if self._part("trainer").uses_shots and shots < _LEAST_READINGS:
@@ -122,16 +138,23 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         """
         if not self._part("trainer").uses_shots:
             signal = meter.simulation().network.moments(component, meter.simulation().X)[0]
-            return signal.mean(), signal.var(ddof=1), 0.0
+            (mean,), (variance,) = glitches.centre_and_variance(
+                signal[:, None], glitches.trust(signal[:, None])
+            )
+            return mean, variance, 0.0
         roughly = np.nanmean([-point.cost for point in self._runs[0].history[-10:]]) / self.n_components
         faintness = meter.noise(component[None])[0] / roughly if roughly > 0 else np.inf
         n = min(int(shots / np.clip(1 + faintness, 2, max(2, shots / 50))), meter.n_samples)
         repeats = shots // n
         samples = meter.shuffled(n, self._rng).repeat(repeats)
         outcomes = meter.measure(component[None], samples).reshape(n, repeats)
-        noise = outcomes.var(1, ddof=1) / repeats
-        squares = (outcomes.mean(1) - outcomes.mean()) ** 2 * n / (n - 1)
-        return outcomes.mean(), max(np.mean(squares - noise), 0), np.std(squares - noise, ddof=1) / np.sqrt(n)
+        means, noise = outcomes.mean(1), outcomes.var(1, ddof=1) / repeats
+        shares = glitches.trust(means[:, None])
+        shares /= shares.sum()
+        mean, unbiased = shares @ means, 1 / (1 - shares @ shares)
+        excess = (means - mean) ** 2 * unbiased - noise
+        variance = shares @ excess
+        return mean, max(variance, 0), np.sqrt(shares**2 @ (excess - variance) ** 2 * unbiased)
 
     def _publish(self) -> None:
         if not (found := [run.weights for run in self._runs if run.weights is not None]):

@@ -31,6 +31,10 @@ import strawberryfields as sf
 if TYPE_CHECKING:
     import pandas as pd
 
+_SHOTS_PER_INPUT, _LEAST_PER_HYPERPLANE, _LEAST_DEFAULT = 5000, 25_000, 50_000
+_LARGEST_PCA_SHARE = 0.8
+"""Of the budget, for a `pca` that has none of its own."""
+
 
 class SensorSVM(ClassifierMixin, SensorModel):
     """Labels a sample by sign(f_w + b), where f_w is one shot's estimate of w.x.
@@ -40,19 +44,27 @@ class SensorSVM(ClassifierMixin, SensorModel):
 
     Args:
         network: the apparatus. By default `SensorNetwork()`.
-        trainer: `SPSA()`, the default, `Tomography()` or `Gradient()`.
-        shots: a hard budget for training, calibration included.
+        trainer: `SPSA()`, the default, `Tomography()`, `MeasuredGradient()` or `Gradient()`.
+        shots: a hard budget for training, calibration included. By default each hyperplane gets 5,000 per
+            sensor, and no fewer than 25,000. The total is at least 50,000 and at most 20 million.
         regularization: lambda in sum(max(0, 1 - y (f_w + b))) + lambda |w|^2, with each weight taken in units
             of its sensor's measured spread.
         pca: a `SensorPCA` whose B(T) wraps the channel, so that only its components get weights. An unfitted
             one is trained first, on this network and from this budget.
         repeats, combine: read each sample `repeats` times, and combine the outcomes by this estimator (see
             `robust.location`), in training and in prediction.
+        random_state: repeats the whole sequence of shots. Without it, each copy of the model has its own.
 
     Attributes:
         coef_, intercept_, classes_: as in scikit-learn. `coef_` is on the sensors, also with `pca`.
         pca_: the fitted `pca`.
         shots_per_prediction_: for one sample.
+
+    >>> from slaen_sf.datasets import hyperplane
+    >>> X, y, _ = hyperplane(n_sensors=3, n_samples=400, rng=0)
+    >>> svm = SensorSVM(SensorNetwork(photons=10), shots=5000, random_state=0).fit(X[:200], y[:200])
+    >>> svm.error_probability(X[200:], y[200:]) < 0.05
+    True
     """
 
     pca_: SensorPCA
@@ -62,7 +74,7 @@ class SensorSVM(ClassifierMixin, SensorModel):
         network: SensorNetwork | None = None,
         *,
         trainer: Trainer | None = None,
-        shots: int = 50_000,
+        shots: int | None = None,
         regularization: float = 0.1,
         pca: SensorPCA | None = None,
         repeats: int = 1,
@@ -78,29 +90,38 @@ class SensorSVM(ClassifierMixin, SensorModel):
         self.combine = combine
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike | Instrument, y: ArrayLike) -> Self:
-        """X is an array (samples, sensors), or an `Instrument` that probes the samples."""
+    def fit(self, X: ArrayLike | Instrument, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """X is an array (samples, sensors), or an `Instrument` that probes the samples.
+
+        A `sample_weight` of k counts as k copies of the sample.
+        """
         with self._starting_afresh():
             instrument = self._instrument(X, reset=True)
             y = _checked_labels(y, instrument.n_samples)
-            self.classes_ = np.unique(y)
+            weights = _checked_weights(sample_weight, len(y))
+            self.classes_ = np.unique(y if weights is None else y[weights > 0])
             if len(self.classes_) < 2:
                 raise ValueError(
                     f"y must have at least two classes, got one class: {checks.shown(self.classes_)}"
                 )
             self._runs = [Run() for _ in range(1 if len(self.classes_) == 2 else len(self.classes_))]
-            return self._train(instrument, y)
+            self._trained_on["on_instrument"] = not self._simulates(instrument)
+            return self._train(instrument, y, weights)
 
-    def resume(self, X: ArrayLike | Instrument, y: ArrayLike) -> Self:
-        """Go on training on the same samples, until `shots` are spent in all."""
+    def resume(self, X: ArrayLike | Instrument, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Go on training on the same samples, labels and weights, until `shots` are spent in all."""
         self._check_resumable()
         instrument = self._instrument(X)
-        return self._train(instrument, _checked_labels(y, instrument.n_samples))
+        y = _checked_labels(y, instrument.n_samples)
+        return self._train(instrument, y, _checked_weights(sample_weight, len(y)))
 
     def decision_function(self, X: ArrayLike | Instrument) -> Floats:
         """Measure f_w + b for each sample. Each call takes new shots."""
         check_is_fitted(self)
-        meter = self._meter(self._instrument(X), self._use)
+        instrument = self._instrument(X)
+        if self._simulates(instrument) and instrument.network.backend is None:
+            self._check_network_fits(instrument, "a simulated prediction")
+        meter = self._meter(instrument, self._use)
         scores = decisions.measure_scores(meter, self.coef_) + self.intercept_
         return scores[:, 0] if len(self.coef_) == 1 else scores
 
@@ -109,10 +130,15 @@ class SensorSVM(ClassifierMixin, SensorModel):
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
 
     def error_probability(self, X: ArrayLike, y: ArrayLike) -> float:
-        """The exact chance that `predict` is wrong, averaged over the samples. It takes no shots."""
+        """The exact chance that `predict` is wrong, averaged over the samples. It takes no shots.
+
+        It holds for `network`. After a fit on an instrument or a backend, it is refused if no network was
+        given, or if the fit's shots contradict it.
+        """
         return float(self.error_per_sample(X, y).mean())
 
     def error_per_sample(self, X: ArrayLike, y: ArrayLike) -> Floats:
+        """The chance for each sample, shape (n,), of which `error_probability` is the mean."""
         return self._exact_errors(X, y)(self.coef_, self.intercept_)
 
     def training_curve(self, X: ArrayLike, y: ArrayLike) -> "pd.DataFrame":
@@ -145,17 +171,20 @@ class SensorSVM(ClassifierMixin, SensorModel):
             "shots per prediction": str(self.shots_per_prediction_),
         }
 
-    def _train(self, instrument: Instrument, y: np.ndarray) -> Self:
-        classes = self._class_numbers(y)
+    def _train(self, instrument: Instrument, y: np.ndarray, weights: Floats | None) -> Self:
+        classes = self._class_numbers(y if weights is None else np.where(weights > 0, y, self.classes_[0]))
         regularization = checks.non_negative("regularization", self.regularization)
         self._unchanged(label_checksum=zlib.crc32(classes.astype("<i8").tobytes()))
+        self._unchanged(weight_checksum=0 if weights is None else zlib.crc32(weights.astype("<f4").tobytes()))
+        self._check_same_samples(instrument)
         with self._keeping_progress():
             if self.pca is not None and not any(run.shots or run.step for run in self._runs):
                 self._reduce(instrument)
+            logged = self._logged(instrument)
             positives = [1] if len(self._runs) == 1 else range(len(self._runs))
             tasks = [
                 Hyperplane(
-                    self._meter(instrument, run, self._basis), 2.0 * (classes == k) - 1, regularization
+                    self._meter(logged, run, self._basis), 2.0 * (classes == k) - 1, regularization, weights
                 )
                 for k, run in zip(positives, self._runs, strict=True)
             ]
@@ -173,15 +202,24 @@ class SensorSVM(ClassifierMixin, SensorModel):
             self._unchanged(sensors=self.pca.components_.shape[1], pca_trained_here=False)
             self.pca_ = copy.copy(self.pca)
         else:
-            if self.pca._part("trainer").uses_shots and self.pca.shots >= checks.count("shots", self.shots):
-                raise ValueError(
-                    f"shots must be above the pca's shots={self.pca.shots:,}, got {self.shots:,}"
-                )
+            total, shots = self.budget_, self.pca._budget(instrument.n_sensors)
+            if self.pca.shots is None:
+                shots = min(shots, int(_LARGEST_PCA_SHARE * total))
+            elif self.pca._part("trainer").uses_shots and shots >= total:
+                raise ValueError(f"shots must be above the pca's shots={shots:,}, got {total:,}")
+            seed = None if self.random_state is None else int(self._rng.integers(2**63))
             self._unchanged(pca_trained_here=True)
-            self.pca_ = clone(self.pca).set_params(
-                network=self.network, random_state=int(self._rng.integers(2**63))
-            )
+            self.pca_ = clone(self.pca).set_params(network=self.network, shots=shots, random_state=seed)
             self.pca_.fit(instrument)
+
+    def _default_budget(self, sensors: int) -> int:
+        inputs, for_pca = sensors, 0
+        if isinstance(self.pca, SensorPCA):
+            inputs = checks.count("n_components", self.pca.n_components)
+            if self._trained_on.get("pca_trained_here", not self.pca.__sklearn_is_fitted__()):
+                for_pca = self.pca._budget(sensors)
+        each = max(_SHOTS_PER_INPUT * inputs, _LEAST_PER_HYPERPLANE)
+        return max(for_pca + each * len(self._runs), _LEAST_DEFAULT)
 
     def _meter(self, instrument: Instrument, run: Run, basis: Floats | None = None) -> Meter:
         repeats, estimator = checks.count("repeats", self.repeats), resolve(self.combine)
@@ -198,7 +236,25 @@ class SensorSVM(ClassifierMixin, SensorModel):
         if self.repeats > 1 and not isinstance(resolve(self.combine), Mean):
             raise ValueError(f"there is no exact error for repeats combined by {self.combine!r}: use score")
         classes = self._class_numbers(_checked_labels(y, simulation.n_samples))
+        if self.network is None and self._trained_on.get("on_instrument") and self._simulates(simulation):
+            raise ValueError(
+                "this model was trained on an instrument that no network describes, so it has no exact "
+                "error: measure it with score(instrument, y), or describe it with set_params(network=...)"
+            )
+        self._check_network_fits(simulation, "an exact error")
         return partial(decisions.exact_errors, simulation, classes=classes, repeats=self.repeats)
+
+    def _check_network_fits(self, simulation: SimulatedInstrument, wanted: str) -> None:
+        if (ratio := self._logbook.contradiction(simulation.network, simulation.X)) is not None:
+            remedy = (
+                "measure with score(instrument, y), or correct the description with set_params(network=...)"
+                if self._logbook.readings
+                else "measure with score(X, y), or drop the backend with set_params(network__backend=None)"
+            )
+            raise ValueError(
+                f"the shots of the fit had {ratio:.3g} times the noise variance that {simulation.network!r} "
+                f"gives, so {wanted} would describe another apparatus: {remedy}"
+            )
 
     @property
     def _pca_shots(self) -> int:
@@ -247,3 +303,14 @@ def _checked_labels(y: Any, n_samples: int) -> np.ndarray:
     if y.dtype.kind not in "fS" or len(np.unique(y)) > 2:  # two values are classes, even 0.5 and 1.5
         check_classification_targets(y)
     return y
+
+
+def _checked_weights(sample_weight: Any, n_samples: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    weights = checks.finite("sample_weight", np.asarray(sample_weight))
+    if weights.shape not in ((), (n_samples,)):
+        raise ValueError(f"sample_weight must have shape ({n_samples},), got {weights.shape}")
+    if weights.min() < 0 or not weights.any():
+        raise ValueError(f"sample_weight must not be negative, nor all zero, got {checks.shown(weights)}")
+    return np.broadcast_to(weights, n_samples).copy()
