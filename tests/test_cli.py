@@ -25,7 +25,7 @@ def test_help_loads_none_of_the_library():
 
 
 def test_classify_shows_the_advantage(slaen, tmp_path):
-    result = json.loads(slaen("classify --json --plot curves.png"))
+    result = json.loads(slaen("classify --runs 2 --json --plot curves.png"))
     assert list(result) == ["entangled", "separable", "vacuum"]
     assert (
         5 * result["entangled"]["error"]
@@ -34,13 +34,13 @@ def test_classify_shows_the_advantage(slaen, tmp_path):
     )
     assert all(row["floor"] < row["error"] < 2 * row["floor"] for row in result.values())
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
-    line = "classify --sensors 4 --db 10 --transmissivity 0.95 --shots 5000 --seed 3"
+    line = "classify --sensors 4 --db 10 --transmissivity 0.95 --shots 5000 --runs 3 --seed 3"
     assert "times less often" in slaen(line) == slaen(line)
 
 
 def test_a_saved_classifier_predicts_a_new_file(slaen, labelled, tmp_path):
     slaen(
-        "classify data.csv --shots 2000 --photons 100 --save m.json --blackbird c.xbb --settings s.csv "
+        "classify data.csv --shots 2000 --runs 2 --photons 100 --save m.json --blackbird c.xbb --settings s.csv "
         "--plot p.svg"
     )
     labelled[["up", "north", "east"]].rename(columns=str.upper).to_csv(

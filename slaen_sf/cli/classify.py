@@ -1,10 +1,16 @@
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
 
 from slaen_sf.cli import common
 
 _FOLDS = 5
-_TRAINING_SAMPLES, _HELD_OUT_SAMPLES = 1000, 10_000
+_TWO_BARS = (
+    "(seed) is the scatter between values of --seed. (rows) is how far the error on these rows may lie from\n"
+    "that on many new ones. The verdict allows for both."
+)
 
 
 def classify(
@@ -13,7 +19,10 @@ def classify(
     photons: common.Photons = None,
     squeezing_db: common.Decibels = None,
     transmissivity: common.Transmissivity = 1.0,
-    shots: common.Shots = 50_000,
+    shots: common.Shots = None,
+    runs: Annotated[
+        int | None, Option(help="How often to repeat the training, for the error bars.  [default: 2 to 20]")
+    ] = None,
     label: common.Label = None,
     columns: common.Columns = None,
     rms: common.Rms = 0.5,
@@ -37,11 +46,15 @@ def classify(
 
     import slaen_sf as sl
     from slaen_sf.cli import models
+    from slaen_sf.robust.glitches import trust
+    from slaen_sf.studies import probes
 
     reading: dict[str, Any] = {"skip": skip, "decimal": decimal, "header": header, "record": record}
 
-    def check_circuits(n_classes: int) -> None:
-        common.check_outputs([file, model], save, settings, plot, *models.circuit_paths(blackbird, n_classes))
+    def check_circuits(n_classes: int, *inputs: Path | None) -> None:
+        common.check_outputs(
+            [file, model, *inputs], save, settings, plot, *models.circuit_paths(blackbird, n_classes)
+        )
 
     if model:
         check_circuits(len((svm := models.opened(model, sl.SensorSVM)).classes_))
@@ -51,51 +64,70 @@ def classify(
     network = sl.SensorNetwork(photons, squeezing_db=squeezing_db, transmissivity=transmissivity)
     X: Any
     if file is None:
-        samples = _TRAINING_SAMPLES + _HELD_OUT_SAMPLES
-        X, y, normal = sl.datasets.hyperplane(10 if sensors is None else sensors, samples, rng=seed)
-        splits, rescale = [(np.arange(_TRAINING_SAMPLES), np.arange(_TRAINING_SAMPLES, samples))], None
-        source = f"Built-in task: {_TRAINING_SAMPLES:,} samples to train on, {_HELD_OUT_SAMPLES:,} held out"
+        table = probes.compare_on_hyperplanes(network, 10 if sensors is None else sensors, shots, seed, runs)
+        X, y, _ = sl.datasets.hyperplane(table.model[0].n_features_in_, probes.TRAINING_SAMPLES, rng=seed)
+        source = (
+            f"Built-in task: {probes.TRAINING_SAMPLES:,} samples to train on and {probes.HELD_OUT_SAMPLES:,} "
+            f"held out, drawn anew for each of {table.runs[0]} runs"
+        )
     else:
         X, labels, _ = data = models.read(file, label, columns, **reading)
-        y, normal, rescale = np.asarray(labels), None, partial(sl.Rescale.to_rms, rms=rms)
+        y, rescale = np.asarray(labels), partial(sl.Rescale.to_rms, rms=rms)
         classes, numbers, counts = np.unique(y, return_inverse=True, return_counts=True)
         if len(classes) < 2 or counts.min() < 2:
             found = dict(zip(classes[:6].tolist(), counts.tolist(), strict=False))
             raise ValueError(
                 f"{file}: label must give two classes or more, with two rows or more each, got {found}"
             )
-        check_circuits(len(classes))
-        folds = StratifiedKFold(min(_FOLDS, counts.min()), shuffle=True, random_state=seed % 2**32)
-        splits = list(folds.split(X, numbers))
-        source = f"{len(X):,} samples in {len(classes)} classes and {len(splits)} folds, at an rms of {rms:g}"
-        source = f"{data.reading}\n\n{source}"
-    table = sl.studies.compare_probes(network, X, y, splits, shots, normal, rescale, rng=seed)
+        check_circuits(len(classes), *models.files_of(data))
+        glitches = models.glitches(data, trust(X.to_numpy(float), numbers))
+        # The folds stay the same, so that the seed changes only what the runs can measure.
+        splits = list(
+            StratifiedKFold(min(_FOLDS, counts.min()), shuffle=True, random_state=0).split(X, numbers)
+        )
+        table = probes.compare_probes(network, X, y, splits, shots, None, rescale, seed, runs)
+        network.transducer = rescale(X)
+        source = (
+            f"{models.preamble(data, glitches)}\n\n{len(X):,} samples in {len(classes)} classes, "
+            f"{table.runs[0]} runs of {len(splits)} folds, at an rms of {rms:g}"
+        )
 
     if save or blackbird or settings:
-        network.transducer = rescale and rescale(X)
         final = sl.SensorSVM(network, trainer=sl.Tomography(), shots=shots, random_state=seed)
         models.write(final.fit(X, y), save, blackbird, settings)
 
     def draw(plots: Any) -> Any:
-        test = np.asarray(X)[splits[0][1]], y[splits[0][1]]
-        curves = {common.curve_label(row): row.model.training_curve(*test) for row in table.itertuples()}
+        curves = {
+            common.curve_label(row): row.model.training_curve(*row.held_out) for row in table.itertuples()
+        }
+        if file:
+            return plots.training_curves(curves)
         return plots.training_curves(
-            curves, None if file else dict(table.query("trainer == 'SPSA'")[["probe", "floor"]].values)
+            curves, dict(table.query("trainer == 'SPSA'")[["probe", "first_floor"]].values)
         )
 
     common.draw(plot, draw)
     if as_json:
         return common.print_json(
-            common.by_probe(table) | ({"reading": data.reading.as_dict()} if file else {})
+            common.by_probe(table)
+            | ({"reading": data.reading.as_dict(), "glitches": glitches} if file else {})
         )
     rows = [
-        {"probe": row.probe, "trainer": row.trainer, "held-out error": common.percent(row.error, row.stderr)}
+        {"probe": row.probe, "trainer": row.trainer, "held-out error": _with_bars(row)}
         | ({} if file else {"floor": f"{100 * row.floor:.3g}%"})
         | {"settings": f"{row.settings:,}"}
         for row in table.itertuples()
     ]
-    heading = f"{source}\n{X.shape[1]} sensors, {common.conditions(network, shots)}"
-    return common.print_table(heading, rows, _verdict(table), common.ON_TOMOGRAPHY)
+    heading = f"{source}\n{X.shape[1]} sensors, {common.conditions(network, table.model[0].budget_)}"
+    return common.print_table(
+        heading, rows, _verdict(table), *([_TWO_BARS] if file else []), common.ON_TOMOGRAPHY
+    )
+
+
+def _with_bars(row: Any) -> str:
+    if not hasattr(row, "sample_stderr"):
+        return common.percent(row.error, {"": row.stderr})
+    return common.percent(row.error, {" (seed)": row.seed_stderr, " (rows)": row.sample_stderr})
 
 
 def _verdict(table: Any) -> str:

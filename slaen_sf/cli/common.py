@@ -44,7 +44,9 @@ Decibels = Annotated[
     float | None, Option("--squeezing-db", "--db", help="Squeezing in dB, instead of --photons.")
 ]
 Transmissivity = Annotated[float, Option(help="The share of light that survives the loss after each sensor.")]
-Shots = Annotated[int, Option(help="The training budget of each probe.")]
+Shots = Annotated[
+    int | None, Option(help="The training budget of each probe. Its default grows with the task.")
+]
 Label = Annotated[str | None, Option(help="The label column: a name, or a number from 0.")]
 Columns = Annotated[
     str | None, Option(help="The sensor columns: names or numbers from 0, with commas between.")
@@ -113,15 +115,18 @@ def print_table(heading: str, rows: list[dict[str, str]], *notes: str) -> None:
     typer.echo("\n".join([heading, "", *lines, *([""] if notes else []), *notes]))
 
 
-def percent(value: float, stderr: float) -> str:
-    digits = min(max(2, 1 - math.floor(math.log10(100 * value))), 8) if value > 0 else 2
-    return f"{100 * value:.{digits}f}% +- {100 * stderr:.{digits}f}"
+def percent(value: float, stderrs: dict[str, float]) -> str:
+    """With each error bar before its label, and enough digits for two of the smallest."""
+    smallest = min((x for x in (value, *stderrs.values()) if x > 0), default=1)
+    digits = min(max(2, 1 - math.floor(math.log10(100 * smallest))), 8)
+    bars = "".join(f" +- {100 * stderr:.{digits}f}{label}" for label, stderr in stderrs.items())
+    return f"{100 * value:.{digits}f}%{bars}"
 
 
 def by_probe(table: "pd.DataFrame") -> dict[str, Any]:
     """Each probe's row for SPSA, holding its row for Tomography under `tomography`."""
     rows = (
-        table.drop(columns=["model", "curve"], errors="ignore")
+        table.drop(columns=["model", "curve", "held_out", "first_floor"], errors="ignore")
         .set_index(["trainer", "probe"])
         .to_dict("index")
     )

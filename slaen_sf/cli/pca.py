@@ -12,7 +12,7 @@ def pca(
     photons: common.Photons = None,
     squeezing_db: common.Decibels = None,
     transmissivity: common.Transmissivity = 1.0,
-    shots: common.Shots = 40_000,
+    shots: common.Shots = None,
     label: common.Label = None,
     columns: common.Columns = None,
     rms: common.Rms = 0.5,
@@ -33,6 +33,7 @@ def pca(
     common.check_outputs([file, model], save, blackbird, settings, plot)
     import slaen_sf as sl
     from slaen_sf.cli import models
+    from slaen_sf.robust.glitches import trust
 
     reading: dict[str, Any] = {"skip": skip, "decimal": decimal, "header": header, "record": record}
     if model:
@@ -45,8 +46,10 @@ def pca(
         X, source = sl.datasets.principal_axis(20 if sensors is None else sensors, rng=seed), "Built-in task"
     else:
         X, _, _ = data = models.read(file, label, columns, labelled=False, **reading)
+        common.check_outputs(models.files_of(data), save, blackbird, settings, plot)
+        glitches = models.glitches(data, trust(X.to_numpy(float), same_units=True))
         network.transducer = sl.Rescale.to_rms(X, rms, each=False)
-        source = f"{data.reading}\n\nScaled together to an rms of {rms:g}"
+        source = f"{models.preamble(data, glitches)}\n\nScaled together to an rms of {rms:g}"
     table = sl.studies.compare_pca(network, X, components, shots, rng=seed)
 
     if save or blackbird or settings:
@@ -58,7 +61,8 @@ def pca(
     )
     if as_json:
         return common.print_json(
-            common.by_probe(table) | ({"reading": data.reading.as_dict()} if file else {})
+            common.by_probe(table)
+            | ({"reading": data.reading.as_dict(), "glitches": glitches} if file else {})
         )
     rows = [
         {
@@ -70,6 +74,7 @@ def pca(
         }
         for row in table.itertuples()
     ]
-    heading = f"{source}: {len(X):,} samples\n{X.shape[1]} sensors, {common.conditions(network, shots)}"
+    conditions = common.conditions(network, table.model[0].budget_)
+    heading = f"{source}: {len(X):,} samples\n{X.shape[1]} sensors, {conditions}"
     note = "The overlap is with the components of the noiseless data."
     return common.print_table(heading, rows, note, common.ON_TOMOGRAPHY)

@@ -51,7 +51,8 @@ def improve(cost: Function) -> Iterator[float]:
     floor = _FIRST_WIDTH
     while cost.left >= evaluations_per_step(size):
         known, axes = _principal_axes(
-            hessian, space.inside(theta, floor if last is None else min(float(np.median(last.widths)), 0.1)) != theta
+            hessian,
+            space.inside(theta, floor if last is None else min(float(np.median(last.widths)), 0.1)) != theta,
         )
         with np.errstate(divide="ignore", invalid="ignore"):
             widths = _BALANCE * (noise / (1 + noisy_steps) / known**2) ** (1 / 6)

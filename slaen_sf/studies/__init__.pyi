@@ -1,4 +1,11 @@
-from .probes import compare_pca, compare_probes, error_against_photons, readout_curve, rival_networks
+from .probes import (
+    compare_on_hyperplanes,
+    compare_pca,
+    compare_probes,
+    error_against_photons,
+    readout_curve,
+    rival_networks,
+)
 from .robustness import SCENARIOS, breakdown_curve, breakdown_points, epsilon_curve, error_against_shots
 from .trainers import compare_trainers, cost_to_target
 
@@ -6,6 +13,7 @@ __all__ = [
     "SCENARIOS",
     "breakdown_curve",
     "breakdown_points",
+    "compare_on_hyperplanes",
     "compare_pca",
     "compare_probes",
     "compare_trainers",

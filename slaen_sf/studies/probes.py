@@ -1,22 +1,29 @@
 """The entangled probe against its rivals, at equal shots and equal photons."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
+from tqdm import tqdm
 
 from slaen_sf import checks, theory
 from slaen_sf.arrays import Floats, Indices, Seed
+from slaen_sf.datasets import hyperplane
 from slaen_sf.optimize.spsa import SPSA
 from slaen_sf.optimize.trainer import Trainer
+from slaen_sf.robust.glitches import trust
 from slaen_sf.sensing.models.pca import SensorPCA
 from slaen_sf.sensing.models.svm import SensorSVM
 from slaen_sf.sensing.network.apparatus import PROBES
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.training.tomography import Tomography
+
+TRAINING_SAMPLES, HELD_OUT_SAMPLES = 1000, 10_000
+_FEWEST_FITS, _MOST_FITS, _SHOTS_FOR_ALL_RUNS = 8, 20, 400_000
+"""For each probe and trainer. Fewer fits would leave the error bar itself too uncertain."""
 
 
 def rival_networks(network: SensorNetwork) -> dict[str, SensorNetwork]:
@@ -30,48 +37,103 @@ def compare_probes(
     X: ArrayLike,
     y: ArrayLike,
     splits: Sequence[tuple[Indices, Indices]],
-    shots: int = 50_000,
+    shots: int | None = None,
     normal: ArrayLike | None = None,
     transducer_for: Callable[[Floats], Any] | None = None,
     rng: Seed = None,
+    runs: int | None = None,
 ) -> pd.DataFrame:
     """The held-out error of each probe, trained by SPSA as in the paper, and by `Tomography`.
 
     The separable probe gets the optimal allocation with `Tomography`, which makes it the strongest rival.
-    `error` is exact for each held-out sample, and `stderr` comes from their number. `model` is that of the
-    first split.
 
     Args:
+        network: the apparatus, whose probe is replaced.
+        X, y: the samples (n, columns) and their labels.
         splits: pairs of training and held-out rows.
+        shots: each fit's budget, by default that of `SensorSVM`.
         normal: the true hyperplane, if it is known. It gives each probe's `floor`.
         transducer_for: makes the network's transducer from the training rows.
+        runs: how often each split is trained, on new shots. By default 2 to 20 times, more if fits are short.
+
+    Returns:
+        A row for each probe and trainer. `error` is exact for each held-out sample, and the mean over the
+        runs. `seed_stderr` is its scatter between values of `rng`, `sample_stderr` its uncertainty from the
+        number of held-out samples, and `stderr` both together. `model` is the first that was trained.
+
+    >>> from slaen_sf.datasets import hyperplane
+    >>> X, y, _ = hyperplane(2, 200, rng=0)
+    >>> table = compare_probes(SensorNetwork(), X, y, [(range(100), range(100, 200))], 1000, rng=0, runs=2)
+    >>> table.loc[table.error.idxmax(), "probe"]
+    'vacuum'
     """
-    X, y, rows = checks.finite("X", X), np.asarray(y), []
-    held_out = np.concatenate([test for _, test in splits])
-    for row, rival, trainer, seed in _contest(network, rng):
-        models, errors = [], []
-        for train, test in splits:
-            apparatus = rival.replace(transducer=transducer_for(X[train])) if transducer_for else rival
-            models.append(
-                SensorSVM(apparatus, trainer=trainer, shots=shots, random_state=seed).fit(X[train], y[train])
-            )
-            errors.append(models[-1].error_per_sample(X[test], y[test]))
-        error = np.concatenate(errors)
-        row |= {"error": error.mean(), "stderr": error.std(ddof=1) / np.sqrt(len(error))}
-        if normal is not None:
-            row["floor"] = theory.error_probability(rival, normal, X[held_out], y[held_out])
-        rows.append(row | _costs(models[0]))
-    return pd.DataFrame(rows)
+    X, y, rng = checks.finite("X", X), np.asarray(y), np.random.default_rng(rng)
+    runs = _runs(runs, shots, len(splits))
+    tasks = [
+        _Task(
+            network.replace(transducer=transducer_for(X[train])) if transducer_for else network,
+            X,
+            y,
+            normal,
+            train,
+            test,
+        )
+        for train, test in splits
+    ]
+    rows = []
+    for row, errors in _contest_on(tasks * runs, shots, rng):
+        by_split = [np.array(errors[k :: len(splits)]) for k in range(len(splits))]
+        of_samples = np.hstack(by_split).mean(0)
+        scatter = sum(split.sum(1).var(ddof=1) for split in by_split) / runs / len(of_samples) ** 2
+        sampling = of_samples.var(ddof=1) / len(of_samples)
+        bars = {"stderr": scatter + sampling, "seed_stderr": scatter, "sample_stderr": sampling}
+        rows.append(row | {"error": of_samples.mean(), "runs": runs} | {k: v**0.5 for k, v in bars.items()})
+    return _in_order(rows)
+
+
+def compare_on_hyperplanes(
+    network: SensorNetwork,
+    n_sensors: int = 10,
+    shots: int | None = None,
+    rng: Seed = None,
+    runs: int | None = None,
+) -> pd.DataFrame:
+    """`compare_probes` on the paper's task, `datasets.hyperplane`, drawn anew for each run.
+
+    Each run trains on 1,000 samples and holds out 10,000. `error` and `floor` are means over the runs, and
+    `stderr` comes from their scatter. `model`, its `held_out` samples and labels, and
+    `first_floor` are those of the first run.
+
+    >>> table = compare_on_hyperplanes(SensorNetwork(), n_sensors=2, shots=1000, rng=0, runs=2)
+    >>> table.loc[table.error.idxmin(), "probe"]
+    'entangled'
+    """
+    rng, runs = np.random.default_rng(rng), _runs(runs, shots, 1)
+    train, test = np.split(np.arange(TRAINING_SAMPLES + HELD_OUT_SAMPLES), [TRAINING_SAMPLES])
+    tasks = (
+        _Task(network, *hyperplane(n_sensors, len(train) + len(test), rng=rng), train, test)
+        for _ in range(runs)
+    )
+    rows = []
+    for row, errors in _contest_on(tasks, shots, rng):
+        means = np.mean(errors, axis=1)
+        rows.append(row | {"error": means.mean(), "stderr": means.std(ddof=1) / np.sqrt(runs), "runs": runs})
+    return _in_order(rows)
 
 
 def compare_pca(
-    network: SensorNetwork, X: ArrayLike, n_components: int = 1, shots: int = 40_000, rng: Seed = None
+    network: SensorNetwork, X: ArrayLike, n_components: int = 1, shots: int | None = None, rng: Seed = None
 ) -> pd.DataFrame:
-    """The same contest for PCA. `overlaps` are the |cosines| to the components of the noiseless data."""
+    """The same contest for PCA. `overlaps` are the |cosines| to the components of the noiseless data.
+
+    Glitches are left out of those, as the trainers leave them out.
+    """
     X, rows = checks.finite("X", X), []
     data = network.transduce(X)
     signal = network.replace(probe="vacuum").direct().moments(np.eye(data.shape[1]), data)[0]
-    exact = np.linalg.eigh(np.atleast_2d(np.cov(signal.T)))[1].T[::-1]
+    exact = np.linalg.eigh(np.atleast_2d(np.cov(signal.T, aweights=trust(signal, same_units=True))))[1].T[
+        ::-1
+    ]
     for row, rival, trainer, seed in _contest(network, rng):
         model = SensorPCA(rival, n_components, trainer=trainer, shots=shots, random_state=seed).fit(X)
         overlaps = np.abs(np.vecdot(model.components_, exact[:n_components]))
@@ -118,6 +180,49 @@ def readout_curve(
             errors = [1 - model.score(X, y) for _ in range(checks.count("passes", passes, least=2))]
             rows.append((estimator, epsilon, np.mean(errors), np.std(errors, ddof=1) / np.sqrt(passes)))
     return pd.DataFrame(rows, columns=["estimator", "epsilon", "error", "error_stderr"])
+
+
+class _Task(NamedTuple):
+    network: SensorNetwork
+    X: Floats
+    y: np.ndarray
+    normal: ArrayLike | None
+    train: Indices
+    test: Indices
+
+
+def _runs(runs: int | None, shots: int | None, splits: int) -> int:
+    if runs is not None:
+        return checks.count("runs", runs, least=2)
+    fits = _SHOTS_FOR_ALL_RUNS // checks.count("shots", shots) if shots is not None else 0
+    return max(2, round(min(max(fits, _FEWEST_FITS), _MOST_FITS) / splits))
+
+
+def _contest_on(
+    tasks: Iterable[_Task], shots: int | None, rng: np.random.Generator
+) -> Iterator[tuple[dict[str, Any], list[Floats]]]:
+    """For each contestant, its row of the table and each task's errors on the held-out samples."""
+    results: dict[tuple[str, ...], list[Any]] = {}
+    for network, X, y, normal, train, test in tqdm(tasks, unit=" runs", delay=5, leave=False):
+        held_out = X[test], y[test]
+        for row, rival, trainer, seed in _contest(network, rng):
+            model = SensorSVM(rival, trainer=trainer, shots=shots, random_state=seed).fit(X[train], y[train])
+            first = row | _costs(model) | {"held_out": held_out}
+            _, errors, floors = results.setdefault(tuple(row.values()), [first, [], []])
+            errors.append(model.error_per_sample(*held_out))
+            if normal is not None:
+                floors.append(theory.error_per_sample(rival, normal, *held_out))
+    for row, errors, floors in results.values():
+        yield (
+            row
+            | ({"floor": np.concatenate(floors).mean(), "first_floor": floors[0].mean()} if floors else {}),
+            errors,
+        )
+
+
+def _in_order(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    table, first = pd.DataFrame(rows), ["probe", "trainer", "error", "stderr"]
+    return table[first + sorted(set(table) - set(first))]
 
 
 def _contest(
