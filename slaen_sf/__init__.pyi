@@ -2,7 +2,8 @@ from . import datasets, limits, plot, robust, studies, theory
 from .backends.errors import BackendError
 from .backends.fast_gaussian import FastGaussian
 from .backends.remote import Remote
-from .circuits.states import GaussianState
+from .circuit.circuit import Circuit
+from .gaussian.states import GaussianState
 from .homodyne.light import Distributed, LightSource
 from .homodyne.phase import PhaseEstimate, estimate_phase
 from .io.export import export_blackbird, export_settings
@@ -27,6 +28,7 @@ from .studies.sweeps import sweep
 __all__ = [
     "SPSA",
     "BackendError",
+    "Circuit",
     "Distributed",
     "FastGaussian",
     "GaussianState",

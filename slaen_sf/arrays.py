@@ -4,8 +4,11 @@ Maths that must serve NumPy, Numba and TensorFlow takes the library as its first
 only the names that `numpy` and `tensorflow` share.
 """
 
+import itertools
 import sys
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache, partial
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +18,9 @@ Indices: TypeAlias = NDArray[np.intp]
 Array: TypeAlias = Any
 """A number, a NumPy array or a TensorFlow tensor."""
 Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | None
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_GRAPHS = itertools.count()
 
 
 def is_tensor(value: object) -> bool:
@@ -46,3 +52,51 @@ def as_tensor(value: Array) -> Array:
     if isinstance(value, list | tuple) and is_tensor(value):
         return tf.stack([as_tensor(item) for item in value])
     return tf.cast(tf.convert_to_tensor(value if is_tensor(value) else np.asarray(value, float)), tf.float64)
+
+
+def numeric(value: Array) -> Array:
+    """The number or array that a tensor holds now. Anything else stays as it is."""
+    if not is_tensor(value):
+        return value
+    if not hasattr(tensor := as_tensor(value), "numpy"):
+        raise ValueError(
+            "shots and settings need numbers, and a tensor inside tf.function has none: use moments"
+        )
+    return tensor.numpy() if tensor.shape else float(tensor)
+
+
+def join(parts: Sequence[Array], axis: int = 0) -> Array:
+    return tensorflow().concat(parts, axis) if is_tensor(parts) else np.concatenate(parts, axis)
+
+
+def take(array: Array, indices: Indices, axis: int = 0) -> Array:
+    return tensorflow().gather(array, indices, axis=axis) if is_tensor(array) else array.take(indices, axis)
+
+
+def constant(value: Array) -> Array:
+    """`value`, with no gradient through it."""
+    return tensorflow().stop_gradient(value) if is_tensor(value) else value
+
+
+def static(function: Function) -> Function:
+    """Keeps `tf.function` from rewriting a function and all that it calls: their control flow is static."""
+    vars(function)["autograph_info__"] = None
+    return function
+
+
+def in_graph(function: Callable[..., Any], *fixed: Hashable) -> Callable[..., Any]:
+    """`function` with its first arguments fixed, for tensors. Eager operations are slow, so they get a graph.
+
+    The graph is kept, so the fixed arguments must be immutable, and the function must read nothing else.
+    """
+    return _graph(function, *fixed) if tensorflow().executing_eagerly() else partial(function, *fixed)
+
+
+@lru_cache(maxsize=32)
+def _graph(function: Callable[..., Any], *fixed: Hashable) -> Callable[..., Any]:
+    def graph(*tensors: Array) -> Any:
+        return function(*fixed, *tensors)
+
+    # TensorFlow takes graphs of one piece of code for one graph, and would warn that it is traced too often.
+    graph.__code__ = graph.__code__.replace(co_name=f"graph_{next(_GRAPHS)}")
+    return tensorflow().function(graph, autograph=False, reduce_retracing=True)

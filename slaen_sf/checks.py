@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from slaen_sf.arrays import Floats
+from slaen_sf.arrays import Floats, as_tensor, is_tensor, numeric, tensorflow
 
 Check = Callable[[str, Any], Any]
 """Takes an argument's name and value, and returns the value in its plain form."""
@@ -16,6 +16,19 @@ Check = Callable[[str, Any], Any]
 
 def optional(check: Check) -> Check:
     return lambda name, value: None if value is None else check(name, value)
+
+
+def or_tensor(check: Check) -> Check:
+    """Lets a tensor through as it is, once the value that it has now, if any, has passed."""
+
+    def checked(name: str, value: Any) -> Any:
+        if not is_tensor(value):
+            return check(name, value)
+        if tensorflow().executing_eagerly() and hasattr(as_tensor(value), "numpy"):
+            check(name, numeric(value))
+        return value
+
+    return checked
 
 
 def such_that(requirement: str, holds: Callable[[Any], bool]) -> Check:

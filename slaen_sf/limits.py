@@ -5,6 +5,8 @@ MAX_WEIGHTS = 4_000_000
 """Rows times sensors in one circuit setting."""
 MAX_OUTCOMES = 200_000_000
 """Shots times values per shot in one call."""
+MAX_LAYERED = 100_000_000
+"""A circuit's depth times its quadratures, on tensors."""
 MAX_FILE_BYTES = 4 * 2**30
 
 CHUNK = 2**18

@@ -8,13 +8,14 @@ from scipy import optimize, special
 from thewalrus.quantum import log_negativity as _log_negativity
 
 from slaen_sf import checks
-from slaen_sf.arrays import Floats
-from slaen_sf.backends.fast_gaussian import FastGaussian
-from slaen_sf.circuits.builder import dial_of
+from slaen_sf.arrays import Floats, numeric
+from slaen_sf.backends.portable import program_of
+from slaen_sf.circuit.circuit import Circuit
 from slaen_sf.sensing.network import noise
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.network.wiring import Wiring
 
-import strawberryfields as sf
+from strawberryfields import ops
 
 
 def variance(network: SensorNetwork, w: ArrayLike) -> float:
@@ -22,7 +23,11 @@ def variance(network: SensorNetwork, w: ArrayLike) -> float:
 
     Var = 1/4 sum_m (w_m^2 / eta_m) [p_m eta_m / g_m + 1 - p_m eta_m + 2 nbar (1 - eta_m)], with g = e^(2r).
     With phase noise s it is cosh(s^2) of that, plus sinh(s^2) of the same sum with g in place of 1/g.
+    If a subclass has changed the circuit, no formula holds, and this is the variance of that circuit.
     """
+    network = network.numeric()
+    if network.modified:
+        return float(numeric(network.replace(outlier_rate=0, transducer=None).variance(w)))
     r, w = network.setting(w).squeezing, checks.finite("w", w)
     g = np.exp(2 * r) if len(r) else 1.0
     eta, kept = network.transmissivity, network.transmissivity * network.transmissivity_before
@@ -32,8 +37,13 @@ def variance(network: SensorNetwork, w: ArrayLike) -> float:
 
 
 def advantage_db(network: SensorNetwork, w: ArrayLike, over: str = "separable") -> float:
-    """How far the network's noise lies below that of the probe `over`, at its optimal allocation."""
+    """How far the network's noise lies below that of the probe `over`, at its optimal allocation.
+
+    Gates that a subclass adds are in the rival too. Its "vacuum" is the same circuit with the squeezer off.
+    """
     rival = network.replace(probe=over, allocation="optimal")
+    if over == "vacuum" and network.modified:
+        rival = network.replace(photons=0)
     return 10 * math.log10(variance(rival, w) / variance(network, w))
 
 
@@ -49,10 +59,10 @@ def error_per_sample(
 ) -> Floats:
     """The exact chance that one shot's sign(f_w + intercept) is not y = +-1."""
     w, X, y = checks.finite("w", w), checks.finite("X", X), checks.floats("y", y)
-    network.moments(w, X[:1])  # checks the shapes
+    network.numeric().moments(w, X[:1])  # checks the shapes
     if w.ndim != 1 or y.shape != (len(X),) or np.any(np.abs(y) != 1):
         raise ValueError(f"w must be one row, and y one +1 or -1 per sample, got {checks.shown(y)}")
-    parts = noise.gaussian_parts(network.sources(w[None], network.transduce(X)), network.phase_noise)
+    parts = noise.gaussian_parts(network.sources(w[None], network.transduce(X)), network.now("phase_noise"))
     errors = (p * special.ndtr(-y * (mean + intercept) / np.sqrt(var)) for p, mean, var in parts)
     return sum(errors, np.zeros(len(X)))
 
@@ -67,8 +77,15 @@ def homodyne_error(network: SensorNetwork, difference: ArrayLike) -> float:
 
 def helstrom_error(network: SensorNetwork, difference: ArrayLike) -> float:
     """The same for the best measurement there is: (1 - sqrt(1 - exp(-d^2 / (4 sigma^2)))) / 2."""
-    if np.any(network.transmissivity * network.transmissivity_before < 1) or network.phase_noise:
-        raise ValueError("the Helstrom bound has a closed form only without loss and phase noise")
+    network = network.numeric()
+    if (
+        np.any(network.transmissivity * network.transmissivity_before < 1)
+        or network.phase_noise
+        or network.modified
+    ):
+        raise ValueError(
+            "the Helstrom bound has a closed form only without loss, phase noise and added gates"
+        )
     overlap = math.exp(-_signal_to_noise(network, difference) / 4)
     return overlap / (2 + 2 * math.sqrt(1 - overlap))
 
@@ -79,10 +96,10 @@ def cramer_rao_bound(network: SensorNetwork, w: ArrayLike) -> float:
     It comes from the quantum Fisher matrix of the displacements, for the state that leaves the sensors.
     """
     w = checks.finite("w", w)
-    covariance = _state_before(network, w, "readout")
-    fisher = np.linalg.inv(covariance)[: len(w), : len(w)]
-    scaled = w / np.sqrt(network.transmissivity)
-    return float(scaled @ np.linalg.solve(fisher, scaled))
+    circuit, values = _until(network, w, "readout_")
+    batch = Wiring.of(circuit, len(w)).batch(values, np.zeros((1, len(w))))
+    response, [covariance] = circuit.compiled.response(batch), circuit.compiled.moments(batch).covariance
+    return float(w @ np.linalg.solve(response @ np.linalg.solve(covariance, response.T), w))
 
 
 def log_negativity(network: SensorNetwork, w: ArrayLike, sensors: ArrayLike = 0) -> float:
@@ -94,7 +111,9 @@ def log_negativity(network: SensorNetwork, w: ArrayLike, sensors: ArrayLike = 0)
     part = [checks.count("sensors", sensor, least=0) for sensor in np.atleast_1d(sensors).tolist()]
     if not set(part) < set(range(len(w))):
         raise ValueError(f"sensors must name some but not all of the {len(w)} sensors, got {part}")
-    covariance = _state_before(network.replace(transducer=None), w, "data")
+    circuit, values = _until(network, w, "data_")
+    sensors_rows = np.add.outer([0, circuit.n_outcomes // 2], range(len(w))).ravel()
+    covariance = circuit.moments(values).covariance[np.ix_(sensors_rows, sensors_rows)]
     return max(float(_log_negativity(covariance, modes_A=part, hbar=0.5)), 0.0)
 
 
@@ -120,10 +139,14 @@ def _signal_to_noise(network: SensorNetwork, difference: ArrayLike) -> float:
     return float(np.sum(difference**2) ** 2 / variance(network, difference))
 
 
-def _state_before(network: SensorNetwork, w: Floats, dial: str) -> Floats:
-    """The sensors' covariance in amplitude units, just before the first gate that follows `dial`."""
-    program = network.replace(transducer=None).program(w, np.zeros(len(w)))
-    stop = next((i for i, c in enumerate(program.circuit) if (d := dial_of(c.op)) and d.name == dial), None)
-    del program.circuit[len(program.circuit) if stop is None else stop :]
-    state = sf.Engine(FastGaussian()).run(program, shots=None, modes=list(range(len(w)))).state
-    return state.cov() / (2 * sf.hbar)
+def _until(network: SensorNetwork, w: Floats, dial: str) -> tuple[Circuit, Floats]:
+    """The network's circuit up to the first detector or gate that follows `dial`, and its values."""
+    network = network.replace(transducer=None)
+    program, kept = network.circuit(len(w)).program(), []
+    for command in program.circuit:
+        symbols = (symbol for value in command.op.p for symbol in getattr(value, "free_symbols", ()))
+        if isinstance(command.op, ops.Measurement) or any(symbol.name.startswith(dial) for symbol in symbols):
+            break
+        kept.append((command.op, [ref.ind for ref in command.reg]))
+    circuit = Circuit(program_of(program.init_num_subsystems, kept, parameters=program.free_params))
+    return circuit, np.array(list(network.values(w).values()))

@@ -4,7 +4,9 @@ import pytest
 import tensorflow as tf
 from helpers import Lab, times_floor
 from numpy.testing import assert_allclose
-from test_network import PROBES, random_network, random_weights, with_gate
+from programs import differences
+from test_network import PROBES, random_network, random_weights
+from test_subclasses import with_gate
 
 import slaen_sf as sl
 
@@ -202,3 +204,50 @@ def test_a_long_eager_loop_keeps_giving_the_same_gradients(extra, rng):
     assert_allclose(np.vstack(last), np.vstack(first), atol=1e-12)
     net.photons = 5
     assert_allclose(net.moments(*arguments), net.moments(*(value.numpy() for value in arguments)))
+
+
+class Dim(sl.SensorNetwork):
+    efficiency: float = 0.8
+
+    def before_detectors(self, modes):
+        return [(ops.LossChannel(self.efficiency), mode) for mode in modes]
+
+
+def full_network(photons, eta, before, thermal, jitter, rate, carrier, amplitude, r, efficiency):
+    return Dim(
+        photons,
+        transmissivity=eta,
+        transmissivity_before=before,
+        thermal_photons=thermal,
+        phase_noise=jitter,
+        outlier_rate=rate,
+        transducer=sl.MachZehnder(carrier),
+        outlier_state=sl.GaussianState(amplitude, r),
+        efficiency=efficiency,
+    )
+
+
+@pytest.mark.parametrize(
+    ("network", "start"),
+    [
+        (full_network, [2, 0.9, 0.8, 0.1, 0.1, 0.2, 4, 0.5, 0.3, 0.7]),
+        (lambda db, coupling: sl.SensorNetwork(squeezing_db=db, transducer=sl.RFPhotonic(coupling)), [6, 2]),
+    ],
+)
+def test_every_continuous_parameter_may_be_a_variable_and_is_never_stale(network, start):
+    tensors = variables(*start)
+    net, w = network(*tensors), [1.0, -2.0]
+    X = np.array([[0.3, 0.5, 1, 2]])[:, : 2 if network is full_network else 4]
+    net.measure(w, X), net.moments(w, X)
+    point = 0.9 * np.array(start)
+    for tensor, value in zip(tensors, point, strict=True):
+        tensor.assign(value)
+
+    def loss(point):
+        mean, variance = network(*point).moments(w, X)
+        return np.mean(np.sin(mean) + variance)
+
+    assert_allclose(net.measure(w, X, rng=0), network(*point).measure(w, X, rng=0))
+    assert_allclose(net.moments(w, X), network(*point).moments(w, X))
+    assert sl.theory.variance(net, w) == pytest.approx(sl.theory.variance(network(*point), w))
+    assert_allclose(gradients(lambda *_: net.moments(w, X), tensors), differences(loss, point), atol=1e-6)

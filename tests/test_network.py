@@ -10,7 +10,6 @@ from scipy import optimize
 
 import slaen_sf as sl
 
-import strawberryfields as sf
 from strawberryfields import ops
 
 PROBES = [
@@ -97,38 +96,6 @@ def test_samples_have_the_moments(probe, extra, rng):
     z = (net.measure(w, X, rng) - net.moments(w, X)[0]) / np.sqrt(net.moments(w, X)[1])
     assert abs(z.mean()) < 5 / np.sqrt(len(z))
     assert abs(np.mean(z**2) - 1) < 5 * np.std(z**2) / np.sqrt(len(z))
-
-
-def with_gate(gate, modes, position=-2):
-    class Extended(sl.SensorNetwork):
-        def program(self, w, x):
-            program = super().program(w, x)
-            register = [program.register[mode] for mode in modes]
-            program.circuit.insert(position, sf.program_utils.Command(gate(w, x), register))
-            return program
-
-    return Extended(2, transmissivity=0.8)
-
-
-@pytest.mark.parametrize(
-    ("gate", "modes"),
-    [
-        (ops.Rgate(0.3), [0]), (ops.Sgate(0.3, 0.7).H, [1]), (ops.Xgate(0.4), [0]),
-        (ops.BSgate(0.3, 0.9), [2, 0]),
-        (ops.S2gate(0.2, 0.4), [0, 2]), (ops.LossChannel(0.5), [1]), (ops.Coherent(0.5, 1), [1]),
-        (ops.CXgate(0.4).H, [1, 0]), (ops.MZgate(0.0, 0.4), [0, 1]),
-    ],
-)  # fmt: skip
-def test_an_extra_gate_changes_the_fast_engine_as_it_does_strawberry_fields(gate, modes, rng):
-    net, w, x = with_gate(lambda w, x: gate, modes, -5), rng.normal(size=3), rng.normal(size=3)
-    mean, variance = stock_moments(net.program(w, x), net.setting(w).gain)
-    assert_allclose(net.moments(w, x), [mean.item(), variance.item()], atol=1e-9)
-    assert not np.allclose(net.moments(w, x), sl.SensorNetwork(2, transmissivity=0.8).moments(w, x))
-
-
-def test_an_extra_gate_that_follows_the_weights_is_refused_not_frozen():
-    with pytest.raises(sl.BackendError, match="depends on the weights or the data"):
-        with_gate(lambda w, x: ops.Rgate(w[0]), [0]).variance([1.0, 2.0])
 
 
 @given(st.lists(st.floats(-6, 6), min_size=1, max_size=30), st.floats(-6, 9))

@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 
 from slaen_sf import checks, limits
-from slaen_sf.arrays import Floats, Seed
-from slaen_sf.backends import channels
+from slaen_sf.arrays import Floats, Seed, is_tensor
 from slaen_sf.backends.errors import BackendError
-from slaen_sf.backends.lowering import lower, real_parameters, unit
+from slaen_sf.backends.lowering import Lowering
+from slaen_sf.backends.operations import unit
+from slaen_sf.backends.portable import with_arguments
 from slaen_sf.gaussian.state import JointState
 
 from strawberryfields import ops
 from strawberryfields.backends import BaseGaussian, BaseGaussianState
 from strawberryfields.compilers import Compiler
+from strawberryfields.parameters import FreeParameter, par_evaluate, par_is_symbolic
 from strawberryfields.program_utils import Command
 
 
@@ -36,7 +38,7 @@ class FastGaussian(BaseGaussian):
 
     def begin_circuit(self, num_subsystems: int, **kwargs: Any) -> None:
         self._n_modes = num_subsystems
-        self._state = JointState(num_subsystems)
+        self._modes, self._lowering, self._state = set(range(num_subsystems)), Lowering(), JointState()
         self._outcomes: dict[int, _Outcome] = {}
         self._averaged = False
 
@@ -44,11 +46,12 @@ class FastGaussian(BaseGaussian):
         self.begin_circuit(self._n_modes)
 
     def get_modes(self) -> list[int]:
-        return sorted(self._state.rows)
+        return sorted(self._modes)
 
     def state(self, modes: int | Sequence[int] | None = None, **kwargs: Any) -> BaseGaussianState:
         chosen = self.get_modes() if modes is None else np.atleast_1d(modes).tolist()
-        rows = self._state.xxpp(chosen)
+        rows = np.reshape(self._lowering.rows(chosen), (-1, 2)).T.ravel().astype(int)
+        self._state.grow(self._lowering.n_rows)
         mean, factor = unit(2) * self._state.mean[rows], unit(2) * self._state.factor[rows]
         with np.errstate(over="ignore"):  # in the determinant by which it tests purity
             return BaseGaussianState(
@@ -74,7 +77,7 @@ class FastGaussian(BaseGaussian):
             if not isinstance(operation, ops.MeasureHomodyne | ops.MeasureHeterodyne):
                 self._apply(operation, command.reg)
             elif shots is not None:
-                self._outcomes[modes[0]] = self._measure(operation, modes[0], shots, outcomes)
+                self._outcomes[modes[0]] = self._measure(operation, command.reg, shots, outcomes)
                 outcomes.append(self._outcomes[modes[0]])
         if not outcomes or shots is None:
             return None
@@ -84,28 +87,23 @@ class FastGaussian(BaseGaussian):
         return (columns[0][None] if len(columns) == 1 else np.array(columns)).T
 
     def _apply(self, operation: Any, register: Sequence[Any]) -> None:
-        modes = [ref.ind for ref in register]
-        if isinstance(operation, ops._New_modes):
-            self._state.add_modes(modes)
-        elif isinstance(operation, ops._Delete):
-            for mode in modes:
-                del self._state.rows[mode]
-        elif type(operation) in channels.BY_OPERATION:
-            matrix, noise_factor, shift = channels.BY_OPERATION[type(operation)](operation)
-            self._state.transform(self._state.xxpp(modes), matrix, noise_factor)
-            self._state.mean[self._state.xxpp(modes)] += shift
-        elif isinstance(operation, ops.GraphEmbed | ops.BipartiteGraphEmbed):
-            for command in operation.decompose(register):
-                self._apply(command.op, command.reg)
-        else:
-            for primitive in lower(operation, register):
-                self._state.apply(*primitive)
+        if any(map(par_is_symbolic, operation.p)):
+            operation = with_arguments(operation, [_bound(value) for value in operation.p])
+        self._lowering.add(Command(operation, register))
+        if isinstance(operation, ops.MetaOperation):
+            self._modes ^= {ref.ind for ref in register}
+        if self._lowering.n_rows > len(self._state.mean):
+            self._state.grow(self._lowering.n_rows)
+        for kind, u, v, _, _, argument in self._lowering.gates:
+            self._state.apply(kind, u, v, argument)
+        self._lowering.gates.clear()
 
-    def _measure(self, operation: Any, mode: int, shots: int, earlier: list["_Outcome"]) -> "_Outcome":
-        if isinstance(operation, ops.MeasureHomodyne):
-            outcome = _Outcome(self._state.homodyne(mode, *real_parameters(operation)), unit())
-        else:
-            outcome = _Outcome(self._state.heterodyne(mode), 1.0)
+    def _measure(
+        self, operation: Any, register: Sequence[Any], shots: int, earlier: list["_Outcome"]
+    ) -> "_Outcome":
+        self._apply(operation, register)
+        rows = self._lowering.detectors[-1].rows
+        outcome = _Outcome(rows, unit() if len(rows) == 1 else 1.0)
         if operation.select is not None:
             if any(other.drawn for other in earlier):
                 raise BackendError(f"{operation} cannot post-select after a feed-forward in the same program")
@@ -128,6 +126,14 @@ class FastGaussian(BaseGaussian):
         for outcome in pending:
             outcome.drawn = True
             outcome.values = next(parts) if len(outcome.rows) == 1 else next(parts) + 1j * next(parts)
+
+
+def _bound(argument: Any) -> Any:
+    """Its value. A tensor is handed on as it is, to be refused before its gradient is dropped."""
+    parts = argument.flat if isinstance(argument, np.ndarray) and argument.dtype == object else [argument]
+    values = (symbol.val for part in parts if par_is_symbolic(part) for symbol in part.atoms(FreeParameter))
+    tensor = next(filter(is_tensor, values), None)
+    return par_evaluate(argument) if tensor is None else tensor
 
 
 class _Outcome:

@@ -1,13 +1,12 @@
 """Differentiable moments from Strawberry Fields' own `tf` backend, which works in Fock space."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-from slaen_sf.arrays import Array, as_tensor, tensorflow
-from slaen_sf.backends.lowering import unit
-from slaen_sf.circuits.builder import dial_of
-from slaen_sf.gaussian.tape import DATA
+from slaen_sf.arrays import Array, tensorflow
+from slaen_sf.backends.operations import unit
+from slaen_sf.backends.portable import program_of
 
 import strawberryfields as sf
 from strawberryfields import ops
@@ -38,29 +37,20 @@ def quiet_casts() -> Iterator[None]:
         logger.removeFilter(keep)
 
 
-def fock_moments(
-    program: sf.Program, dials: Mapping[str, Array], data: Array, gain: Array, cutoff: int
-) -> tuple[Array, Array]:
-    """Mean and variance of `gain @ outcomes` for each row of `data`, with `program`'s gates set by tensors.
+def fock_moments(program: sf.Program, gain: Array, cutoff: int) -> tuple[Array, Array]:
+    """Mean and variance of `gain @ outcomes`, for a Program whose arguments are tensors.
 
-    The detectors must be uncorrelated, as they are for one row of weights.
+    The detectors must be homodynes, and uncorrelated, as they are for one row of weights.
     """
     tf = tensorflow()
-    means, variances = [], []
-    for sample in as_tensor(data):
-        settings = {**dials, DATA: sample}
-        turned, detectors = sf.Program(program.init_num_subsystems), []
-        for command in program.circuit:
-            operation, modes = command.op, [ref.ind for ref in command.reg]
-            if isinstance(operation, ops.MeasureHomodyne):
-                detectors += modes
-                continue
-            if (dial := dial_of(operation)) and dial.name in settings:
-                operation = type(operation)(dial.factor * settings[dial.name][dial.entry], *operation.p[1:])
-            turned.append(operation, modes)
-        engine = sf.Engine("tf", backend_options={"cutoff_dim": cutoff, "dtype": tf.complex128})
-        state = engine.run(turned, compile_options={"warn_connected": False}).state
-        mean, variance = map(tf.stack, zip(*map(state.quad_expectation, detectors), strict=True))
-        means.append(tf.reduce_sum(gain * mean) / unit())
-        variances.append(tf.reduce_sum(gain**2 * variance) / unit() ** 2)
-    return tf.stack(means), tf.stack(variances)
+    commands = [(command.op, [ref.ind for ref in command.reg]) for command in program.circuit]
+    detectors = sorted((modes[0], op.p[0]) for op, modes in commands if isinstance(op, ops.MeasureHomodyne))
+    optics = program_of(
+        program.init_num_subsystems, (c for c in commands if not isinstance(c[0], ops.Measurement))
+    )
+    engine = sf.Engine("tf", backend_options={"cutoff_dim": cutoff, "dtype": tf.complex128})
+    state = engine.run(optics, compile_options={"warn_connected": False}).state
+    mean, variance = map(
+        tf.stack, zip(*(state.quad_expectation(*detector) for detector in detectors), strict=True)
+    )
+    return tf.reduce_sum(gain * mean) / unit(), tf.reduce_sum(gain**2 * variance) / unit() ** 2

@@ -10,7 +10,7 @@ import numpy as np
 from slaen_sf.arrays import Floats, tensorflow
 from slaen_sf.backends.errors import BackendError
 from slaen_sf.backends.fast_gaussian import FastGaussian
-from slaen_sf.backends.lowering import unit
+from slaen_sf.backends.operations import unit
 from slaen_sf.backends.truncation import fock_demands
 
 import strawberryfields as sf
@@ -36,7 +36,7 @@ def run_local(engine: sf.LocalEngine, program: sf.Program, shots: int, rng: np.r
             if engine.run_progs:
                 engine.reset()
             samples.append(engine.run(program, modes=[], compile_options={"warn_connected": False}).samples)
-    return np.concatenate(samples).real
+    return np.concatenate(samples)
 
 
 @contextmanager

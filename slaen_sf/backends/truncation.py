@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from slaen_sf.arrays import Floats
-from slaen_sf.backends.lowering import lower
+from slaen_sf.backends.lowering import Lowering
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.state import JointState
 
 import strawberryfields as sf
-from strawberryfields import ops
 
 _PHOTONS = 1024
 """Photon numbers are followed this far, well past any cutoff that fits in memory."""
@@ -29,28 +28,27 @@ def fock_demands(program: sf.Program, tolerance: float) -> Demands:
     Beam splitters are exact below the cutoff in *total* photon number. So the estimate is the second moment
     of x that the higher numbers carry where the light is brightest, over the smallest variance at a detector.
     """
-    state, modes = JointState(program.init_num_subsystems), range(program.init_num_subsystems)
-    beyond, detected, brightened = np.zeros(_PHOTONS), [], False
+    lowering, state = Lowering(), JointState()
     for command in program.circuit:
-        if isinstance(command.op, ops.MeasureHomodyne):
-            state.apply(gates.ROTATE, [command.reg[0].ind], -command.op.p[0], 0)
-            detected.append(state.rows[command.reg[0].ind][0])
-            continue
-        for primitive in lower(command.op, command.reg):
-            if primitive.kind == gates.LOSS and brightened:
-                beyond, brightened = np.maximum(beyond, _moment_beyond(state, state.xxpp(modes))), False
-            state.apply(*primitive)
-            brightened |= primitive.kind != gates.LOSS or primitive.option > 0
+        lowering.add(command)
+    state.grow(lowering.n_rows)
+    beyond, brightened = np.zeros(_PHOTONS), False
+    for kind, u, v, _, _, argument in lowering.gates:
+        if kind == gates.LOSS and brightened:
+            beyond, brightened = np.maximum(beyond, _moment_beyond(state)), False
+        state.apply(kind, u, v, argument)
+        brightened |= kind != gates.LOSS
+    detected = [row for detector in lowering.detectors for row in detector.rows]
     spreads = np.linalg.norm(state.factor[detected], axis=1)
-    errors = np.maximum(beyond, _moment_beyond(state, state.xxpp(modes))) / spreads.min() ** 2
+    errors = np.maximum(beyond, _moment_beyond(state)) / spreads.min() ** 2
     cutoff = np.flatnonzero(errors <= tolerance).min(initial=_PHOTONS)
     return Demands(max(int(cutoff), 2), float(np.max(np.abs(state.mean[detected]) + 4 * spreads)))
 
 
-def _moment_beyond(state: JointState, rows: list[int]) -> Floats:
+def _moment_beyond(state: JointState) -> Floats:
     """For each cutoff c, the sum over n >= c - 1 of P(n) (2n + 1) / 4."""
-    variances, axes = np.linalg.eigh(state.factor[rows] @ state.factor[rows].T)
-    excess, shifts = 2 * variances[:, None] - 0.5, (state.mean[rows] @ axes)[:, None] ** 2
+    variances, axes = np.linalg.eigh(state.factor @ state.factor.T)
+    excess, shifts = 2 * variances[:, None] - 0.5, (state.mean @ axes)[:, None] ** 2
     if np.sum(excess / 2 + shifts) > _PHOTONS / 8:
         return np.full(_PHOTONS, np.inf)
     # The generating function of the total photon number, on the unit circle z = 1 - s.

@@ -1,13 +1,15 @@
-"""The five primitive Gaussian operations. Every other one is a sequence of these.
+"""The primitive gates. Every Gaussian operation is a sequence of these.
 
-Each function serves Numba, NumPy and TensorFlow: it takes the array library and two parameters, which are
-numbers or whole layers of them, and follows the sign conventions of Strawberry Fields.
+A Gaussian state's Wigner function is a probability distribution, so its quadratures can be followed as
+ordinary random numbers, called *rows*: x of wire w is row 2w, and p is row 2w + 1. A gate has one argument,
+and acts on two rows u and v as `(uu, uv, vu, vv, noise_u, noise_v, shift)`: it maps (u, v) by that matrix,
+adds independent noise of those variances, and shifts u.
 
-A one-mode operation returns `(xx, xp, px, pp, noise, dx, dp)`: it maps (x, p) by that matrix, adds
-independent noise of that variance to both, and shifts them by (dx, dp).
+Each function gives that action and its derivative. It serves Numba, NumPy and TensorFlow alike: `xp` is the
+array library, and the argument is a number or a whole layer of them.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from numba.extending import register_jitable
 
@@ -15,53 +17,73 @@ from slaen_sf.arrays import Array
 
 VACUUM_VARIANCE = 0.25
 
-SQUEEZE, ROTATE, DISPLACE, LOSS, SPLIT = range(5)
+TURN, SPLIT, SQUEEZE, SHEAR, SCALE, LOSS, NOISE, SHIFT = range(8)
+"""SPLIT, a real beam splitter, is a TURN of rows (u, v) and the same TURN of (u + 1, v + 1)."""
+UU, UV, VU, VV, NOISE_U, NOISE_V, SHIFT_U = range(7)
+
+Maths: TypeAlias = tuple[tuple[Array, ...], tuple[Array, ...]]
 
 
 @register_jitable
-def squeeze(xp: Any, r: Array, phi: Array) -> tuple[Array, ...]:
-    # Written with exponentials, because cosh r - sinh r loses every digit at large r.
-    narrow, wide, cos, sin = xp.exp(-r), xp.exp(r), xp.cos(phi / 2), xp.sin(phi / 2)
-    mixed = (narrow - wide) * cos * sin
-    return narrow * cos**2 + wide * sin**2, mixed, mixed, wide * cos**2 + narrow * sin**2, 0.0, 0.0, 0.0
+def turn(cos: Array, sin: Array) -> Maths:
+    return (cos, -sin, sin, cos, 0.0, 0.0, 0.0), (-sin, -cos, cos, -sin, 0.0, 0.0, 0.0)
 
 
 @register_jitable
-def rotate(xp: Any, theta: Array) -> tuple[Array, ...]:
-    cos, sin = xp.cos(theta), xp.sin(theta)
-    return cos, -sin, sin, cos, 0.0, 0.0, 0.0
+def squeeze(xp: Any, r: Array) -> Maths:
+    wide = xp.exp(r)
+    narrow = 1 / wide
+    return (narrow, 0.0, 0.0, wide, 0.0, 0.0, 0.0), (-narrow, 0.0, 0.0, wide, 0.0, 0.0, 0.0)
 
 
 @register_jitable
-def displace(xp: Any, r: Array, phi: Array) -> tuple[Array, ...]:
-    return 1.0, 0.0, 0.0, 1.0, 0.0, r * xp.cos(phi), r * xp.sin(phi)
+def shear(strength: Array) -> Maths:
+    return (1.0, 0.0, strength, 1.0, 0.0, 0.0, 0.0), (0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0)
 
 
 @register_jitable
-def loss(xp: Any, transmissivity: Array, thermal_photons: Array) -> tuple[Array, ...]:
-    kept = xp.sqrt(transmissivity)
-    return kept, 0.0, 0.0, kept, (1 - transmissivity) * (1 + 2 * thermal_photons) * VACUUM_VARIANCE, 0.0, 0.0
+def scale(factor: Array) -> Maths:
+    return (factor, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0), (1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 
 @register_jitable
-def one_mode(xp: Any, kind: int, value: Array, option: Array) -> tuple[Array, ...]:
-    if kind == LOSS:
-        return loss(xp, value, option)
-    if kind == DISPLACE:
-        return displace(xp, value, option)
-    if kind == SQUEEZE:
-        return squeeze(xp, value, option)
-    return rotate(xp, value)
-
-
-@register_jitable
-def split(xp: Any, theta: Array, phi: Array) -> tuple[tuple[Array, ...], ...]:
-    """The beam splitter's matrix on (x1, p1, x2, p2)."""
-    cos, sin = xp.cos(theta), xp.sin(theta)
-    real, imag = sin * xp.cos(phi), sin * xp.sin(phi)
+def loss(xp: Any, transmissivity: Array) -> Maths:
+    kept = xp.sqrt(transmissivity + 1e-200)  # off zero, where the chain rule would meet 0 x infinity
+    added, slope = (1 - transmissivity) * VACUUM_VARIANCE, 0.5 / kept
     return (
-        (cos, 0.0, -real, -imag),
-        (0.0, cos, imag, -real),
-        (real, -imag, cos, 0.0),
-        (imag, real, 0.0, cos),
+        (kept, 0.0, 0.0, kept, added, added, 0.0),
+        (slope, 0.0, 0.0, slope, -VACUUM_VARIANCE, -VACUUM_VARIANCE, 0.0),
     )
+
+
+@register_jitable
+def noise(variance: Array) -> Maths:
+    return (1.0, 0.0, 0.0, 1.0, variance, 0.0, 0.0), (0.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0)
+
+
+@register_jitable
+def shift(distance: Array) -> Maths:
+    return (1.0, 0.0, 0.0, 1.0, 0.0, 0.0, distance), (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
+
+
+@register_jitable
+def maths(xp: Any, kind: int, argument: Array) -> Maths:
+    if kind == SHIFT:
+        return shift(argument)
+    if kind == LOSS:
+        return loss(xp, argument)
+    if kind == SQUEEZE:
+        return squeeze(xp, argument)
+    if kind == NOISE:
+        return noise(argument)
+    if kind == SHEAR:
+        return shear(argument)
+    if kind == SCALE:
+        return scale(argument)
+    return turn(xp.cos(argument), xp.sin(argument))
+
+
+@register_jitable
+def unphysical(kind: int, argument: Array) -> Array:
+    """A transmissivity outside [0, 1], or a negative variance."""
+    return ((kind == LOSS) & (argument > 1)) | (((kind == LOSS) | (kind == NOISE)) & (argument < 0))

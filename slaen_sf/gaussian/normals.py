@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,9 @@ class _HolderType(types.StructRef):
 
 class _Holder(structref.StructRefProxy):
     """A generator that Numba has taken in already. Passing one in afresh costs as much as 2,000 draws."""
+
+    # The inherited property runs Python inside Numba's dispatcher, which would swallow a Ctrl-C.
+    _numba_type_ = property(attrgetter("_type"))
 
 
 structref.define_proxy(_Holder, _HolderType, ["rng"])

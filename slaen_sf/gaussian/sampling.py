@@ -6,7 +6,7 @@ import numpy as np
 
 from slaen_sf.arrays import Floats
 from slaen_sf.gaussian.normals import standard_normal
-from slaen_sf.gaussian.tape import Moments
+from slaen_sf.gaussian.table import Moments
 from slaen_sf.jit import kernel
 
 

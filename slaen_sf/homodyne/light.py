@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,14 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from slaen_sf import checks, limits
-from slaen_sf.arrays import Floats, Seed
-from slaen_sf.backends.compiled import compile_program, run_tape
-from slaen_sf.backends.external import checked_backend, run_programs
-from slaen_sf.circuits.states import GaussianState
-from slaen_sf.gaussian.tape import Tape
+from slaen_sf.arrays import Floats, Seed, numeric
+from slaen_sf.backends.external import checked_backend
+from slaen_sf.circuit.builder import Builder
+from slaen_sf.circuit.circuit import Circuit
+from slaen_sf.gaussian.states import GaussianState
 from slaen_sf.parameters import Parameters
 
 import strawberryfields as sf
+from strawberryfields import ops
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,15 @@ class LightSource(Parameters):
 
     def programs(self, angle: float = 0.0) -> list[sf.Program]:
         """The Program of the ideal state, then that of each outlier state."""
-        return [_program(emitted, np.zeros(2), angle) for emitted in (self.state, *self.outliers)]
+        return [circuit.program(values | {"angle": angle}) for circuit, values in self.circuits()]
+
+    def circuits(self) -> list[tuple[Circuit, dict[str, Any]]]:
+        """The same as Circuits, each with its parameters' values. Among them is the homodyne's `angle`."""
+        states = (
+            emitted.state if isinstance(emitted, Distributed) else emitted
+            for emitted in (self.state, *self.outliers)
+        )
+        return [_circuit(state.dials(), self.backend) for state in states]
 
     def measure(self, shots: int, angles: ArrayLike | None = None, rng: Seed = None) -> Shots:
         """One homodyne outcome per shot, at one angle, one per shot, or by default 0 or pi/2 at random."""
@@ -93,15 +102,16 @@ class LightSource(Parameters):
     def _shoot(
         self, emitted: GaussianState | Distributed, angles: Floats, rng: np.random.Generator
     ) -> Floats:
-        shifts = (
-            emitted.shifts(rng, len(angles))
-            if isinstance(emitted, Distributed)
-            else np.zeros((len(angles), 0))
-        )
-        batch = shifts, np.ones((1, 1)), angles, rng
-        if self.backend is None:
-            return run_tape(_tape(emitted), {}, *batch)[:, 0]
-        return run_programs(self.backend, lambda shift: _program(emitted, shift), *batch)[:, 0]
+        if isinstance(emitted, Distributed):
+            dials, (x, p) = emitted.state.dials(), emitted.shifts(rng, len(angles)).T
+            dials |= {
+                "source_x": numeric(dials.get("source_x", 0)) + x,
+                "source_p": numeric(dials.get("source_p", 0)) + p,
+            }
+        else:
+            dials = emitted.dials()
+        circuit, values = _circuit(dials, self.backend)
+        return circuit.sample(values | {"angle": angles}, 1, rng)[:, 0, 0]
 
 
 def _emitter(value: Any) -> GaussianState | Distributed:
@@ -112,12 +122,14 @@ def _emitters(values: Any) -> tuple[GaussianState | Distributed, ...]:
     return tuple(map(_emitter, values if isinstance(values, Sequence | np.ndarray) else [values]))
 
 
-def _program(emitted: GaussianState | Distributed, shift: Floats, angle: float = 0.0) -> sf.Program:
-    if isinstance(emitted, Distributed):
-        return emitted.state.program(angle, complex(*shift))
-    return emitted.program(angle)
+def _circuit(dials: dict[str, Any], backend: Any) -> tuple[Circuit, dict[str, Any]]:
+    circuit = _compiled(tuple(dials))
+    return circuit if backend is None else circuit.replace(backend=backend), dials | {"angle": 0.0}
 
 
-@lru_cache(maxsize=256)
-def _tape(emitted: GaussianState | Distributed) -> Tape:
-    return compile_program(_program(emitted, np.zeros(2)), {})
+@cache
+def _compiled(dials: tuple[str, ...]) -> Circuit:
+    circuit = Builder(1, tuple((name, None) for name in (*dials, "angle")))
+    circuit.prepare([0])
+    circuit.add(ops.MeasureHomodyne(circuit.dials["angle"]), 0)
+    return Circuit(circuit.program("light_source"))

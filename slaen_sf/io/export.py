@@ -5,8 +5,8 @@ import os
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
-from slaen_sf.circuits.builder import dial_of
 from slaen_sf.files import plain_cell, write_atomically
 from slaen_sf.sensing.models.pca import SensorPCA
 from slaen_sf.sensing.models.svm import SensorSVM
@@ -28,27 +28,27 @@ def export_settings(model: SensorSVM | SensorPCA, path: str | os.PathLike[str] |
     Its last rows for each circuit say how outcomes in amplitude units become scores: the sum of `gain` times
     the outcome on `mode`, plus `offset`.
     """
+    check_is_fitted(model)
+    network = model._part("network")
     if isinstance(model, SensorSVM):
-        circuits = [(model.program(hyperplane=k), model.coef_[k : k + 1]) for k in range(len(model.coef_))]
+        basis = model.pca_.components_ if hasattr(model, "pca_") else None
+        circuits = [
+            (network.elements(w if basis is None else basis @ w, basis), w[None]) for w in model.coef_
+        ]
         outputs, offsets = model.classes_[-len(model.coef_) :].tolist(), model.intercept_
     else:
-        circuits = [(model.program(), model.components_)]
+        circuits = [(network.elements(model.components_), model.components_)]
         outputs, offsets = list(range(model.n_components_)), -model.score_means_
     rows: list[dict[str, object]] = []
-    for number, (program, weights) in enumerate(circuits):
-        for command in program.circuit:
-            if (dial := dial_of(command.op)) and dial.name in _ON_THE_BENCH:
-                value, modes = command.op.p[0], [ref.ind for ref in command.reg]
-                row = {
-                    "stage": dial.name,
-                    "element": type(command.op).__name__,
-                    "mode": modes[0],
-                    "value": value,
-                }
+    for number, (elements, weights) in enumerate(circuits):
+        for stage, gate, modes in elements:
+            if stage in _ON_THE_BENCH:
+                value = gate.p[0]
+                row = {"stage": stage, "element": type(gate).__name__, "mode": modes[0], "value": value}
                 if len(modes) == 2:
                     row |= {"other_mode": modes[1], "transmissivity": math.cos(value) ** 2}
                 rows.append({"circuit": number} | row)
-        for k, gains in enumerate(np.atleast_2d(model._part("network").setting(weights).gain), number):
+        for k, gains in enumerate(np.atleast_2d(network.setting(weights).gain), number):
             score: dict[str, object] = {"circuit": number, "stage": "score", "output": outputs[k]}
             rows += [
                 score | {"element": "gain", "mode": mode, "value": gain} for mode, gain in enumerate(gains)

@@ -15,8 +15,8 @@ from pydantic import ValidationError
 from slaen_sf import limits, robust
 from slaen_sf.arrays import as_tensor, is_tensor
 from slaen_sf.backends.fast_gaussian import FastGaussian
-from slaen_sf.circuits.states import GaussianState
 from slaen_sf.files import write_atomically
+from slaen_sf.gaussian.states import GaussianState
 from slaen_sf.io import schema
 from slaen_sf.optimize.gradient import Gradient
 from slaen_sf.optimize.measured_gradient import MeasuredGradient

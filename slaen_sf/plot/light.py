@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from slaen_sf import checks
 from slaen_sf.backends.fast_gaussian import FastGaussian
-from slaen_sf.backends.lowering import unit
-from slaen_sf.circuits.states import GaussianState
+from slaen_sf.backends.operations import unit
+from slaen_sf.gaussian.states import GaussianState
+from slaen_sf.homodyne.light import LightSource
 from slaen_sf.plot import style
 
 import strawberryfields as sf
@@ -21,7 +22,7 @@ def phase_space(states: Mapping[str, GaussianState | sf.Program], ax: Axes | Non
     """The two-sigma ellipse of each state, or of the mode 0 that a Program hands to its detector."""
     ax, turn = style.axes(ax), np.linspace(0, 2 * np.pi, 200)
     for label, state in states.items():
-        program = state.program() if isinstance(state, GaussianState) else state
+        program = LightSource(state).programs()[0] if isinstance(state, GaussianState) else state
         mode = sf.Engine(FastGaussian()).run(program, shots=None, modes=[0]).state
         ellipse = mode.means()[:, None] + 2 * np.linalg.cholesky(mode.cov()) @ [np.cos(turn), np.sin(turn)]
         [drawn] = ax.plot(*ellipse / unit(), **style.line(label, ax))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from slaen_sf import datasets, plot, studies
-from slaen_sf.circuits.states import GaussianState
+from slaen_sf.gaussian.states import GaussianState
 from slaen_sf.reproduce.sensor_figures import Result
 from slaen_sf.robust import Bisquare, Gamma
 from slaen_sf.sensing.models.svm import SensorSVM

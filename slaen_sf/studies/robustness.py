@@ -13,7 +13,7 @@ import pandas as pd
 
 from slaen_sf import checks, limits
 from slaen_sf.arrays import Floats, Seed
-from slaen_sf.circuits.states import GaussianState
+from slaen_sf.gaussian.states import GaussianState
 from slaen_sf.homodyne.light import Distributed, LightSource
 from slaen_sf.homodyne.phase import wrap
 from slaen_sf.robust import location

@@ -1,5 +1,6 @@
 """What a sensor network is made of. `SensorNetwork` documents the parameters."""
 
+import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -9,19 +10,36 @@ from typing import Any, ClassVar
 import numpy as np
 
 from slaen_sf import checks
-from slaen_sf.arrays import Array, as_tensor, is_tensor
+from slaen_sf.arrays import Array, as_tensor, is_tensor, numeric, tensorflow
 from slaen_sf.backends.external import checked_backend
-from slaen_sf.circuits.states import GaussianState
 from slaen_sf.display import html_summary
+from slaen_sf.gaussian.states import GaussianState
 from slaen_sf.parameters import Parameters
 from slaen_sf.sensing.network.transducers import OpticalTransducer
 
 PROBES = ("entangled", "separable", "vacuum")
-DIFFERENTIABLE = ("photons", "transmissivity", "transmissivity_before")
+CONTINUOUS = ("photons", "transmissivity", "transmissivity_before", "thermal_photons", "phase_noise")
+"""The parameters that shape the light of one source. Each may be a tensor."""
+_R_PER_DB = math.log(10) / 20
 
 
 def _photons(name: str, value: Any) -> Any:
     return 10.0 if value is None else checks.number(name, value, "from 0 to 1e20", lambda n: 0 <= n <= 1e20)
+
+
+def _squeezing_db(name: str, value: Any) -> float:
+    sign_hint = "from 0 to 200 (noise 10 dB below the vacuum's is squeezing_db=10, without a minus sign)"
+    return checks.number(name, value, sign_hint, lambda db: 0 <= db <= 200)
+
+
+@dataclass(frozen=True, eq=False)
+class _PhotonsOf:
+    """A tensor that is computed whenever it is read, so that it follows a variable."""
+
+    squeezing_db: Array
+
+    def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Array:
+        return tensorflow().sinh(as_tensor(self.squeezing_db) * _R_PER_DB) ** 2
 
 
 def _transmissivity(name: str, value: Any) -> Any:
@@ -77,30 +95,38 @@ class Apparatus(Parameters):
         outlier_rate: float = 0.0,
         outlier_state: GaussianState | None = None,
         backend: Any = None,
+        **own: Any,
     ) -> None:
         if photons is not None and squeezing_db is not None:
             raise ValueError(f"give photons or squeezing_db, not both: got {photons} and {squeezing_db}")
         given = locals()
-        self.set_params(**{field.name: given[field.name] for field in fields(self)})
+        self.set_params(**{field.name: given[field.name] for field in fields(Apparatus)}, **own)
         if squeezing_db is not None:
             self.squeezing_db = squeezing_db
 
+    def __init_subclass__(cls) -> None:
+        """A subclass's annotated attributes are parameters too. Until one is set, it follows the class."""
+        defaults = {name: vars(cls)[name] for name in inspect.get_annotations(cls) if name in vars(cls)}
+        for name in defaults:
+            setattr(cls, name, None)  # a dataclass would refuse an array
+        dataclass(cls, init=False, repr=False, eq=False)
+        for name, default in defaults.items():
+            setattr(cls, name, default)
+            cls.__dataclass_fields__[name].default = default
+
     @property
     def squeezing_db(self) -> float:
-        return 20 * math.asinh(math.sqrt(self.photons)) / math.log(10)
+        return math.asinh(math.sqrt(numeric(self.photons))) / _R_PER_DB
 
     @squeezing_db.setter
     def squeezing_db(self, value: float) -> None:
-        sign_hint = "from 0 to 200 (noise 10 dB below the vacuum's is squeezing_db=10, without a minus sign)"
-        value = checks.number("squeezing_db", value, sign_hint, lambda db: 0 <= db <= 200)
-        self.photons = math.sinh(value * math.log(10) / 20) ** 2
+        value = checks.or_tensor(_squeezing_db)("squeezing_db", value)
+        self.photons = _PhotonsOf(value) if is_tensor(value) else math.sinh(value * _R_PER_DB) ** 2
 
     def _checked(self, name: str, value: Any) -> Any:
-        if name not in DIFFERENTIABLE or not is_tensor(value):
-            return super()._checked(name, value)
-        if hasattr(tensor := as_tensor(value), "numpy"):
-            super()._checked(name, tensor.numpy())
-        return value
+        if name in CONTINUOUS or name == "outlier_rate":
+            return checks.or_tensor(self._checks[name])(name, value)
+        return super()._checked(name, value)
 
     def _repr_html_(self) -> str:
         shown = {

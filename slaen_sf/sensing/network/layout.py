@@ -1,18 +1,20 @@
 """Turns weights into the dials of a circuit."""
 
-import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
 
-from slaen_sf import limits
-from slaen_sf.arrays import Array, Floats, as_tensor, tensorflow
-from slaen_sf.circuits.chains import chain, chains
+from slaen_sf.arrays import Array, Floats, as_tensor, join, tensorflow
 from slaen_sf.display import html_summary
 from slaen_sf.jit import kernel
-from slaen_sf.sensing.network.apparatus import Apparatus
+from slaen_sf.sensing.network.chains import chain, chains
+from slaen_sf.sensing.network.extras import Extras
+from slaen_sf.sensing.network.transducers import OpticalTransducer
+from slaen_sf.sensing.network.wiring import Wiring, wire
 
 _TINY = 1e-100
 
@@ -38,76 +40,134 @@ class Setting:
         return html_summary("Setting", {name: np.round(value, 4) for name, value in vars(self).items()})
 
 
+class Design(NamedTuple):
+    """What gates a network has, for `rows` rows of weights on `sensors` sensors."""
+
+    rows: int
+    sensors: int
+    probe: str
+    allocation: str
+    transducer: type[OpticalTransducer] | None
+    extras: Extras = ()
+    hbar: float = 2.0
+    """The unit of the extra gates."""
+
+    @property
+    def entangled(self) -> bool:
+        """With as many rows as sensors, an entangled probe is one squeezer per sensor, as beam splitters do
+        nothing to equally squeezed modes. It is then laid out like the separable one."""
+        return self.probe == "entangled" and (self.rows < self.sensors or self.rows == 1)
+
+    @property
+    def detectors(self) -> int:
+        return self.rows if self.entangled else self.sensors
+
+
+NEUTRAL = {"transmissivity": 1.0, "transmissivity_before": 1.0, "thermal_photons": 0.0, "phase_noise": 0.0}
+"""At these values, a parameter is left out of a layout's numbers, and its gates out of the circuit."""
+
+
 class Layout:
-    """The circuit of a network for `rows` rows of weights on `sensors` sensors.
+    """A design's Circuit, and its values for any weights. `numbers` are all arrays, or all tensors."""
 
-    With as many rows as sensors, an entangled probe is one squeezer per sensor, as beam splitters do nothing
-    to equally squeezed modes. It is then laid out like the separable one.
-    """
-
-    def __init__(self, network: Apparatus, rows: int, sensors: int, xp: Any = np) -> None:
-        limits.enforce("the number of sensors", sensors, limits.MAX_SENSORS, "use fewer sensors")
-        limits.enforce(
-            "the number of weights", rows * sensors, limits.MAX_WEIGHTS, "read fewer rows per shot"
+    def __init__(self, design: Design, numbers: Mapping[str, Array], xp: Any = np) -> None:
+        self.design, self.xp = design, xp
+        self.jitters = "phase_noise" in numbers
+        self.photons = numbers["photons"]
+        given = {name: self._cast(numbers.get(name, value)) for name, value in NEUTRAL.items()}
+        self._before, after = (
+            self._per_sensor(name, given[name]) for name in ("transmissivity_before", "transmissivity")
         )
-        self.xp = xp
-        self.entangled = network.probe == "entangled" and (rows < sensors or rows == 1)
-        self.optimal = network.probe == "separable" and network.allocation == "optimal"
-        self.photons = as_tensor(network.photons) if xp is not np else network.photons
-        self.before = self._per_sensor("transmissivity_before", network.transmissivity_before, sensors)
-        after = self._per_sensor("transmissivity", network.transmissivity, sensors)
         # The gain undoes what loss, and the local oscillator's jitter, take from the signal.
-        self.readout_scale = math.exp(network.phase_noise**2 / 2) / xp.sqrt(after)
-        self.probe_scale = xp.sqrt(self.before * after)
-        self.uniform = xp is np and np.ptp(self.probe_scale) == 0
+        unjittered = xp.exp(given["phase_noise"] ** 2 / 2)
+        self._readout_scale, self._probe_scale = unjittered / xp.sqrt(after), xp.sqrt(self._before * after)
+        self._uniform = not (len(given["transmissivity"].shape) or len(given["transmissivity_before"].shape))
+        self._optimal = design.probe == "separable" and design.allocation == "optimal"
 
-        self.fixed: dict[str, Array] = {}
+        own, slope = design.transducer.dials(xp, numbers) if design.transducer else ({}, 1.0)
+        self.slope = slope * unjittered
+        """The estimate's mean per unit of w.x, before the jitter has taken its share."""
+        self.fixed = {
+            name: value for name, value in numbers.items() if name.startswith(("source_", "extra"))
+        } | own
         """The dials that do not depend on the weights."""
-        if network.probe != "vacuum" and not self.optimal:
-            squeezers = rows if self.entangled else sensors
-            self.fixed["squeezing"] = xp.asinh(xp.sqrt(self.photons / squeezers)) * np.ones(squeezers)
-        if xp is not np or (self.before < 1).any():
-            self.fixed["before"] = self.before
-        if network.thermal_photons:
-            self.fixed["bath"] = xp.atan2(
-                xp.sqrt(1 - after if xp is np else _off_zero(1 - after)), xp.sqrt(after)
+        if design.probe != "vacuum" and not self._optimal:
+            self.fixed["squeezing"] = xp.asinh(xp.sqrt(self.photons / design.detectors)) * np.ones(
+                design.detectors
             )
-        elif xp is not np or (after < 1).any():
+        if "transmissivity_before" in numbers:
+            self.fixed["before"] = self._before
+        if "transmissivity" in numbers:
             self.fixed["after"] = after
+            if "thermal_photons" in numbers:
+                self.fixed["thermal_photons"] = numbers["thermal_photons"]
+        self.fixed["data"] = self._cast(np.zeros(design.sensors))
+        self._rest = join([xp.reshape(value, [-1]) for value in self.fixed.values()])
+        self.misfires = "outlier" in numbers
+
+    @cached_property
+    def wiring(self) -> Wiring:
+        if self.design.entangled:
+            rows, sensors = self.design[:2]
+            splitters = rows * (2 * sensors - rows - 1) // 2
+            return self.wired(
+                {"readout": splitters, "phases": rows, "probe": splitters, "probe_phases": rows}
+            )
+        return self.wired({"squeezing": self.design.sensors} if self._optimal else {})
+
+    def wired(self, tuned: Mapping[str, int]) -> Wiring:
+        """With dials of these sizes before the fixed ones."""
+        fixed = (
+            (name, value.shape[0] if len(getattr(value, "shape", ())) else None)
+            for name, value in self.fixed.items()
+        )
+        return wire(
+            (*tuned.items(), *fixed),
+            self.misfires,
+            self.design.transducer,
+            self.design.extras,
+            self.design.hbar,
+        )
+
+    def values(self, dials: Mapping[str, Array]) -> Array:
+        """Of all the circuit's parameters, at zero signal, given the dials that follow the weights."""
+        parts = [*dials.values(), self._rest]
+        return np.concatenate(parts) if self.xp is np else join(parts)
 
     def tune(self, weights: Array) -> tuple[dict[str, Array], Array]:
         """The dials that follow `weights` (rows, sensors), and the gain (rows, detectors)."""
-        readout = weights * self.readout_scale
-        if self.entangled:
+        readout = weights * self._readout_scale
+        if self.design.entangled:
             find = chains if self.xp is np else _tensor_chain
             angles, phases, gain = probe = find(readout)
-            if not self.uniform:
-                probe = find(readout * self.probe_scale)
+            if not self._uniform:
+                probe = find(readout * self._probe_scale)
             return {"readout": angles, "phases": phases, "probe": probe[0], "probe_phases": probe[1]}, gain
-        if not self.optimal:
+        if not self._optimal:
             return {}, readout
         if self.xp is np:
-            squeezing = _allocate((weights**2).sum(0) * self.before, self.photons)
+            squeezing = _allocate((weights**2).sum(0) * self._before, self.photons)
         else:
-            squeezing = optimal_squeezing(self.xp, _off_zero(weights[0]) ** 2 * self.before, self.photons)
+            squeezing = optimal_squeezing(self.xp, _off_zero(weights[0]) ** 2 * self._before, self.photons)
         return {"squeezing": squeezing}, readout
 
     def tune_nested(self, w: Floats, components: Floats) -> dict[str, Floats]:
         """The dials of B(w) wrapped around B(T), where T is `components`."""
         dials = {}
-        for stage, phase, scale in ("readout", "phases", 1), ("probe", "probe_phases", self.probe_scale):
-            dials[stage], phases, gain = chains(components * self.readout_scale * scale)
+        for stage, phase, scale in ("readout", "phases", 1), ("probe", "probe_phases", self._probe_scale):
+            dials[stage], phases, gain = chains(components * self._readout_scale * scale)
             dials[f"inner_{stage}"], dials[phase], _ = chains((w @ gain * np.cos(phases))[None])
         return dials
 
-    def _per_sensor(self, name: str, value: Array, sensors: int) -> Array:
-        value = np.asarray(value) if self.xp is np else as_tensor(value)
+    def _cast(self, value: Array) -> Array:
+        return np.asarray(value) if self.xp is np else as_tensor(value)
+
+    def _per_sensor(self, name: str, value: Array) -> Array:
+        sensors = self.design.sensors
         if tuple(value.shape) not in ((), (sensors,)):
             raise ValueError(
                 f"{name} must be one number or one per sensor ({sensors}), got shape {value.shape}"
             )
-        if self.xp is not np:  # a variable can be trained out of its range: then give NaN, not negative noise
-            value += self.xp.where(value > 1, as_tensor(np.nan), as_tensor(0))
         return value * np.ones(sensors)
 
 

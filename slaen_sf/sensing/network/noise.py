@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from slaen_sf.arrays import Array, Floats
-from slaen_sf.gaussian.tape import Moments
+from slaen_sf.arrays import Array, Floats, as_tensor, is_tensor
+from slaen_sf.gaussian.table import Moments
 
 Sources = list[tuple[float, Moments]]
 
 
-def moments(xp: Any, sources: Sources, phase_noise: float) -> tuple[Array, Array]:
+def moments(xp: Any, sources: Sources, phase_noise: Array) -> tuple[Array, Array]:
     """Mean and variance, each (samples, k)."""
     parts = [(chance, *_jittered(xp, source, phase_noise)) for chance, source in sources]
     if len(parts) == 1:
@@ -37,13 +37,13 @@ def gaussian_parts(sources: Sources, phase_noise: float) -> Iterator[tuple[float
             yield chance * weight, mean @ turn, covariance @ turn @ turn
 
 
-def _jittered(xp: Any, source: Moments, phase_noise: float) -> tuple[Array, Array]:
+def _jittered(xp: Any, source: Moments, phase_noise: Array) -> tuple[Array, Array]:
     """Moments of x cos d + p sin d, for d ~ N(0, phase_noise^2)."""
     mean, covariance = source
     variance = covariance.diagonal(0, 1, 2) if xp is np else xp.linalg.diag_part(covariance)
-    if not phase_noise:
+    if not is_tensor(phase_noise) and not phase_noise:
         return mean, variance
-    k, v = mean.shape[1] // 2, phase_noise**2
+    k, v = mean.shape[1] // 2, (phase_noise if xp is np else as_tensor(phase_noise)) ** 2
     x, p, x_variance, p_variance = mean[:, :k], mean[:, k:], variance[:, :k], variance[:, k:]
-    spread = math.cosh(v) * x_variance + math.sinh(v) * (p_variance + p**2) + 2 * math.sinh(v / 2) ** 2 * x**2
-    return math.exp(-v / 2) * x, math.exp(-v) * spread
+    spread = xp.cosh(v) * x_variance + xp.sinh(v) * (p_variance + p**2) + 2 * xp.sinh(v / 2) ** 2 * x**2
+    return xp.exp(-v / 2) * x, xp.exp(-v) * spread

@@ -1,7 +1,7 @@
 """The sensor network: its Program, and its measurements."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Hashable
 from functools import partial
 from typing import Any, Self
 
@@ -9,27 +9,33 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from slaen_sf import checks, limits
-from slaen_sf.arrays import Array, Floats, Seed, as_tensor, is_tensor, tensorflow
-from slaen_sf.backends.compiled import check_follows_dials, compile_program, run_tape
-from slaen_sf.backends.external import run_programs
-from slaen_sf.circuits.sensing import displacements, sensing_program
-from slaen_sf.circuits.states import GaussianState
-from slaen_sf.gaussian.sweep import sweep
-from slaen_sf.gaussian.tape import DATA, Moments, Tape
-from slaen_sf.sensing.network import noise
-from slaen_sf.sensing.network.apparatus import DIFFERENTIABLE, Apparatus
+from slaen_sf.arrays import Array, Floats, Seed, as_tensor, in_graph, is_tensor, join, static, tensorflow
+from slaen_sf.backends import fock_moments
+from slaen_sf.backends.errors import BackendError
+from slaen_sf.backends.external import run_each
+from slaen_sf.backends.portable import portable
+from slaen_sf.circuit.circuit import Circuit
+from slaen_sf.gaussian import sampling
+from slaen_sf.gaussian.table import Moments
+from slaen_sf.sensing.network import noise, overrides
+from slaen_sf.sensing.network.estimates import SampleBySample, Tuned, tensor_moments
 from slaen_sf.sensing.network.layout import Layout, Setting
+from slaen_sf.sensing.network.optics import Optics
 from slaen_sf.sensing.network.transducers import OpticalTransducer
+from slaen_sf.sensing.network.wiring import Wiring
 
 import strawberryfields as sf
+from strawberryfields import ops
 
-_EAGER_CALLS = 10
 
-
-class SensorNetwork(Apparatus):
+class SensorNetwork(Optics):
     """Sensors that estimate w.x with squeezed light. Their number follows from the weights or the data.
 
     squeezer -> B+(w) -> loss -> displacement by x -> loss -> B(w) -> homodyne
+
+    Every continuous parameter may be a TensorFlow tensor or variable, and is read at each call. A subclass
+    adds gates by `after_sources`, `before_sensors`, `after_sensors` and `before_detectors`, and its annotated
+    attributes are parameters.
 
     Args:
         photons: squeezed photons per shot, for all sensors together. Or give `squeezing_db`, the squeezing of
@@ -45,37 +51,79 @@ class SensorNetwork(Apparatus):
         backend: None for the fast engine, an `sf.Engine`, an `sf.RemoteEngine`, or an object with
             `run(program, shots=...)`.
 
-    >>> round(SensorNetwork(photons=1, transmissivity=0.9).variance([0.6, -0.8]), 6)
-    0.070671
+    Examples:
+        >>> round(SensorNetwork(photons=1, transmissivity=0.9).variance([0.6, -0.8]), 6)
+        0.070671
     """
 
-    def program(self, w: ArrayLike, x: ArrayLike) -> sf.Program:
-        """The Program that probes one sample. An entangled probe is read on mode 0.
+    def circuit(self, n_sensors: int, rows: int = 1) -> Circuit:
+        """The network as a `Circuit`, for `rows` rows of weights. `values` gives its parameters.
 
-        Every engine runs what this returns, so a subclass can add gates here.
+        They are the dials (`squeezing_0`, `probe_0`, `readout_0`, ...), the losses that the network has
+        (`before_0`, `after_0`, ...) and the sensed quantities (`data_0`, ...). Its outcomes are the
+        detectors' own, before the gain of `setting`, and without phase noise and outlier states.
         """
-        weights, data, _ = self._arguments(w, x)
-        layout = Layout(self, *weights.shape)
-        return self._program(layout.fixed | layout.tune(weights)[0], data)
+        layout = self.layout(checks.count("rows", rows), checks.count("n_sensors", n_sensors))
+        wiring = self._rewired(layout, "a Circuit") or layout.wiring
+        return wiring.circuit.replace(backend=self.backend)
+
+    def values(self, w: ArrayLike, X: ArrayLike | None = None) -> dict[str, Any]:
+        """The parameters of `circuit` by name, for weights `w` and a sample, a batch, or no signal."""
+        weights = _checked_weights(w)
+        layout = self.layout(*weights.shape)
+        names = layout.wiring.circuit.parameters
+        values = dict(zip(names, layout.values(layout.tune(weights)[0]).tolist(), strict=True))
+        if X is not None:
+            data = self._arguments(w, X)[1]
+            values |= zip(
+                names[-data.shape[1] :], data.T if np.ndim(X) == 2 else data[0].tolist(), strict=True
+            )
+        return values
+
+    def program(self, w: ArrayLike, x: ArrayLike) -> sf.Program:
+        """The numeric Program that probes one sample. An entangled probe is read on mode 0.
+
+        Every engine runs what this returns, also if a subclass overrides it.
+        """
+        if base := overrides.base_of(self):
+            return base(w, x)
+        return self._numeric(w, self._one_sample(w, x))
 
     def nested_program(self, w: ArrayLike, components: ArrayLike, x: ArrayLike) -> sf.Program:
         """B(w) wrapped around B(T), the paper's Fig. 7. It measures as `program(w @ components, x)`."""
         w, components = checks.finite("w", w), checks.finite("components", components)
-        weights, data, _ = self._arguments(w @ components, x)
-        layout = Layout(self, *weights.shape)
-        if not layout.entangled:
-            return self.program(weights, x)
-        return self._program(layout.fixed | layout.tune_nested(w, components), data)
+        composed = w @ components
+
+        def base(weights: Any, x: Any) -> sf.Program:
+            nested = (w, components) if np.array_equal(weights, composed) else None
+            return self._numeric(weights, self._one_sample(weights, x), nested=nested)
+
+        return overrides.call(self, composed, x, base)
+
+    def elements(self, w: ArrayLike, components: ArrayLike | None = None) -> list[tuple[str, Any, list[int]]]:
+        """Each gate that follows a dial, as light meets them: the dial, the gate and its modes.
+
+        With `components`, they are those of `nested_program`.
+        """
+        w = checks.finite("w", w)
+        nested = None if components is None else (w, checks.finite("components", components))
+        circuit, values = self._dialled(w if nested is None else w @ nested[1], nested=nested)
+        return [
+            (symbol.name.rstrip("0123456789").removesuffix("_"), turned.op, [ref.ind for ref in turned.reg])
+            for free, turned in zip(circuit.program().circuit, circuit.program(values).circuit, strict=True)
+            for symbol in getattr((free.op.p or [None])[0], "free_symbols", ())
+        ]
 
     def setting(self, w: ArrayLike) -> Setting:
         """The squeezing, beam-splitter angles and gain for weights `w`."""
-        weights = _checked_weights(w)
-        layout = Layout(self, *weights.shape)
-        dials, gain = layout.tune(weights)
+        tuned = self._tuned(_checked_weights(w))
+        dials, gain = tuned.layout.fixed | tuned.dials, tuned.gain
         names = "squeezing", "readout", "probe", "phases", "probe_phases"
-        r, angles, probe, phases, probe_phases = ((layout.fixed | dials).get(n, np.zeros(0)) for n in names)
+        r, angles, probe, phases, probe_phases = (np.array(dials.get(name, ()), float) for name in names)
         if np.ndim(w) == 1:
-            gain = float(gain[0, 0]) if layout.entangled else gain[0]
+            return Setting(
+                r, angles, probe, phases, probe_phases, float(gain[0, 0]) if "readout" in dials else gain[0]
+            )
         return Setting(r, angles, probe, phases, probe_phases, gain)
 
     def measure(self, w: ArrayLike, X: ArrayLike, rng: Seed = None) -> Floats:
@@ -84,7 +132,7 @@ class SensorNetwork(Apparatus):
         k rows of weights are read in the same shot and share its photons. The shape is then (n, k).
         """
         weights, data, shape = self._arguments(w, X)
-        if self.backend is not None:
+        if self.backend is not None or self.transducer is not None:
             checks.finite("X", data)
         outcomes = self.shoot(weights, data, np.random.default_rng(rng))
         if not math.isfinite(outcomes.ravel().dot(outcomes.ravel())):  # far cheaper than scanning X
@@ -92,24 +140,24 @@ class SensorNetwork(Apparatus):
             checks.finite("X @ w", outcomes)
         return outcomes.reshape(shape)
 
+    @static
     def moments(self, w: Array, X: Array) -> tuple[Array, Array]:
         """The exact mean and variance of what `measure` returns.
 
-        If the weights, the data, the photons or a transmissivity are TensorFlow tensors, so are the results,
-        in float64, and gradients flow to all of them. `w` is then a single row.
+        If the weights, the data or a parameter are TensorFlow tensors, so are the results, in float64, and
+        gradients flow to all of them. `w` is then a single row.
         """
-        if any(map(is_tensor, (w, X, *(getattr(self, name) for name in DIFFERENTIABLE)))):
+        if is_tensor(w) or is_tensor(X) or self.has_tensors(*(1, *np.shape(w))[-2:]):
             return self._tensor_moments(w, X)
         weights, data, shape = self._arguments(w, X)
         mean, variance = noise.moments(np, self.sources(weights, checks.finite("X", data)), self.phase_noise)
         return mean.reshape(shape)[()], variance.reshape(shape)[()]
 
-    # Keeps tf.function from rewriting this method and all that it calls: its control flow is static.
-    vars(moments)["autograph_info__"] = None
-
+    @static
     def variance(self, w: Array) -> Array:
         """The variance of one estimate of w.x, at zero signal where the noise depends on the signal."""
-        variance = self.direct().moments(w, np.zeros(np.shape(w)[-1:]))[1]
+        w = as_tensor(w) if is_tensor(w) else checks.floats("w", w)
+        variance = self.direct().moments(w, np.zeros(w.shape[-1:]))[1]
         return variance if is_tensor(variance) or np.ndim(variance) else float(variance)
 
     def transduce(self, X: Array) -> Array:
@@ -129,96 +177,173 @@ class SensorNetwork(Apparatus):
 
     def shoot(self, weights: Floats, data: Floats, rng: np.random.Generator) -> Floats:
         """`measure` without its checks, for weights (k, sensors) and transduced data (n, sensors)."""
-        if not self.outlier_rate:
+        if not (rate := self.now("outlier_rate")):
             return self._shoot(weights, data, rng)
-        outcomes, faulty = np.empty((len(data), len(weights))), rng.random(len(data)) < self.outlier_rate
+        outcomes, faulty = np.empty((len(data), len(weights))), rng.random(len(data)) < rate
         # On the fast engine, simulating spare shots beats copying the data.
         sound = slice(None) if self.backend is None else ~faulty
         outcomes[sound] = self._shoot(weights, data[sound], rng)
-        outcomes[faulty] = self._misfiring()._shoot(weights, data[faulty], rng)
+        outcomes[faulty] = self._shoot(weights, data[faulty], rng, misfiring=True)
         return outcomes
 
-    def sources(self, weights: Array, data: Array) -> list[tuple[float, Moments]]:
+    def sources(self, weights: Array, data: Array) -> list[tuple[Array, Moments]]:
         """For each state that the source can emit, its probability and the estimates' moments.
 
-        Takes the arguments of `shoot`. Under phase noise, the moments of p follow those of x.
+        Takes the arguments of `shoot`, or tensors. Under phase noise, the moments of p follow those of x.
         """
-        networks = [(1 - self.outlier_rate, self)]
-        if self.outlier_rate:
-            networks.append((self.outlier_rate, self._misfiring()))
-        return [(chance, network._sweep(weights, data)) for chance, network in networks]
+        on_tensors = is_tensor(weights)
+        rate = (
+            as_tensor(self.outlier_rate)
+            if on_tensors and is_tensor(self.outlier_rate)
+            else self.now("outlier_rate")
+        )
+        chances = [1 - rate, rate] if is_tensor(rate) or rate else [1.0]
+        walk = self._tensor_walk if on_tensors else self._walk
+        return [(chance, walk(weights, data, bool(misfiring))) for misfiring, chance in enumerate(chances)]
 
-    def _shoot(self, weights: Floats, data: Floats, rng: np.random.Generator) -> Floats:
-        angles = rng.normal(0, self.phase_noise, len(data)) if self.phase_noise else None
+    def fock_moments(self, w: Array, data: Floats, cutoff: int) -> tuple[Array, Array]:
+        """As `moments` for a tensor `w` and transduced data, from Strawberry Fields' `tf` backend."""
+        tf, (design, numbers) = tensorflow(), self.described(1, w.shape[0])
+        rewired = self._rewired(self.layout(1, w.shape[0]), "gradients")
+        tuned = Tuned(Layout(design, _tensors(numbers), tf), w[None], rewired)
+        programs = (tuned.wiring.circuit.program(join([tuned.values[: -len(x)], x])) for x in as_tensor(data))
+        found = [fock_moments.fock_moments(program, tuned.gain[0], cutoff) for program in programs]
+        return tf.stack([mean for mean, _ in found]), tf.stack([variance for _, variance in found])
+
+    def direct(self) -> Self:
+        """This network, taking data that have been through `transduce`."""
+        if self.transducer is None or isinstance(self.transducer, OpticalTransducer):
+            return self
+        if self._overrides_program:  # it must still know that its override would see other data
+            return self.replace(transducer=_as_they_are)
+        return self.replace(transducer=None)
+
+    @property
+    def modified(self) -> bool:
+        """Whether a subclass has changed the circuit, so that no closed form describes it."""
+        return self._overrides_program or self.adds_gates
+
+    def fingerprint(self) -> Hashable | None:
+        """Equal only for networks whose moments are the same function of w and X. None if that is unknown."""
+        if type(self) is not SensorNetwork or self is not self.direct() or self.has_tensors(1, 1):
+            return None
+        return self.frozen(1, 1), self.outlier_rate, self.outlier_state
+
+    @property
+    def _overrides_program(self) -> bool:
+        return type(self).program is not SensorNetwork.program or "program" in vars(self)
+
+    def _tuned(self, weights: Floats, misfiring: bool = False) -> Tuned | SampleBySample:
+        layout = self.layout(*weights.shape, misfiring=misfiring)
+        if not self._overrides_program:
+            return Tuned(layout, weights)
+        if rewired := overrides.rewired(self, layout.wiring, *weights.shape):
+            return Tuned(layout, weights, rewired)
+        return SampleBySample(layout, weights, partial(self._own_program, weights, misfiring))
+
+    def _rewired(self, layout: Layout, wanted: str) -> Wiring | None:
+        if not self._overrides_program:
+            return None
+        if rewired := overrides.rewired(self, layout.wiring, *layout.design[:2]):
+            return rewired
+        raise BackendError(
+            f"{type(self).__name__}.program reads the weights or the data, or holds a tensor, "
+            f"and so cannot give {wanted}: "
+            "change the data by a transducer, and add gates by before_detectors or its like"
+        )
+
+    def _shoot(
+        self, weights: Floats, data: Floats, rng: np.random.Generator, misfiring: bool = False
+    ) -> Floats:
+        tuned = self._tuned(weights, misfiring)
+        angles = rng.normal(0, self.now("phase_noise"), len(data)) if tuned.layout.jitters else None
         if self.backend is not None:
-            gain = Layout(self, *weights.shape).tune(weights)[1]
-            return run_programs(
-                self.backend, partial(self.direct().program, weights), data, gain, angles, rng
-            )
-        layout, tape = self._compiled(weights.shape)
-        dials, gain = layout.tune(weights)
-        return run_tape(tape, dials, data, gain, angles, rng)
+            return self._shoot_on_backend(weights, data, angles, rng, misfiring) @ tuned.gain.T
+        if angles is None and tuned.linear:
+            return sampling.draw(tuned.moments(data), rng)
+        outcomes = np.empty((len(data), len(weights)))
+        for rows in limits.chunks(len(data), len(weights) ** (1 if tuned.linear else 2)):
+            drawn = sampling.draw(tuned.moments(data[rows]), rng)
+            outcomes[rows] = drawn if angles is None else sampling.at_angles(drawn, angles[rows])
+        return outcomes
 
-    def _sweep(self, weights: Array, data: Array) -> Moments:
-        if not is_tensor(weights):
-            layout, tape = self._compiled(weights.shape)
-            dials, gain = layout.tune(weights)
-            return sweep(tape, dials, data, gain, both=self.phase_noise > 0)
-        from slaen_sf.gaussian.tensor_sweep import tensor_sweep
+    def _shoot_on_backend(
+        self, weights: Floats, data: Floats, angles: Floats | None, rng: np.random.Generator, misfiring: bool
+    ) -> Floats:
+        def program_for(setting: Floats) -> sf.Program:
+            program = self._own_program(weights, misfiring, setting[:-1], 0.0)
+            for command in program.circuit:
+                if isinstance(command.op, ops.MeasureHomodyne):
+                    command.op = ops.MeasureHomodyne(float(command.op.p[0] + setting[-1]), command.op.select)
+            return program
 
-        tensors = [name for name in DIFFERENTIABLE if is_tensor(getattr(self, name))]
-        if "numeric" not in self._cache:
-            self._cache["numeric"] = self._twin(self._source, **dict.fromkeys(tensors, 0.5))
-        layout, tape = self._cache["numeric"]._compiled(tuple(weights.shape))
-        layout = Layout(self, 1, weights.shape[1], xp=tensorflow())
-        dials, gain = layout.tune(weights)
-        return tensor_sweep(tape, (layout.fixed if tensors else {}) | dials, data, gain, self.phase_noise > 0)
+        settings = np.column_stack([data, np.zeros(len(data)) if angles is None else angles])
+        return run_each(
+            self.backend, program_for, settings, self.layout(*weights.shape).design.detectors, rng
+        )
+
+    def _walk(self, weights: Floats, data: Floats, misfiring: bool) -> Moments:
+        return self._tuned(weights, misfiring).moments(data)
+
+    def _tensor_walk(self, weights: Array, data: Array, misfiring: bool) -> Moments:
+        design, numbers = self.described(*weights.shape, misfiring=misfiring)
+        numbers = _tensors(numbers)
+        rewired = (
+            self._rewired(Layout(design, numbers, tensorflow()), "gradients")
+            if self._overrides_program
+            else None
+        )
+        return in_graph(tensor_moments, design, rewired, tuple(numbers))(
+            list(numbers.values()), weights, data
+        )
 
     def _tensor_moments(self, w: Array, X: Array) -> tuple[Array, Array]:
         w, X = as_tensor(w), as_tensor(X) if is_tensor(X) else checks.finite("X", X)
         single = len(X.shape) == 1
-        data = as_tensor(self.transduce(X[None] if single else X))
+        X = X[None] if single else X
+        data = as_tensor(self.transduce(as_tensor(X) if self.transducer_has_tensors else X))
         if len(w.shape) != 1 or len(data.shape) != 2 or data.shape[1] != w.shape[0]:
             raise ValueError(f"w must have shape (sensors,) and X (n, sensors), got {w.shape} and {X.shape}")
-        mean, variance = self._graph_if_it_pays(w.shape[0])(w, data)
+        mean, variance = noise.moments(tensorflow(), self.sources(w[None], data), self.phase_noise)
         return (mean[0, 0], variance[0, 0]) if single else (mean[:, 0], variance[:, 0])
 
-    def _graph_if_it_pays(self, sensors: int) -> Callable[[Array, Array], tuple[Array, Array]]:
-        """Eager operations are slow, and tracing is slower: an eager loop gets a graph after a few calls."""
-        tf = tensorflow()
+    def _own_program(self, weights: Floats, misfiring: bool, data: Floats, nudge: Array) -> sf.Program:
+        """What `program` gives for a transduced sample."""
+        w = weights[0] if len(weights) == 1 else weights
+        if not self._overrides_program:
+            return self._numeric(w, data, misfiring)
+        if self.transducer is None or isinstance(self.transducer, OpticalTransducer):
+            return overrides.call(
+                self,
+                w.copy(),
+                data.copy(),
+                lambda w, x: self._numeric(w, self._one_sample(w, x) + nudge, misfiring),
+            )
+        return overrides.call(
+            self,
+            w.copy(),
+            hidden := overrides.Unreadable(len(data)),
+            lambda w, x: self._numeric(w, (data if x is hidden else hidden[:]) + nudge, misfiring),
+        )
 
-        def moments(w: Array, data: Array) -> tuple[Array, Array]:
-            return noise.moments(tf, self.sources(w[None], data), self.phase_noise)
+    def _numeric(self, w: Any, data: Floats, misfiring: bool = False, nested: Any = None) -> sf.Program:
+        circuit, values = self._dialled(w, misfiring, nested)
+        values[-len(data) :] = data
+        return portable(circuit.program(values))
 
-        calls = self._cache["calls", sensors] = self._cache.get(("calls", sensors), 0) + 1
-        if (
-            calls < _EAGER_CALLS
-            or not tf.executing_eagerly()
-            or any(is_tensor(getattr(self, n)) for n in DIFFERENTIABLE)
-        ):
-            return moments
-        signature = [tf.TensorSpec([sensors], tf.float64), tf.TensorSpec([None, sensors], tf.float64)]
-        return self._cache.setdefault(("graph", sensors), tf.function(moments, signature, autograph=False))
+    def _dialled(self, w: Any, misfiring: bool = False, nested: Any = None) -> tuple[Circuit, Floats]:
+        weights = _checked_weights(w)
+        layout = self.layout(*weights.shape, misfiring=misfiring)
+        if nested is None or not layout.design.entangled:
+            return layout.wiring.circuit, layout.values(layout.tune(weights)[0])
+        dials = layout.tune_nested(*nested)
+        return layout.wired({name: len(dial) for name, dial in dials.items()}).circuit, layout.values(dials)
 
-    def _compiled(self, shape: tuple[int, ...]) -> tuple[Layout, Tape]:
-        """The tape of `program` at one setting, checked against `program` at another."""
-        if shape not in self._cache:
-            layout, program = Layout(self, *shape), self.direct().program
-            rng = np.random.default_rng(0)
-            (w, other_w), (x, other_x) = rng.normal(size=(2, *shape)), rng.normal(size=(2, shape[1]))
-            tape = compile_program(program(w[0] if len(w) == 1 else w, x), layout.fixed | layout.tune(w)[0])
-            other = program(other_w[0] if len(w) == 1 else other_w, other_x)
-            check_follows_dials(tape, other, layout.tune(other_w)[0], other_x)
-            self._cache[shape] = layout, tape
-        return self._cache[shape]
-
-    def _program(self, dials: dict[str, Floats], data: Floats) -> sf.Program:
+    def _one_sample(self, w: Any, x: Any) -> Floats:
+        data = self._arguments(w, x)[1]
         if len(data) != 1:
             raise ValueError(f"x must be one sample, got {len(data)}")
-        sense = self.transducer.sense if isinstance(self.transducer, OpticalTransducer) else displacements
-        return sensing_program(
-            dials | {DATA: checks.finite("x", data[0])}, sense, self.thermal_photons, self._source
-        )
+        return checks.finite("x", data[0])
 
     def _arguments(self, w: Any, X: Any) -> tuple[Floats, Floats, tuple[int, ...]]:
         """Weights (k, sensors), transduced data (n, sensors), and the shape of the caller's result."""
@@ -232,41 +357,13 @@ class SensorNetwork(Apparatus):
             raise ValueError(f"X must have one column per weight: w has shape {w.shape}, X has {data.shape}")
         return weights, data, X.shape[:-1] + w.shape[:-1]
 
-    def direct(self) -> Self:
-        """This network, taking data that have been through `transduce`."""
-        if self.transducer is None or isinstance(self.transducer, OpticalTransducer):
-            return self
-        if "direct" not in self._cache:
-            self._cache["direct"] = self._twin(self._source, transducer=None)
-        return self._cache["direct"]
 
-    def _misfiring(self) -> Self:
-        """This network, with the outlier state in place of its squeezed light."""
-        if self.outlier_state is None:
-            raise ValueError(f"outlier_rate={self.outlier_rate} needs an outlier_state, got None")
-        if "misfiring" not in self._cache:
-            self._cache["misfiring"] = self._twin(self.outlier_state)
-        return self._cache["misfiring"]
+def _as_they_are(X: Array) -> Array:
+    return X
 
-    def _twin(self, source: GaussianState | None, **params: Any) -> Self:
-        twin = self.replace(**params)
-        vars(twin)["_source"] = source
-        return twin
 
-    @property
-    def _source(self) -> GaussianState | None:
-        return vars(self).get("_source")
-
-    @property
-    def _cache(self) -> dict[Any, Any]:
-        return vars(self).setdefault("_cached", {})
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_cached"}
-
-    def _checked(self, name: str, value: Any) -> Any:
-        vars(self).pop("_cached", None)
-        return super()._checked(name, value)
+def _tensors(numbers: dict[str, Array]) -> dict[str, Array]:
+    return {name: as_tensor(value) for name, value in numbers.items()}
 
 
 def _checked_weights(w: Any) -> Floats:

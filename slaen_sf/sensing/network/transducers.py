@@ -5,21 +5,34 @@ from gates instead, so that it can change the noise too.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from slaen_sf import checks
-from slaen_sf.arrays import Array, namespace
-from slaen_sf.circuits.builder import Builder
-from slaen_sf.gaussian.tape import DATA
+from slaen_sf.arrays import Array, as_tensor, is_tensor, namespace, numeric
+from slaen_sf.circuit.builder import Builder
 
 from strawberryfields import ops
 
 
 class OpticalTransducer(ABC):
+    """Its gates depend on its class alone. All its numbers reach them through dials."""
+
     @abstractmethod
-    def sense(self, circuit: Builder, n_sensors: int) -> None:
+    def numbers(self) -> dict[str, Array]:
+        """Its continuous parameters."""
+
+    @staticmethod
+    @abstractmethod
+    def dials(xp: Any, numbers: Mapping[str, Array]) -> tuple[dict[str, Array], Array]:
+        """Its dials, and the displacement per unit of a small sensed quantity."""
+
+    @staticmethod
+    @abstractmethod
+    def sense(circuit: Builder) -> None:
         """Append each sensor's gates, taking its quantity from the `data` dial."""
 
 
@@ -34,17 +47,26 @@ class MachZehnder(OpticalTransducer):
     photons: float = 100.0
 
     def __post_init__(self) -> None:
-        checks.positive("photons", self.photons)
+        checks.or_tensor(checks.positive)("photons", self.photons)
 
-    def sense(self, circuit: Builder, n_sensors: int) -> None:
-        arms = list(enumerate(circuit.ancillas(n_sensors)))
+    def numbers(self) -> dict[str, Array]:
+        return {"carrier_photons": self.photons}
+
+    @staticmethod
+    def dials(xp: Any, numbers: Mapping[str, Array]) -> tuple[dict[str, Array], Array]:
+        amplitude = xp.sqrt(numbers["carrier_photons"])
+        return {"carrier": amplitude}, amplitude / 2
+
+    @staticmethod
+    def sense(circuit: Builder) -> None:
+        arms = list(enumerate(circuit.ancillas(len(circuit.dials["data"]))))
         for _, carrier in arms:
-            circuit.add(ops.Dgate(float(np.sqrt(self.photons)), np.pi / 2), carrier)
+            circuit.add(ops.Dgate(circuit.dials["carrier"], np.pi / 2), carrier)
         for sensor, carrier in arms:
             circuit.add(ops.BSgate(np.pi / 4), sensor, carrier)
         for side, factor in enumerate((0.5, -0.5)):
             for arm in arms:
-                circuit.dial(ops.Rgate, DATA, arm[0], arm[side], factor=factor)
+                circuit.add(ops.Rgate(factor * circuit.dials["data"][arm[0]]), arm[side])
         for sensor, carrier in arms:
             circuit.add(ops.BSgate(-np.pi / 4), sensor, carrier)
 
@@ -59,7 +81,7 @@ class RFPhotonic:
     coupling: float = 1.0
 
     def __post_init__(self) -> None:
-        checks.positive("coupling", self.coupling)
+        checks.or_tensor(checks.positive)("coupling", self.coupling)
 
     def __call__(self, X: Array) -> Array:
         sensors, odd = divmod(X.shape[1], 2)
@@ -67,4 +89,5 @@ class RFPhotonic:
             raise ValueError(
                 f"X must have an amplitude and a phase column per sensor, got {X.shape[1]} columns"
             )
-        return self.coupling * X[:, :sensors] * namespace(X).sin(X[:, sensors:])
+        coupling = as_tensor(self.coupling) if is_tensor(X) else numeric(self.coupling)
+        return coupling * X[:, :sensors] * namespace(X).sin(X[:, sensors:])

@@ -3,10 +3,9 @@
 import numpy as np
 
 from slaen_sf.arrays import Array, Floats, tensorflow
-from slaen_sf.backends.fock_moments import bytes_needed, fock_moments, quiet_casts
+from slaen_sf.backends.fock_moments import bytes_needed, quiet_casts
 from slaen_sf.backends.truncation import fock_demands
 from slaen_sf.optimize.costs import Truncation
-from slaen_sf.sensing.network.layout import Layout
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 
 
@@ -20,7 +19,6 @@ def truncated_moments(network: SensorNetwork, samples: Floats, truncation: Trunc
     # The brightest case: the largest sample, with the probe along it.
     largest = samples[np.argmax(np.linalg.norm(samples, axis=1))]
     program = network.program(largest if largest.any() else np.ones(n_sensors), largest)
-    layout = Layout(network, 1, n_sensors, xp=tf)
 
     def affordable(cutoff: int) -> int:
         if (needed := bytes_needed(program, cutoff, n_samples)) > max_memory_gb * 10**9:
@@ -36,10 +34,9 @@ def truncated_moments(network: SensorNetwork, samples: Floats, truncation: Trunc
 
     def moments(weights: Array, data: Array) -> tuple[Array, Array]:
         nonlocal cutoff
-        dials, gain = layout.tune(weights[None])
         exact_mean, exact_variance = network.moments(weights.numpy(), samples)
         while True:
-            mean, variance = fock_moments(program, dials, data, gain[0], cutoff)
+            mean, variance = network.fock_moments(weights, data, cutoff)
             errors = (
                 abs(mean.numpy() - exact_mean) / np.sqrt(exact_variance),
                 abs(variance.numpy() / exact_variance - 1),

@@ -11,7 +11,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from slaen_sf.arrays import Array, Floats
-from slaen_sf.circuits.builder import Builder
+from slaen_sf.circuit.builder import Builder
 from slaen_sf.jit import kernel
 
 from strawberryfields import ops
@@ -61,13 +61,13 @@ def chains(weights: Floats) -> tuple[Floats, Floats, Floats]:
 def spread(circuit: Builder, dial: str, n_rows: int, n_modes: int) -> None:
     """Append the inverse of B(T). It is written out, because Blackbird silently drops `.H`."""
     for entry, mode in reversed(_splitters(n_rows, n_modes)):
-        circuit.dial(ops.BSgate, dial, entry, mode, mode + 1)
+        circuit.add(ops.BSgate(circuit.dials[dial][entry]), mode, mode + 1)
 
 
 def gather(circuit: Builder, dial: str, n_rows: int, n_modes: int) -> None:
     """Append B(T)."""
     for entry, mode in _splitters(n_rows, n_modes):
-        circuit.dial(ops.BSgate, dial, entry, mode, mode + 1, factor=-1.0)
+        circuit.add(ops.BSgate(-circuit.dials[dial][entry]), mode, mode + 1)
 
 
 def _splitters(n_rows: int, n_modes: int) -> list[tuple[int, int]]:

@@ -1,0 +1,252 @@
+"""Any Gaussian Program, compiled once."""
+
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from slaen_sf import checks, limits
+from slaen_sf.arrays import Array, Floats, Seed, in_graph, numeric, static
+from slaen_sf.backends import external
+from slaen_sf.backends.errors import BackendError
+from slaen_sf.backends.lowering import Lowering
+from slaen_sf.circuit import fisher
+from slaen_sf.circuit.compiled import Compiled
+from slaen_sf.circuit.template import Template
+from slaen_sf.circuit.values import Reader, Shape, shaped
+from slaen_sf.display import html_summary
+from slaen_sf.gaussian.normals import standard_normal
+from slaen_sf.gaussian.table import Batch, Moments
+
+import strawberryfields as sf
+
+PullBack = Callable[[ArrayLike, ArrayLike], Floats]
+
+
+class Circuit:
+    """A Gaussian `sf.Program` as a function of its free parameters. It is immutable.
+
+    Every method takes `values` for the parameters: a dict by name, whose entries broadcast to a batch of
+    shape `...`, or one array `(..., parameters)`. Results are in amplitude units, where the vacuum has
+    variance 1/4. The k *outcomes* are the detectors in the order of their modes: one for a homodyne, and the
+    real and imaginary part for a heterodyne.
+
+    If a value is a TensorFlow tensor, moments and Fisher information are float64 tensors, and can be
+    differentiated twice: eagerly, under `tf.function` and XLA, or in a Keras layer.
+
+    Args:
+        program: any Gaussian operations, with expressions of `program.params(...)` in any argument.
+        backend: what takes the shots of `sample`: None for the built-in engine, an `sf.Engine`, an
+            `sf.RemoteEngine`, or an object with `run(program, shots=...)`.
+
+    Attributes:
+        parameters: their names, in the Program's order.
+        n_outcomes: k.
+
+    Examples:
+        >>> program = sf.Program(1)
+        >>> r, eta = program.params("r", "eta")
+        >>> with program.context as q:
+        ...     _ = sf.ops.Sgate(r) | q
+        ...     _ = sf.ops.LossChannel(eta) | q
+        ...     _ = sf.ops.MeasureX | q
+        >>> mean, covariance = Circuit(program).moments({"r": 1.0, "eta": [1.0, 0.5]})
+        >>> covariance[:, 0, 0].round(4)
+        array([0.0338, 0.1419])
+    """
+
+    parameters: tuple[str, ...]
+    n_outcomes: int
+    backend: Any
+    compiled: Compiled
+    _template: Template
+    _read: Reader
+    _measured: bool
+
+    def __init__(self, program: sf.Program, backend: Any = None) -> None:
+        if not isinstance(program, sf.Program):
+            raise ValueError(f"program must be an sf.Program, got {checks.shown(program)}")
+        if isinstance(program, sf.TDMProgram):
+            raise BackendError("a Circuit cannot hold a TDMProgram: run it on sl.FastGaussian")
+        with in_linear_time():
+            lowering = Lowering(program.free_params)
+            for command in program.circuit:
+                if command.op.measurement_deps or getattr(command.op, "select", None) is not None:
+                    raise BackendError(f"a Circuit has no feed-forward or post-selection, as in {command.op}")
+                lowering.add(command)
+            rows = [
+                row for detector in sorted(lowering.detectors, key=lambda d: d.mode) for row in detector.rows
+            ]
+            quadratures = [] if rows else lowering.rows(ref.ind for ref in program.register)
+            compiled = Compiled.of(lowering, rows or quadratures[::2] + quadratures[1::2])
+            vars(self).update(
+                parameters=tuple(program.free_params),
+                n_outcomes=len(compiled.rows),
+                backend=external.checked_backend("backend", backend),
+                compiled=compiled,
+                _template=Template(program),
+                _read=Reader(tuple(program.free_params), compiled),
+                _measured=bool(rows),
+            )
+
+    @static
+    def moments(self, values: Any = None) -> Moments:
+        """The outcomes' exact mean `(..., k)` and covariance `(..., k, k)`.
+
+        Without detectors they are those of every quadrature: all x, then all p.
+        """
+        batch, shape = self._read(values)
+        mean, covariance = _run(Compiled.moments, self.compiled, batch)
+        return Moments(shaped(mean, batch, shape), shaped(covariance, batch, shape))
+
+    def vjp(self, values: Any) -> tuple[Moments, PullBack]:
+        """The moments, and a function that turns a cost's gradient by them into that by the parameters.
+
+        `pull_back(d_mean, d_covariance)` takes what broadcasts to the moments' shapes, and returns
+        `(..., parameters)`. It needs no TensorFlow, and costs about as much for all parameters as for one.
+        """
+        batch, shape = self._numbers(values)
+        if batch.data.base is not None:
+            batch = Batch(*batch[:2], batch.data.copy(), batch.linear)  # the caller may reuse its array
+        mean, covariance = self.compiled.moments(batch)
+        moments, k = Moments(shaped(mean, batch, shape), shaped(covariance, batch, shape)), self.n_outcomes
+
+        def pull_back(d_mean: ArrayLike, d_covariance: ArrayLike) -> Floats:
+            seeds = _seed("d_mean", d_mean, shape, (k,)), _seed("d_covariance", d_covariance, shape, (k, k))
+            return shaped(self.compiled.pull_back(batch, *seeds), batch, shape)
+
+        return moments, pull_back
+
+    def sample(self, values: Any = None, shots: int = 1, rng: Seed = None) -> Floats:
+        """Outcomes `(..., shots, k)` from the backend, as an array. Shots have no gradient."""
+        self._need_detectors("sample")
+        (batch, shape), shots, rng = (
+            self._numbers(values),
+            checks.count("shots", shots),
+            np.random.default_rng(rng),
+        )
+        n, k = len(batch.data), self.n_outcomes
+        limits.enforce_outcomes(n * shots, k)
+        mean, covariance = self.compiled.moments(batch)
+        if self.backend is not None:
+            settings = batch.values().T.repeat(shots, 0)
+            outcomes = external.run_each(self.backend, self._template.numeric, settings, k, rng)
+            return outcomes.reshape(*shape, shots, k)
+        outcomes = standard_normal((n, shots, k), rng)
+        if k == 1:
+            outcomes *= np.sqrt(covariance)
+        else:
+            outcomes = outcomes @ fisher.square_root(self.compiled, batch, covariance).mT
+        outcomes += mean[:, None]
+        return outcomes.reshape(*shape, shots, k)
+
+    def program(self, values: Any = None) -> sf.Program:
+        """A new numeric Program for one set of values. Without values, one with the free parameters."""
+        if values is None:
+            return self._template.symbolic()
+        batch, shape = self._read(values)
+        if shape:
+            raise ValueError(f"a Program takes one value of each parameter, got a batch of shape {shape}")
+        if type(batch.data) is np.ndarray:
+            self.compiled.moments(batch, np.zeros((1, 1, self.n_outcomes)))  # checks the ranges
+        return self._template.numeric(batch.values()[:, 0])
+
+    @static
+    def fisher_information(self, values: Any, about: Sequence[str] | None = None) -> Array:
+        """What one shot's outcomes tell of the parameters `about` (by default all), as `(..., a, a)`.
+
+        Its inverse, over the number of shots, is the least covariance of unbiased estimates of them.
+        """
+        self._need_detectors("fisher_information")
+        return self._information(fisher.classical, self.compiled, values, about)
+
+    @static
+    def quantum_fisher_information(self, values: Any, about: Sequence[str] | None = None) -> Array:
+        """The same for the state that reaches the detectors, or without any for that of all modes.
+
+        No measurement of that state has more. A homodyne's angle counts as a phase shift of its light. An
+        entry is infinite if its parameter makes a pure state mixed, as loss does to squeezed light.
+        """
+        return self._information(fisher.quantum, self._state, values, about)
+
+    def replace(self, *, backend: Any) -> "Circuit":
+        """The same circuit on another backend, without compiling it again."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), backend=external.checked_backend("backend", backend))
+        return other
+
+    def _information(self, kind: Callable[..., Array], compiled: Compiled, values: Any, about: Any) -> Array:
+        (batch, shape), slots = self._read(values), tuple(self._read.slots(about).tolist())
+        return shaped(_run(kind, compiled, batch, slots), batch, shape)
+
+    @cached_property
+    def _state(self) -> Compiled:
+        return self.compiled.conjugates if self._measured else self.compiled
+
+    def _numbers(self, values: Any) -> tuple[Batch, Shape]:
+        batch, shape = self._read(values)
+        if type(batch.data) is not np.ndarray:
+            batch = batch._replace(shared=numeric(batch.shared), data=numeric(batch.data))
+        return batch, shape
+
+    def _need_detectors(self, method: str) -> None:
+        if not self._measured:
+            raise ValueError(f"{method} needs detectors, and the Program has no measurement")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"a Circuit is immutable: make a new one in place of setting {name}")
+
+    def __repr__(self) -> str:
+        return f"Circuit(parameters={checks.shown(self.parameters)}, n_outcomes={self.n_outcomes})"
+
+    def _repr_html_(self) -> str:
+        outcomes = f"{self.n_outcomes} {'from detectors' if self._measured else 'quadratures'}"
+        return html_summary("Circuit", {"parameters": checks.shown(self.parameters), "outcomes": outcomes})
+
+
+@contextmanager
+def in_linear_time() -> Iterator[None]:
+    """While many objects are made and none dies, Python's collector would search them all again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def _run(function: Callable[..., Any], compiled: Compiled, batch: Batch, *options: Any) -> Any:
+    if type(batch.data) is np.ndarray:
+        return function(compiled, batch, *options)
+    graph = in_graph(_on_tensors, function, compiled, batch.columns.tobytes(), batch.linear, options)
+    return graph(batch.shared, batch.data)
+
+
+def _on_tensors(
+    function: Callable[..., Any],
+    compiled: Compiled,
+    columns: bytes,
+    linear: bool,
+    options: Any,
+    shared: Array,
+    data: Array,
+) -> Any:
+    return function(compiled, Batch(shared, np.frombuffer(columns, np.intp), data, linear), *options)
+
+
+def _seed(name: str, value: ArrayLike, shape: Shape, each: tuple[int, ...]) -> Floats:
+    """As (samples or 1, *each)."""
+    seed = checks.floats(name, value)
+    if seed.shape == each:
+        return np.ascontiguousarray(seed)[None]
+    if not seed.ndim:
+        return np.full((1, *each), seed)
+    try:
+        return np.array(np.broadcast_to(seed, shape + each), order="C").reshape(-1, *each)
+    except ValueError:
+        raise ValueError(f"{name} must broadcast to the shape {shape + each}, got {seed.shape}") from None

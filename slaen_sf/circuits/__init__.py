@@ -1,1 +1,0 @@
-"""Strawberry Fields Programs for sensor networks and light sources."""

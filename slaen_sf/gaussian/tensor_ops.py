@@ -1,0 +1,111 @@
+"""Gathers and recurrences whose gradients are gathers and recurrences, which XLA compiles well."""
+
+import numpy as np
+
+from slaen_sf.arrays import Array, Indices, tensorflow
+
+tf = tensorflow()
+
+_MOST_SLICES = 4
+
+
+def pick(array: Array, indices: Indices) -> Array:
+    """`array[indices]`, with zeros where an index is -1."""
+    flat = indices.ravel()
+    steps = np.diff(flat)
+    unbroken = (np.abs(steps) == 1) & (flat[1:] >= 0) & (flat[:-1] >= 0) | (flat[1:] < 0) & (flat[:-1] < 0)
+    runs = np.split(flat, np.flatnonzero(~unbroken) + 1)
+    if indices.ndim > 1 or len(runs) > _MOST_SLICES or any(_doubles_back(run) for run in runs):
+        return _gather(array, indices)
+    return tf.concat([_slice(array, run) for run in runs], 0)
+
+
+def _doubles_back(run: Indices) -> bool:
+    return not len(run) or (run[0] >= 0 and abs(run[-1] - run[0]) != len(run) - 1)
+
+
+def _slice(array: Array, run: Indices) -> Array:
+    if run[0] < 0:
+        return tf.pad(array[:0], [[len(run), 0]] + [[0, 0]] * (len(array.shape) - 1))
+    piece = array[int(run.min()) : int(run.max()) + 1]
+    return tf.reverse(piece, [0]) if run[0] > run[-1] else piece
+
+
+def _gather(array: Array, indices: Indices) -> Array:
+    @tf.custom_gradient
+    def gather(array: Array) -> tuple[Array, Array]:
+        picked = tf.gather(array, indices.clip(0).astype(np.int32))
+        if (indices < 0).any():
+            present = (indices >= 0).reshape(indices.shape + (1,) * (len(array.shape) - 1))
+            picked = tf.where(present, picked, tf.zeros((), tf.float64))
+        return picked, lambda gradient: _spread(tf.convert_to_tensor(gradient), indices, array.shape[0])
+
+    return gather(array)
+
+
+def _spread(gradient: Array, indices: Indices, size: int) -> Array:
+    """For each source of a gather, the sum over the places that it went to."""
+    rest = [-1 if length is None else length for length in gradient.shape[indices.ndim :]]
+    gradient, indices = tf.reshape(gradient, [indices.size, *rest]), indices.ravel()
+    places = np.flatnonzero(indices >= 0)
+    places = places[np.argsort(indices[places], kind="stable")]
+    sources = indices[places]
+    ranks = np.arange(len(places)) - np.searchsorted(sources, sources)
+    if ranks.max(initial=0) >= _MOST_SLICES:
+        return tf.math.unsorted_segment_sum(_gather(gradient, places), sources, size)
+    went_to = np.full((ranks.max(initial=0) + 1, size), -1)
+    went_to[ranks, sources] = places
+    return tf.add_n([pick(gradient, places) for places in went_to])
+
+
+def through_layers(own: Array, other: Array, partner: Indices, terms: Array) -> Array:
+    """y[0] = terms[0], and y[l + 1] = own[l] y[l] + other[l] y[l][partner[l]] + terms[l + 1].
+
+    `terms` is (layers + 1, rows, k, samples), and `own` and `other` are (layers, rows, 1, samples).
+    TensorFlow never differentiates the loop: its gradient is the same loop, run the other way.
+    """
+
+    def step(y: Array, layer: tuple[Array, ...]) -> Array:
+        own, other, partner, term = layer
+        return own * y + other * tf.gather(y, partner) + term
+
+    @tf.custom_gradient
+    def solve(own: Array, other: Array, terms: Array) -> tuple[Array, Array]:
+        def gradient(by_y: Array) -> tuple[Array, ...]:
+            pulled = against_layers(own, other, partner, tf.convert_to_tensor(by_y))
+            by_own, by_other = (
+                tf.reduce_sum(pulled[1:] * part, 2, True) for part in (y[:-1], swap(y[:-1], partner))
+            )
+            return by_own, by_other, pulled
+
+        layers = [*map(tf.stop_gradient, (own, other)), partner.astype(np.int32), tf.stop_gradient(terms[1:])]
+        first = tf.stop_gradient(terms[0])
+        return tf.concat([first[None], tf.scan(step, layers, first)], 0), gradient
+
+    y = solve(own, other, terms)
+    return y
+
+
+def against_layers(own: Array, other: Array, partner: Indices, terms: Array) -> Array:
+    """The transpose of `through_layers`."""
+    return through_layers(own[::-1], swap(other, partner)[::-1], partner[::-1], terms[::-1])[::-1]
+
+
+def swap(layers: Array, partner: Indices) -> Array:
+    """Each row's partner in its place."""
+    return _gather(flattened(layers), partner + partner.shape[1] * np.arange(len(partner))[:, None])
+
+
+def flattened(layers: Array) -> Array:
+    """(layers, rows, k, samples) as (layers x rows, k, samples)."""
+    return tf.reshape(layers, (layers.shape[0] * layers.shape[1], layers.shape[2], -1))
+
+
+def along_chain(factors: Array, terms: Array) -> Array:
+    """y[0] = terms[0] and y[i] = factors[i - 1] y[i - 1] + terms[i], by repeated doubling."""
+    span = 1
+    while span < terms.shape[0]:
+        terms += tf.pad(factors * terms[:-span], [[span, 0]] + [[0, 0]] * (len(terms.shape) - 1))
+        factors = factors[span:] * factors[:-span]
+        span *= 2
+    return terms

@@ -1,0 +1,146 @@
+"""Reads a network's parameters as they are now. Nothing is kept on the network, so nothing goes stale."""
+
+import dataclasses
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+
+from slaen_sf import limits
+from slaen_sf.arrays import Array, is_tensor, numeric
+from slaen_sf.sensing.network.apparatus import Apparatus
+from slaen_sf.sensing.network.extras import Gates, lifted
+from slaen_sf.sensing.network.layout import NEUTRAL, Design, Layout
+from slaen_sf.sensing.network.transducers import OpticalTransducer
+
+import strawberryfields as sf
+
+PLACES = ("after_sources", "before_sensors", "after_sensors", "before_detectors")
+
+Frozen = tuple[Design, tuple[tuple[str, float | bytes], ...]]
+
+
+class Optics(Apparatus):
+    def after_sources(self, modes: range) -> Gates:
+        """Override this to add gates right after the squeezers, which are on `modes`.
+
+        Return pairs of a Gaussian operation and its mode or modes. Arguments may be tensors. The gain is then
+        calibrated on the circuit as it is, so that estimates stay unbiased while the detectors still see w.x.
+        """
+        return ()
+
+    def before_sensors(self, modes: range) -> Gates:
+        """As `after_sources`, just before the sensors."""
+        return ()
+
+    def after_sensors(self, modes: range) -> Gates:
+        """As `after_sources`, after the sensors and their loss."""
+        return ()
+
+    def before_detectors(self, modes: range) -> Gates:
+        """As `after_sources`, just before the homodyne detectors."""
+        return ()
+
+    @property
+    def adds_gates(self) -> bool:
+        kind = type(self)
+        return not (
+            kind.after_sources is Optics.after_sources
+            and kind.before_sensors is Optics.before_sensors
+            and kind.after_sensors is Optics.after_sensors
+            and kind.before_detectors is Optics.before_detectors
+        )
+
+    def described(
+        self, rows: int, sensors: int, *, misfiring: bool = False
+    ) -> tuple[Design, dict[str, Array]]:
+        """What gates there are, and their continuous parameters, which may be tensors."""
+        numbers = {"photons": self.photons}
+        for name, neutral in NEUTRAL.items():
+            if type(value := getattr(self, name)) is not float or value != neutral:
+                numbers[name] = value
+        optical = None
+        if self.transducer is not None and isinstance(self.transducer, OpticalTransducer):
+            optical = type(self.transducer)
+            numbers |= self.transducer.numbers()
+        if misfiring:
+            if self.outlier_state is None:
+                raise ValueError(f"outlier_rate={self.outlier_rate} needs an outlier_state, got None")
+            numbers |= {"outlier": 1.0} | self.outlier_state.dials()
+        design = Design(rows, sensors, self.probe, self.allocation, optical)
+        if not self.adds_gates:
+            return design, numbers
+        modes = range(design.detectors), range(sensors), range(sensors), range(design.detectors)
+        extras, arguments = lifted(
+            {place: getattr(self, place)(at) for place, at in zip(PLACES, modes, strict=True)}, sensors
+        )
+        return design._replace(extras=extras, hbar=sf.hbar), numbers | (
+            {"extra": arguments} if arguments else {}
+        )
+
+    def frozen(self, rows: int, sensors: int, *, misfiring: bool = False) -> Frozen:
+        """The same as immutable data, with the values that tensors have now."""
+        design, numbers = self.described(rows, sensors, misfiring=misfiring)
+        return design, tuple(
+            [
+                (name, value if type(value) is float else self._freeze(name, value))
+                for name, value in numbers.items()
+            ]
+        )
+
+    def layout(self, rows: int, sensors: int, *, misfiring: bool = False) -> Layout:
+        return _layout(self.frozen(rows, sensors, misfiring=misfiring))
+
+    def now(self, name: str) -> Any:
+        """A parameter as a number or an array. A variable may have been trained out of its range."""
+        value = getattr(self, name)
+        return value if type(value) is float or not is_tensor(value) else self._checked(name, numeric(value))
+
+    def numeric(self) -> Self:
+        """A copy in which each tensor is replaced by the value that it has now."""
+        return self.replace(
+            **{
+                name: _without_tensors(value)
+                for name, value in self.get_params().items()
+                if _holds_tensor(value)
+            }
+        )
+
+    def has_tensors(self, rows: int, sensors: int) -> bool:
+        if any(map(_holds_tensor, self.get_params().values())):
+            return True
+        return self.adds_gates and is_tensor(self.described(rows, sensors)[1].get("extra"))
+
+    @property
+    def transducer_has_tensors(self) -> bool:
+        return _holds_tensor(self.transducer)
+
+    def _freeze(self, name: str, value: Array) -> float | bytes:
+        array = np.asarray(self.now(name) if name in self._checks else numeric(value), float)
+        return array.tobytes() if array.ndim else float(array)
+
+
+@lru_cache(maxsize=64)
+def _layout(frozen: Frozen) -> Layout:
+    design, numbers = frozen
+    limits.enforce("the number of sensors", design.sensors, limits.MAX_SENSORS, "use fewer sensors")
+    limits.enforce(
+        "the number of weights", design.rows * design.sensors, limits.MAX_WEIGHTS, "read fewer rows per shot"
+    )
+    return Layout(design, {name: np.frombuffer(v) if isinstance(v, bytes) else v for name, v in numbers})
+
+
+def _holds_tensor(value: Any) -> bool:
+    """Also in a field of a transducer or a state."""
+    if value is None or type(value) in (float, str):
+        return False
+    return is_tensor(value) or (dataclasses.is_dataclass(value) and any(map(is_tensor, vars(value).values())))
+
+
+def _without_tensors(value: Any) -> Any:
+    if is_tensor(value):
+        return numeric(value)
+    return dataclasses.replace(
+        value,
+        **{name: part.numpy()[()] if hasattr(part, "numpy") else part for name, part in vars(value).items()},
+    )
