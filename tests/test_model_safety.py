@@ -165,6 +165,12 @@ def test_error_bars_match_the_scatter_between_seeds(built_in, monkeypatch):
         assert 1 / 1.5 < np.sqrt(np.mean(rows.seed_stderr**2)) / rows.error.std() < 1.5
 
 
+@pytest.mark.parametrize(("photons", "verdict"), [(0, "do not differ"), (3, "times less often")])
+def test_the_verdict_needs_a_real_difference(slaen, photons, verdict):
+    pd.DataFrame(X, columns=list("abcd")).assign(label=y).to_csv("data.csv", index=False)
+    assert verdict in slaen(f"classify data.csv --photons {photons} --shots 600 --runs 2")
+
+
 def test_copies_share_their_noise_only_if_they_are_seeded(tmp_path):
     for seed in None, 0:
         svm = sl.SensorSVM(shots=600, pca=sl.SensorPCA(None, 2, shots=300), random_state=seed).fit(X, y)

@@ -132,12 +132,18 @@ def _with_bars(row: Any) -> str:
 
 def _verdict(table: Any) -> str:
     """The best entangled row against the best unentangled one."""
+    from scipy import stats
+
     ours, rival = (
         rows.loc[rows.error.idxmin()]
         for rows in (table[table.probe == "entangled"], table[table.probe != "entangled"])
     )
-    if abs(ours.error - rival.error) <= 2 * (ours.stderr**2 + rival.stderr**2) ** 0.5:
-        return "The entangled probe and its best rival differ by less than two standard errors."
+    # Both met the same samples, so what these do to both drops out of the difference.
+    differences = ours.errors - rival.errors
+    variance = differences.var(ddof=1) / len(differences)
+    variance += sum(row.get("seed_stderr", 0) ** 2 for row in (ours, rival))
+    if abs(differences.mean()) <= stats.t.ppf(0.975, len(differences) - 1) * variance**0.5:
+        return "The entangled probe and its best rival do not differ at 95% confidence."
     if ours.error > rival.error:
         return f"The entangled probe loses here, to the {rival.probe} one."
     factor = f"{rival.error / ours.error:.3g} times" if ours.error else "far"

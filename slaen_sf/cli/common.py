@@ -126,7 +126,7 @@ def percent(value: float, stderrs: dict[str, float]) -> str:
 def by_probe(table: "pd.DataFrame") -> dict[str, Any]:
     """Each probe's row for SPSA, holding its row for Tomography under `tomography`."""
     rows = (
-        table.drop(columns=["model", "curve", "held_out", "first_floor"], errors="ignore")
+        table.drop(columns=["model", "curve", "errors", "held_out", "first_floor"], errors="ignore")
         .set_index(["trainer", "probe"])
         .to_dict("index")
     )

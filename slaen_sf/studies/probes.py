@@ -59,7 +59,8 @@ def compare_probes(
     Returns:
         A row for each probe and trainer. `error` is exact for each held-out sample, and the mean over the
         runs. `seed_stderr` is its scatter between values of `rng`, `sample_stderr` its uncertainty from the
-        number of held-out samples, and `stderr` both together. `model` is the first that was trained.
+        number of held-out samples, and `stderr` both together. `errors` has each held-out sample's,
+        and `model` is the first that was trained.
 
     >>> from slaen_sf.datasets import hyperplane
     >>> X, y, _ = hyperplane(2, 200, rng=0)
@@ -87,7 +88,11 @@ def compare_probes(
         scatter = sum(split.sum(1).var(ddof=1) for split in by_split) / runs / len(of_samples) ** 2
         sampling = of_samples.var(ddof=1) / len(of_samples)
         bars = {"stderr": scatter + sampling, "seed_stderr": scatter, "sample_stderr": sampling}
-        rows.append(row | {"error": of_samples.mean(), "runs": runs} | {k: v**0.5 for k, v in bars.items()})
+        rows.append(
+            row
+            | {"error": of_samples.mean(), "errors": of_samples, "runs": runs}
+            | {k: v**0.5 for k, v in bars.items()}
+        )
     return _in_order(rows)
 
 
@@ -101,7 +106,7 @@ def compare_on_hyperplanes(
     """`compare_probes` on the paper's task, `datasets.hyperplane`, drawn anew for each run.
 
     Each run trains on 1,000 samples and holds out 10,000. `error` and `floor` are means over the runs, and
-    `stderr` comes from their scatter. `model`, its `held_out` samples and labels, and
+    `stderr` comes from the scatter of their `errors`. `model`, its `held_out` samples and labels, and
     `first_floor` are those of the first run.
 
     >>> table = compare_on_hyperplanes(SensorNetwork(), n_sensors=2, shots=1000, rng=0, runs=2)
@@ -117,7 +122,15 @@ def compare_on_hyperplanes(
     rows = []
     for row, errors in _contest_on(tasks, shots, rng):
         means = np.mean(errors, axis=1)
-        rows.append(row | {"error": means.mean(), "stderr": means.std(ddof=1) / np.sqrt(runs), "runs": runs})
+        rows.append(
+            row
+            | {
+                "error": means.mean(),
+                "errors": means,
+                "stderr": means.std(ddof=1) / np.sqrt(runs),
+                "runs": runs,
+            }
+        )
     return _in_order(rows)
 
 
