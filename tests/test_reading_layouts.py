@@ -104,6 +104,7 @@ def test_known_angle_units_are_converted(name, turn):
         ({"I": Z.real, "Q": [f"{q} V" for q in Z.imag]}, {}, "line 2: column 'Q' must hold a number"),
         ({"I1": X, "Q1": X, "I2": X, "Q2": X}, {}, r"\(0, 1\) and \(2, 3\) are all pairs"),
         ({"t": TIME, "Power (dBm)": X - 80}, {}, "noise powers in dBm.*read_squeezing"),
+        ({"t": TIME, "Trace 1": X - 80}, {}, "as noise powers in dBm do"),
         ({"t": TIME, "Noise power": X - 80}, {}, "noise powers"),
         ({"t": TIME, "Trace (µW)": X + 9}, {}, "noise powers"),
         ({"t": TIME, "x": X}, {"span": 720}, "may be degrees"),

@@ -38,6 +38,7 @@ def saved(table, name="table.csv", **options):
         ("when", DATES.strftime("%d.%m.%Y")), ("when", DATES.strftime("%d %b %Y")),
         ("when", np.where(Y, "2031-03-01", "2031-03-02")), ("when", DATES.strftime("%H:%M")),
         ("when", 1.9e9 + GAPS / 7), ("when", 47_000 + GAPS / 24), ("Timestamp", RNG.uniform(0, 9, 60)),
+        ("", np.r_[:30, :30]), ("k", np.r_[:30, :30]), ("subject", GAPS // 50),
         ("t", GAPS / 7), ("Year", 2030 + Y), ("elapsed time (s)", GAPS / 7),
     ],
 )  # fmt: skip

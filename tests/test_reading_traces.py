@@ -63,6 +63,13 @@ def test_locked_traces_dark_noise_and_watts(rng):
     assert alone.summary()["anti-squeezing"] == "not measured"
 
 
+def test_a_locked_trace_that_wanders_is_not_taken_for_a_scan(rng):
+    wandering = np.convolve(rng.normal(size=(2 * 619)), np.ones(20) / 20, "valid")
+    for level, drift in (3, 0), (-3, 0), (-3, np.sin(12 * U)):
+        path = saved("t.csv", {"a (dBm)": wandering[:600] + level + drift, "shot (dBm)": wandering[-600:]})
+        assert "steady" in sl.read_squeezing(path, "shot").summary()["note"]
+
+
 def test_a_spectrum_is_averaged_over_a_band(rng):
     columns = {"f (MHz)": 10 * U, "a (dBm)": dbm(rng) - 3 * (U < 0.5), "shot (dBm)": dbm(rng)}
     with pytest.raises(ValueError, match="give band"):

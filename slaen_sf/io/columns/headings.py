@@ -48,7 +48,7 @@ def _split(text: str) -> tuple[str, str]:
         # Channel A is not in amperes, and X_s not in seconds.
         if name and rest.lower() not in ("a", "s", "w", "as", "v2") and unit_of(rest.replace("_", " ")):
             return name, rest.replace("_", " ")
-    marked = re.fullmatch(r"(.+?)(?:\s*/\s*|[\s_]in[\s_](?!phase))([^\s/]+)", text, re.IGNORECASE)
+    marked = re.fullmatch(r"([^/]+?)(?:\s*/\s*|[\s_]in[\s_](?!phase))([^\s/]+)", text, re.IGNORECASE)
     return (marked[1], marked[2]) if marked else (text, "")
 
 

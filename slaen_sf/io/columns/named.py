@@ -16,9 +16,9 @@ from slaen_sf.io.units import Unit, unit_of
 SAMPLE = slice(10_000)
 """The rows that tell what a column is."""
 TIME_WORDS = frozenset(
-    {"time", "times", "timestamp", "timestamps", "stamp", "date", "datetime", "epoch", "utc"}
+    {"time", "times", "ts", "timestamp", "timestamps", "stamp", "date", "datetime", "epoch", "utc"}
 )
-_BESIDE_TIME = frozenset({"elapsed", "unix", "local", "relative", "rel", "abs", "and", "of", "s"})
+BESIDE_TIME = frozenset({"elapsed", "unix", "local", "relative", "rel", "abs", "start", "end", "and", "s"})
 
 _DECORATED = re.compile(r"[^\w\s#]{0,2}\s?\d+([.,]\d+)?(e[+-]?\d+)?\s?[^\d\s]{0,6}", re.IGNORECASE)
 """A number with a unit, a bracket or a stray sign, which is a bad cell and no remark."""
@@ -64,7 +64,7 @@ class Columns:
     def is_axis(self, index: int) -> bool:
         """Whether it is a time or a count by its name, or runs one way as no measurement does."""
         named = self.headings[index]
-        if named.says(TIME_WORDS, _BESIDE_TIME) or named.says(frozenset({"index"})):
+        if named.says(TIME_WORDS, BESIDE_TIME) or named.says(frozenset({"index"})):
             return True
         steps = np.diff(self.sample(index).clip(-1e300, 1e300))
         if len(steps) < 3 or (steps.min() < 0 < steps.max()) or 2 * np.count_nonzero(steps) <= len(steps):

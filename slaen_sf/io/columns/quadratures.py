@@ -70,7 +70,7 @@ def find_roles(columns: Columns, choice: Choice) -> Roles:
         are_numbered = numbered([columns.table.names[i] for i in signals])
         if angle is None and len(signals) > 1 and (choice.listed_angles or are_numbered):
             return Roles("per angle", signals)
-        chosen = [_outcome_column(columns, signals, angle)]
+        chosen = [_outcome_column(columns, signals)]
     if angle is not None and choice.angle is None and _follows(columns, angle, chosen[0]):
         raise columns.error(
             f"{columns.table.title(angle)} follows the sign of the outcomes, as a lock-in's measured phase "
@@ -235,10 +235,11 @@ def _angle_column(columns: Columns, outcomes: list[int]) -> int | None:
     return found[0] if found else None
 
 
-def _outcome_column(columns: Columns, signals: list[int], angle: int | None) -> int:
+def _outcome_column(columns: Columns, signals: list[int]) -> int:
     named = [i for i, name in enumerate(columns.headings) if name.says(_OUTCOMES, _BESIDE_OUTCOMES)]
     found = [i for i in named if i in signals or columns.is_text(i)] or signals
-    if len(found) != 1 or ANGLE_WORDS.intersection(columns.headings[found[0]].words):
+    words = columns.headings[found[0]].words if found else ()
+    if len(found) != 1 or (ANGLE_WORDS.intersection(words) and "x" not in words):
         raise columns.error(
             "it is not clear which column holds the outcomes, so give outcome_column and angle_column, or iq"
         )

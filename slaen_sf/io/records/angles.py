@@ -16,7 +16,8 @@ from slaen_sf.io.reading import few
 from slaen_sf.io.units import RADIAN, Unit, unit_of
 
 _UNIT_ABOVE = (
-    r"\b(angle|phase|phi|theta)s?\W+((is|are) )?(in|units?)\W+(?P<unit>(m?rad|deg|cyc|turn)\w*|pi\b|°)"
+    r"\b(angle|phase|phi|theta)s?\W+((is|are) )?(in|units?)\b[\s\"=:;,]+"
+    r"(?P<unit>(m?rad|deg|cyc|turn)\w*|pi\b|°|\w+(?=\W*$))"
 )
 
 

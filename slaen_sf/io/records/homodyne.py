@@ -124,7 +124,10 @@ def read_homodyne(
     if shots.angle_stderr:
         calibration = (calibration or Calibration())._replace(angle_stderr=shots.angle_stderr)
 
-    each = [np.broadcast_to(a, len(t)) for a, t in zip(shots.angles or (), traces, strict=False)]
+    each = [
+        own if isinstance(own, np.ndarray) else np.broadcast_to(own, len(trace))
+        for own, trace in zip(shots.angles or (), traces, strict=False)
+    ]
     return HomodyneRecord(
         _in_order(traces, roles.is_iq),
         _in_order(each, roles.is_iq) if each else None,
@@ -188,7 +191,4 @@ def _joined(parts: list[Shots], paths: list[Path], angle: Any, angle_unit: str |
 def _in_order(traces: list[Floats], take_turns: bool) -> Floats:
     if len(traces) > 1:
         return np.column_stack(traces).ravel() if take_turns else np.concatenate(traces)
-    if not traces[0].strides[0]:  # one angle for all shots
-        return traces[0].copy()
-    traces[0].flags.writeable = True  # pandas hands out a read-only view of what is now the caller's alone
-    return traces[0]
+    return traces[0] if traces[0].flags.writeable else traces[0].copy()

@@ -23,16 +23,22 @@ def steady(trace: Floats) -> Level:
     return Level(float(quiet.mean()), math.sqrt(long_run_variance(quiet - quiet.mean()) / (len(quiet) - 1)))
 
 
-def extremes(trace: Floats) -> tuple[Level, Level, str] | None:
-    """None if the trace shows no fringes.
+def is_scanned(trace: Floats, reference: Floats) -> bool:
+    """Whether it varies far more than its own noise, and than a steady trace at the same settings."""
+    smooth, noise, window = _smoothed(trace)
+    return _range(smooth) > max(10 * noise, 2.5 * _range(_running_mean(reference, window)))
+
+
+def extremes(trace: Floats, reference: Floats) -> tuple[Level, Level, str]:
+    """The dips' level, the crests' level, and how they were found.
 
     The lowest and highest points of a noisy trace overstate both levels. So each dip and each crest is fitted
     with a sinusoid in power, which is how the variance depends on the angle, and these are averaged.
     """
-    smooth, noise = _smoothed(trace)
+    smooth = _smoothed(trace)[0]
+    # The video filter correlates neighbouring points, which a long steady trace shows best.
+    inflation = long_run_variance(reference - reference.mean()) / (reference.var() or 1)
     low, high = np.quantile(smooth, [0.01, 0.99])
-    if high - low < 10 * noise:
-        return None
     # A fringe lasts from one crossing of the middle to the next, and must come near the end of the range.
     middle = 10 * math.log10((10 ** (low / 10) + 10 ** (high / 10)) / 2)
     sides = (smooth > (middle + high) / 2).astype(int) - (smooth < (middle + low) / 2)
@@ -41,7 +47,7 @@ def extremes(trace: Floats) -> tuple[Level, Level, str] | None:
     edges = [0, *((marked[turns] + marked[turns + 1]) // 2), len(trace)]
     found: dict[int, list[Level]] = {-1: [], 1: []}
     for start, end, side in zip(edges, edges[1:], sides[marked[[*turns, -1]]], strict=False):
-        if level := _fringe(trace[start:end], smooth[start:end], side, low, high):
+        if level := _fringe(trace[start:end], smooth[start:end], side, low, high, inflation):
             found[side].append(level)
     if not (found[-1] and found[1]):
         raise ValueError(
@@ -52,20 +58,27 @@ def extremes(trace: Floats) -> tuple[Level, Level, str] | None:
     return dip, crest, f"fitted to {dips} of the trace's dips and {crests} of its crests"
 
 
-def _smoothed(trace: Floats) -> tuple[Floats, float]:
-    """The running mean that shows the most structure for its noise, and that noise."""
+def _smoothed(trace: Floats) -> tuple[Floats, float, int]:
+    """The running mean that shows the most structure for its noise, that noise, and its window."""
+    options = []
+    for window in (2**k + 1 for k in range(max(1, int(math.log2(len(trace) / 24))))):
+        smooth = _running_mean(trace, window)
+        noise = math.sqrt(np.mean(np.diff(smooth[:: window + 1], 3) ** 2) / 20) + 1e-9
+        options.append((smooth, noise, window))
+    return max(options, key=lambda option: _range(option[0]) / option[1])
+
+
+def _running_mean(trace: Floats, window: int) -> Floats:
     from scipy.ndimage import median_filter, uniform_filter1d
 
-    despiked, options = median_filter(trace, 3, mode="mirror"), []
-    for window in (2**k + 1 for k in range(max(1, int(math.log2(len(trace) / 24))))):
-        smooth = uniform_filter1d(despiked, window)
-        bends = np.diff(smooth[:: window + 1], 3)
-        noise = np.sqrt(np.mean(bends**2) / 20) + 1e-9
-        options.append((np.ptp(np.quantile(smooth, [0.01, 0.99])) / noise, -window, smooth, float(noise)))
-    return max(options, key=lambda option: option[:2])[2:]
+    return uniform_filter1d(median_filter(trace, 3, mode="mirror"), window)
 
 
-def _fringe(trace: Floats, smooth: Floats, side: int, low: float, high: float) -> Level | None:
+def _range(trace: Floats) -> float:
+    return float(np.ptp(np.quantile(trace, [0.01, 0.99])))
+
+
+def _fringe(trace: Floats, smooth: Floats, side: int, low: float, high: float, inflation: float) -> Level | None:
     """None if the extreme lies at an end of the trace."""
     from scipy.optimize import least_squares
 
@@ -88,7 +101,8 @@ def _fringe(trace: Floats, smooth: Floats, side: int, low: float, high: float) -
         p = fit.x
     if abs(p[2]) > 0.8:
         return None
-    variance = long_run_variance(fit.fun) * len(u) / (len(u) - 4)
+    variance = max(long_run_variance(fit.fun), inflation * np.mean(fit.fun**2))
+    variance /= max(1 - 4 * max(inflation, 1) / len(u), 0.25)  # the fit takes up some of the noise
     return Level(float(p[0]), math.sqrt(variance * np.linalg.pinv(fit.jac.T @ fit.jac)[0, 0]) + 1e-9)
 
 
@@ -97,7 +111,7 @@ def _pooled(levels: list[Level], side: int) -> tuple[Level, int]:
     db, stderr = np.array(levels).T
     typical = side * np.sort(side * db)[min(len(db) - 1, 2 * len(db) // 3)]
     kept = side * (typical - db) <= np.maximum(5 * np.hypot(stderr, np.median(stderr)), 0.3)
-    db, stderr = db[kept], stderr[kept]
-    scatter = db.std(ddof=1) if len(db) > 1 else 0
-    error = max(math.sqrt(np.mean(stderr**2)), scatter) / math.sqrt(len(db))
-    return Level(float(db.mean()), error), len(db)
+    db, weights = db[kept], stderr[kept] ** -2
+    mean = np.average(db, weights=weights)
+    scatter = weights @ (db - mean) ** 2 / max(len(db) - 1, 1)  # above 1 if the source drifts
+    return Level(float(mean), math.sqrt(max(scatter, 1) / weights.sum())), len(db)

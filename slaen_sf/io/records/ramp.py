@@ -33,16 +33,15 @@ def along(ramp: Floats) -> tuple[Floats, float]:
         raise ValueError("a ramp must have at least 10 rows, and must not be constant")
     count = np.linspace(-1, 1, len(ramp))
     smooth = ramp.mean() + count * (count @ ramp) / (count @ count)
-    noise, window = np.diff(ramp, 2).std() / math.sqrt(6), len(ramp)
-    error = 2 * noise / math.sqrt(window)
+    noise, error = np.diff(ramp, 2).std() / math.sqrt(6), 0.0
     if (ramp - smooth).std() > 1.2 * noise:  # not one straight sweep
-        noise = np.median(np.abs(np.diff(ramp, 2))) / MAD_PER_SIGMA / math.sqrt(6)
-        smooth, error = ramp, 3 * noise
-        for window in (5, 15, 45, 135):
-            wider = savgol_filter(ramp, min(window, len(ramp)), 2)
-            if not noise or np.abs(wider - ramp).max() > 5 * noise:
-                break
-            smooth, error = wider, 4 * noise / math.sqrt(window)
+        noise, lag = np.median(np.abs(np.diff(ramp, 2))) / MAD_PER_SIGMA / math.sqrt(6), 1 + len(ramp) // 200
+        slope = np.median(np.abs(ramp[lag:] - ramp[:-lag])) / lag or np.ptp(ramp) / len(ramp)
+        # A wider window leaves less noise, but rounds the turning points by a tenth of its length.
+        window = int(np.clip((10 * noise / slope) ** (2 / 3), 5, min(135, len(ramp) - 1))) | 1
+        smooth, error = savgol_filter(ramp, window, 2), 1.2 * noise / math.sqrt(window)
+        if np.abs(smooth - ramp).max() > 6.5 * noise:  # it jumps back, or has no noise to take off
+            smooth, error = ramp, 0.5 * noise
     return (smooth - smooth.min()) / np.ptp(smooth), error / np.ptp(smooth)
 
 
@@ -67,17 +66,17 @@ def fit_span(position: Floats, outcomes: Floats) -> Scan:
             break
         fit = bent
 
-    # A bend too slight to be seen still moves the start, so the error is that of the fit with one more term.
+    # A bend too slight to be seen still moves the start, so one more term is fitted.
     wider = fit.bent(u, y, 0)
     mean_powers = np.array([np.mean(u**k) for k in range(1, len(wider.terms) + 1)])
-    span, span_stderr = fit.terms.sum(), math.sqrt(wider.covariance.sum())
+    span, span_stderr = wider.terms.sum(), math.sqrt(wider.covariance.sum())
     if not (fit.significance > 7 and span_stderr < 0.5 and span > _LEAST_SPAN):
         raise ValueError(
             "the record shows no clear fringe to fit a span to: the light is too dim, or the scan too short "
             "or uneven. Give span as a number"
         )
     stderr = math.sqrt(mean_powers @ wider.covariance @ mean_powers)
-    return Scan(np.polyval([*fit.terms[::-1], 0], position), span, span_stderr, stderr, len(fit.terms) > 1)
+    return Scan(np.polyval([*wider.terms[::-1], 0], position), span, span_stderr, stderr, len(fit.terms) > 1)
 
 
 def long_run_variance(residuals: Floats) -> float:

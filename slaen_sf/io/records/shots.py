@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slaen_sf.arrays import Floats
-from slaen_sf.io.columns.named import OUTCOME_UNIT_ABOVE, Columns
+from slaen_sf.io.columns.named import OUTCOME_UNIT_ABOVE, SAMPLE, Columns
 from slaen_sf.io.columns.quadratures import Roles
 from slaen_sf.io.records import angles, ramp
 from slaen_sf.io.units import NOISE_LEVELS, Unit, unit_of
@@ -105,10 +105,11 @@ def common_unit(units: list[Unit | None], what: str) -> Unit | None:
 
 
 def converted(traces: list[Floats], units: list[Unit | None], to: Unit | None) -> list[Floats]:
-    return [
-        trace * (unit.factor / to.factor) if unit and to and unit != to else trace
-        for trace, unit in zip(traces, units, strict=True)
-    ]
+    """In place, and so only for traces that were just read."""
+    for trace, unit in zip(traces, units, strict=True):
+        if unit and to and unit != to:
+            trace *= unit.factor / to.factor
+    return traces
 
 
 def described(radians: Floats) -> str:
@@ -123,6 +124,18 @@ def _outcome_unit(columns: Columns, index: int, values: Floats, given: str | Non
     unit = columns.unit(index, given, "unit, such as 'a.u.'", OUTCOME_UNIT_ABOVE)
     may_be_power = unit.base == "W" if unit else bool(_POWER_WORDS.intersection(name.words))
     is_one_signed = may_be_power and not given and not values.min() < 0 < values.max()
+    is_nameless = not unit and not {"x", "quadrature", "outcome", "i", "q", "y", "p"}.intersection(name.words)
+    if (
+        is_nameless
+        and values[0] < -30
+        and values.min() > -170
+        and values.max() < -30
+        and (values[SAMPLE] % 1).any()
+    ):
+        raise columns.error(
+            f"{columns.table.title(index)} lies around {np.median(values):.0f}, as noise powers in dBm do, "
+            "which read_squeezing takes. If it is a quadrature, give unit"
+        )
     if is_one_signed or (unit and unit.base in NOISE_LEVELS):
         raise columns.error(
             f"{columns.table.title(index)} holds noise powers{f' in {unit.symbol}' if unit else ''}, not "

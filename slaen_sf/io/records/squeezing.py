@@ -12,7 +12,7 @@ from slaen_sf.arrays import Floats
 from slaen_sf.display import html_summary
 from slaen_sf.io.columns.named import OUTCOME_UNIT_ABOVE, Columns
 from slaen_sf.io.reading import Reading
-from slaen_sf.io.records.levels import Level, extremes, steady
+from slaen_sf.io.records.levels import Level, extremes, is_scanned, steady
 from slaen_sf.io.tables.files import File, read_table
 from slaen_sf.io.tables.table import Column, Request
 from slaen_sf.io.units import DECIBELS, NOISE_LEVELS, unit_of
@@ -191,20 +191,16 @@ def _levels(traces: dict[str, Floats], is_spectrum: bool) -> tuple[Level, Level,
     """The quiet and the loud one against shot noise, and how they were found."""
     shot = steady(traces["shot noise"])
     dark = steady(traces["dark noise"]) if "dark noise" in traces else Level(-math.inf, 0)
-    if (
-        not is_spectrum
-        and np.ptp(np.quantile(traces["shot noise"], [0.1, 0.9])) > 1
-        and _has_fringes(traces["shot noise"])
-    ):
-        raise ValueError("the shot-noise trace has fringes: are the two traces swapped?")
-    unknown = Level(math.nan, math.nan)
-    scanned = None if is_spectrum else extremes(traces["the trace"])
-    if scanned and "the anti-squeezed trace" in traces:
-        raise ValueError("the trace is scanned and so has both levels: give no antisqueezed")
-    if scanned:
-        quiet, loud, note = scanned
+    trace, unknown = traces["the trace"], Level(math.nan, math.nan)
+    if not is_spectrum and is_scanned(traces["shot noise"], trace) and shot.stderr > 0.05:
+        raise ValueError("the shot-noise trace varies far more than the trace does: are the two swapped?")
+    # No light is squeezed at every angle, so a trace that stays below shot noise is locked, and may drift.
+    if not is_spectrum and is_scanned(trace, traces["shot noise"]) and np.quantile(trace, 0.9) > shot.db:
+        if "the anti-squeezed trace" in traces:
+            raise ValueError("the trace is scanned and so has both levels: give no antisqueezed")
+        quiet, loud, note = extremes(trace, traces["shot noise"])
     else:
-        level, note = steady(traces["the trace"]), "the trace is steady, and is averaged"
+        level, note = steady(trace), "the trace is steady, and is averaged"
         if "the anti-squeezed trace" in traces:
             quiet, loud = level, steady(traces["the anti-squeezed trace"])
         else:
@@ -218,10 +214,3 @@ def _levels(traces: dict[str, Floats], is_spectrum: bool) -> tuple[Level, Level,
         return Level(level.db - shot.db + 10 * math.log10(own / reference), math.hypot(*errors))
 
     return against_shot_noise(quiet), against_shot_noise(loud), note
-
-
-def _has_fringes(trace: Floats) -> bool:
-    try:
-        return extremes(trace) is not None
-    except ValueError:
-        return False  # it drifts, which its error bar counts

@@ -111,6 +111,7 @@ class Table:
         bad = ~np.isfinite(values) if finite else np.isnan(values)
         if bad.any():
             raise self.bad_cell(index, int(bad.argmax()), "a finite number" if finite else "a number")
+        values.flags.writeable = True  # pandas hands out a read-only view of what is now the caller's alone
         return values
 
     def typed(self, index: int) -> pd.Series:

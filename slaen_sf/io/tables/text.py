@@ -57,9 +57,10 @@ def read_text(content: Path | bytes, request: Request, separator: str | None = N
 
     parse: _Parser = partial(_parse_file, content, encoding, block, head)
     comments: list[int] = []
-    if (frame := _if_tidy(parse, block, head)) is None:
+    as_text = {} if request.of_shots else dict.fromkeys(_likely_labels(block, head), str)
+    if (frame := _if_tidy(partial(parse, dtype=as_text), block, head, block.numeric - set(as_text))) is None:
         rows, comments = _rows(lines if is_whole else decoded()[0], block)
-        frame = (parse := partial(_parse_rows, rows, block))()
+        frame = (parse := partial(_parse_rows, rows, block))(dtype=as_text)
     return _table(frame, block, head, comments, lambda i: parse(dtype={i: str})[i])
 
 
@@ -123,7 +124,14 @@ def _parse_file(content: Path | bytes, encoding: str, block: Block, head: list[s
     return frame.set_axis(pd.RangeIndex(len(frame)) + block.start + 1)
 
 
-def _if_tidy(parse: _Parser, block: Block, head: list[str]) -> pd.DataFrame | None:
+def _likely_labels(block: Block, head: list[str]) -> list[int]:
+    """The outer columns, if they hold a few whole numbers. Keeping these as text saves reading twice."""
+    rows = [block.dialect.cells(line) for line in head[block.start :][:200] if block.is_row(line)]
+    ends = {i: {row[i] for row in rows if i < len(row)} for i in (0, len(block.names) - 1)}
+    return [i for i, cells in ends.items() if 2 * len(cells) < len(rows) and all(map(str.isdecimal, cells))]
+
+
+def _if_tidy(parse: _Parser, block: Block, head: list[str], numeric: frozenset[int]) -> pd.DataFrame | None:
     """None if the rows have comments, bad cells or anything else between them."""
     # pandas miscounts the lines to skip after an open quotation mark, and where a bare CR ends them.
     if any(line.count('"') % 2 or line.endswith("\r") for line in head):
@@ -133,13 +141,17 @@ def _if_tidy(parse: _Parser, block: Block, head: list[str]) -> pd.DataFrame | No
     except (pd.errors.ParserError, UnicodeError):
         return None
     kinds = [dtype.kind for dtype in frame.dtypes]
-    if any(kinds[i] not in "iuf" for i in [*block.numeric, *range(len(block.names), len(kinds))]):
+    if not numeric or any(kinds[i] not in "iuf" for i in [*numeric, *range(len(block.names), len(kinds))]):
         return None
     for i in (i for i, kind in enumerate(kinds) if kind not in "iufb"):
-        cells = "\0".join(map(str, frame[i].unique()))
-        if "\n" in cells or (i == 0 and re.search(r"(^|\0)\s*(#|%|//|`|\x1a)", cells)):
+        try:
+            cells = "\0".join(np.asarray(frame[i]).tolist())
+        except TypeError:  # some are empty, or were parsed as numbers
+            cells = "\0".join(map(str, frame[i].unique()))
+        signs = [sign for sign in ("#", "%", "//", "`", "\x1a") if i == 0 and sign[0] in cells]
+        if "\n" in cells or (signs and re.search(rf"\0\s*({'|'.join(signs)})", "\0" + cells)):
             return None
-    return frame.dropna(how="all") if frame[min(block.numeric)].hasnans else frame
+    return frame.dropna(how="all") if frame[min(numeric)].hasnans else frame
 
 
 def _rows(lines: list[str], block: Block) -> tuple[dict[int, str], list[int]]:
