@@ -92,7 +92,7 @@ def is_remark(columns: Columns, index: int) -> bool:
 def label_column(columns: Columns, candidates: list[int], required: bool) -> int | None:
     """`candidates` has no ids and no dates."""
     table = columns.table
-    classes = [i for i in candidates if _holds_classes(columns, i)]
+    classes = [i for i in candidates if _holds_classes(columns, i, i in (candidates[0], candidates[-1]))]
     text = [i for i in classes if len(columns.sample(i)) < 0.9 * min(len(table), SAMPLE.stop)]
     found = [
         i
@@ -146,7 +146,7 @@ def _as_numbers(classes: np.ndarray, decimal: str) -> np.ndarray:
     return values if len(set(values)) == len(values) and not (values % 1).any() else classes
 
 
-def _holds_classes(columns: Columns, index: int) -> bool:
+def _holds_classes(columns: Columns, index: int, is_outer: bool) -> bool:
     """A few values, which are text or whole numbers, and repeat."""
     cells, values = columns.table.columns[index], columns.sample(index)
     if cells.dtype.kind in "iuf" and (values % 1).any():
@@ -154,6 +154,6 @@ def _holds_classes(columns: Columns, index: int) -> bool:
     most = len(cells) // 2 if not len(values) else min(len(cells) // 4, 50)
     count = cells.iloc[:: 1 + len(cells) // 100_000].nunique()
     count = count if count > 1 else cells.nunique()
-    if count == 1 and cells.dtype.kind in "iuf" and index in (0, len(columns.headings) - 1):
+    if count == 1 and cells.dtype.kind in "iuf" and is_outer:
         count = columns.table.typed(index).nunique()  # 01 and 1
     return 2 <= count <= max(3, most) and count < len(cells) + (len(cells) == 2)

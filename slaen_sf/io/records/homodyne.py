@@ -90,17 +90,17 @@ def read_homodyne(
     named = [*choice.outcomes, choice.angle, *choice.polar, *(iq if isinstance(iq, list | tuple) else ())]
     request = Request(skip, decimal, header, record, [name for name in named if name], of_shots=True)
     markers = [] if missing is None else checks.floats("missing", missing).ravel().tolist()
-    settings = Settings(angle if len(paths) == 1 else None, angle_unit, span, unit, markers)
+    settings = Settings(angle, angle_unit, span, unit, markers, len(paths) == 1)
 
     parts, opened = [], []
     noise: Any = vacuum
     for file in paths:
-        opened.append(columns := _opened(file, request, settings.angle))
+        opened.append(columns := _opened(file, request, angle if choice.listed_angles else None))
         if isinstance(vacuum, str | os.PathLike):
             noise = find_vacuum(vacuum, file, columns, request) if file is paths[0] else noise
-            if noise.index is not None and len(paths) > 1:
+            if noise.column is not None and len(paths) > 1:
                 raise ValueError(f"for several files, vacuum must be a file of its own, got {str(vacuum)!r}")
-            choice = choice._replace(taken=[] if noise.index is None else [noise.index])
+            choice = choice._replace(taken=[] if noise.column is None else [noise.column])
         roles = find_roles(columns, choice)
         parts.append(read_shots(columns, roles, settings))
         if parts[-1].angles is None and not choice.outcomes:
@@ -117,7 +117,7 @@ def read_homodyne(
     calibration = None
     if vacuum is not None:
         traces, calibration = calibrate(traces, read_vacuum(noise, columns, roles, settings, common))
-        opened += [noise.columns] if isinstance(noise, Vacuum) and noise.index is None else []
+        opened += [noise.columns] if isinstance(noise, Vacuum) and noise.column is None else []
     elif vacuum_variance is not None:
         gain = math.sqrt(VACUUM_VARIANCE / checks.positive("vacuum_variance", vacuum_variance))
         traces = [gain * trace for trace in traces]

@@ -78,7 +78,9 @@ def _range(trace: Floats) -> float:
     return float(np.ptp(np.quantile(trace, [0.01, 0.99])))
 
 
-def _fringe(trace: Floats, smooth: Floats, side: int, low: float, high: float, inflation: float) -> Level | None:
+def _fringe(
+    trace: Floats, smooth: Floats, side: int, low: float, high: float, inflation: float
+) -> Level | None:
     """None if the extreme lies at an end of the trace."""
     from scipy.optimize import least_squares
 

@@ -24,6 +24,8 @@ class Settings(NamedTuple):
     span: float | str | None = None
     unit: str | None = None
     missing: Sequence[float] = ()
+    is_only_file: bool = True
+    """Several files share no clock, and `angle` then has a value for each."""
 
 
 class Shots(NamedTuple):
@@ -40,7 +42,8 @@ class Shots(NamedTuple):
 def read_shots(columns: Columns, roles: Roles, settings: Settings) -> Shots:
     kept = leave_out_missing(columns, roles, settings.missing)
     traces, units = read_traces(columns, roles, settings)
-    times, angle, angle_unit = _times(columns), settings.angle, settings.angle_unit
+    times = _times(columns) if settings.is_only_file and roles.layout != "per angle" else None
+    angle, angle_unit = settings.angle if settings.is_only_file else None, settings.angle_unit
     if settings.span is not None:
         if roles.layout != "trace":
             raise columns.error("span is for one column of outcomes, so give outcome_column")

@@ -19,7 +19,7 @@ class Vacuum(NamedTuple):
     """Where it stands: in a table of its own, or in one column of the signal's."""
 
     columns: Columns
-    index: int | None = None
+    column: int | None = None
 
 
 def find_vacuum(name: File, path: File, signal: Columns, request: Request) -> Vacuum:
@@ -48,10 +48,10 @@ def read_vacuum(
     if not isinstance(vacuum, Vacuum):
         return [checks.finite("vacuum", vacuum).ravel()]
     columns = vacuum.columns
-    own = _roles(columns, signal, roles) if vacuum.index is None else Roles("per angle", [vacuum.index])
+    own = _roles(columns, signal, roles) if vacuum.column is None else Roles("per angle", [vacuum.column])
     if own.is_iq != roles.is_iq:
         raise columns.error("the record and its vacuum must both have two quadratures, or both one")
-    if vacuum.index is None:
+    if vacuum.column is None:
         leave_out_missing(columns, own, settings.missing)
     noise, units = read_traces(columns, own, settings, "the vacuum")
     # A bare number beside volts is in volts, but beside millivolts it could be in either.

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import dropwhile, takewhile
+from itertools import dropwhile, pairwise, takewhile
 
 from slaen_sf.io.tables.dialect import BLANK, COMMENT, MISSING, NUMBER, TAG, WHITESPACE, Dialect, holds_cells
 from slaen_sf.io.tables.numeric_header import stands_apart
@@ -33,86 +33,117 @@ class Block:
 
 
 def find_block(lines: list[str], dialect: Dialect, skip: int, header: bool | None) -> Block:
-    tagged_width = _tagged_width(lines[skip:], dialect)
-    cells, content = {}, []
-    for i, line in enumerate(lines[skip:], skip):
-        if holds_cells(line) or _is_tagged_row(line, dialect, tagged_width):
-            cells[i] = dialect.cells(line)
-            content.append(i)
-        elif not BLANK.match(line):  # a header may stand in a comment
-            cells[i] = dialect.cells(re.sub(r'^(\s*"?)(#+|%+|//) ?', r"\1", line))
-    numeric = {i: frozenset(j for j, cell in enumerate(cells[i]) if NUMBER.fullmatch(cell)) for i in content}
+    top = _Top(lines, dialect, skip)
+    heads, start = top.heads_in_words()
+    names = top.cells[heads[-1]] if heads else []
+    if not heads and (short := top.short_header()):
+        heads, names, start = top.titles[:1], short, top.doubtful[-1]
 
-    # The last lines with numbers show what a row of data looks like.
-    last = list(takewhile(numeric.get, dropwhile(lambda i: not numeric[i], reversed(content))))[:200]
-    if not last:
-        raise ValueError(f"there are no rows of numbers in its first {len(lines)} lines")
-    [(columns, _)] = Counter(numeric[i] for i in last).most_common(1)
-    [(width, _)] = Counter(len(cells[i]) for i in last if numeric[i] == columns).most_common(1)
-    first = next(
-        (
-            i
-            for i, following in zip(content, [*content[1:], None], strict=True)
-            if numeric[i] >= columns and not (following and _are_units(cells[following]))
-        ),
-        last[-1],
-    )
-
-    # Rows just above that hold some numbers are data with a bad cell. They must be reported, not skipped.
-    def is_data(i: int) -> bool:
-        return i in numeric and bool(numeric[i] & columns or all(map(MISSING.fullmatch, cells[i])))
-
-    above = [i for i in reversed(cells) if i < first]
-    top = [first, *takewhile(is_data, above)]
-    widths = width, max(width, dialect.width(lines[first]))  # the last columns may be empty
-    titles = [i for i in above[len(top) - 1 :] if i in numeric or len(cells[i]) in widths]
-    rows = [cells[i] for i in content if i >= first]
-    heads, names, start = _heads(titles, cells, width), None, top[-1]
-    if len(heads) == 2 and not _hold_a_unit(cells[heads[0]]):
-        named = [any(map(_KNOWN_NAME.fullmatch, cells[i])) for i in heads]
-        if named == [False, True] and heads[0] in numeric:
-            start = heads[0]
-        heads = heads[1:] if named == [False, True] else heads[:1]
-    elif not heads:
-        start = min(i for n, i in enumerate(top) if i == first - n)
-        if titles and len(cells[titles[0]]) == width - 1:
-            names = _short_header(lines[titles[0]], lines[first], cells[titles[0]], rows, dialect)
-            heads, start = (titles[:1], top[-1]) if names else (heads, start)
-
-    def is_header(i: int) -> bool:
-        if i == first:
-            return stands_apart(cells[i], rows[1:])
-        return not any(MISSING.fullmatch(c) and not NUMBER.fullmatch(c) for c in cells[i]) and stands_apart(
-            cells[i], rows
-        )
-
-    head = top[-1] if header else None if header is False else next(filter(is_header, top[:20]), None)
+    # A row of numbers may be a header too, or a setting such as Values;30.
+    head = top.doubtful[-1] if header else None if header is False else top.head_in_numbers()
     if head is not None:
-        is_setting = len(cells[head]) == 2 and 0 in columns - numeric[head] and cells[head][0] and not header
-        if heads and header is None and not is_setting:
+        is_setting = not header and top.is_setting(head)
+        if heads and not (header or is_setting):
             raise ValueError(
                 f"line {head + 1} may be a second header or the first row: give header as True or False"
             )
-        heads, names, start = [] if is_setting else [head], None, head + 1
-        if start > content[-1]:
+        if head == max(top.numeric):
             raise ValueError("there are no rows of numbers below its header")
-        start = next(i for i in content if i >= start)
+        heads, names = ([], []) if is_setting else ([head], top.cells[head])
+        start = next(i for i in top.numeric if i > head)
 
-    names = names or (cells[heads[-1]] if heads else [])
-    if dialect.separator == WHITESPACE and len(names) > width:
+    if dialect.separator == WHITESPACE and len(names) > top.width:
         heads, names = [], []  # a title, or names with spaces in them: no word can be tied to a column
-    width = max(width, len(names))
-    units = cells[heads[0]] if len(heads) == 2 else []
+    width = max(top.width, len(names))
+    units = top.cells[heads[0]] if len(heads) == 2 else []
     names, units = ((row + [""] * width)[:width] for row in (names, units))
     unused = [i + 1 for i in range(start) if i not in heads and not BLANK.match(lines[i])]
-    return Block(dialect, start, names, units, columns, tagged_width, unused)
+    return Block(dialect, start, names, units, top.columns, top.tagged_width, unused)
 
 
-def _heads(titles: list[int], cells: dict[int, list[str]], width: int) -> list[int]:
-    """Of the lines above the data, from the nearest up, the one or two that span the table."""
-    if len(titles) > 1 and len(cells[titles[1]]) >= width and _are_units(cells[titles[0]]):
-        return titles[:2]  # a row of units may end early
-    return list(takewhile(lambda i: len(cells[i]) >= width, titles))[:2]
+class _Top:
+    """The first lines of a file, by their indices. Lists of lines run upwards from the data."""
+
+    def __init__(self, lines: list[str], dialect: Dialect, skip: int) -> None:
+        self.lines, self.dialect = lines, dialect
+        self.tagged_width = _tagged_width(lines[skip:], dialect)
+        self.cells: dict[int, list[str]] = {}
+        self.numeric: dict[int, frozenset[int]] = {}
+        """The cells that hold numbers, in each line that is no comment."""
+        for i, line in enumerate(lines[skip:], skip):
+            if holds_cells(line) or _is_tagged_row(line, dialect, self.tagged_width):
+                self.cells[i] = dialect.cells(line)
+                self.numeric[i] = frozenset(j for j, c in enumerate(self.cells[i]) if NUMBER.fullmatch(c))
+            elif not BLANK.match(line):  # a header may stand in a comment
+                self.cells[i] = dialect.cells(re.sub(r'^(\s*"?)(#+|%+|//) ?', r"\1", line))
+        cells, numeric, content = self.cells, self.numeric, list(self.numeric)
+
+        # The last lines with numbers show what a row of data looks like.
+        last = list(takewhile(numeric.get, dropwhile(lambda i: not numeric[i], reversed(content))))[:200]
+        if not last:
+            raise ValueError(f"there are no rows of numbers in its first {len(lines)} lines")
+        [(self.columns, _)] = Counter(numeric[i] for i in last).most_common(1)
+        [(self.width, _)] = Counter(len(cells[i]) for i in last if numeric[i] == self.columns).most_common(1)
+        self.first = next(
+            (
+                i
+                for i, below in pairwise(content)
+                if numeric[i] >= self.columns and not _are_units(cells[below])
+            ),
+            next(i for i in last if numeric[i] == self.columns),
+        )
+        self.rows = [cells[i] for i in content if i >= self.first]
+
+        # Rows just above that hold some numbers are data with a bad cell. They must be reported, not skipped.
+        above = [i for i in reversed(cells) if i < self.first]
+        self.doubtful = [self.first, *takewhile(self._may_be_data, above)]
+        widths = self.width, dialect.width(lines[self.first])  # the last columns may be empty
+        self.titles = [i for i in above[len(self.doubtful) - 1 :] if i in numeric or len(cells[i]) in widths]
+
+    def heads_in_words(self) -> tuple[list[int], int]:
+        """The line of names, after that of units if there is one, and the line at which the data start."""
+        cells, titles, start = self.cells, self.titles, self.doubtful[-1]
+        if len(titles) > 1 and len(cells[titles[1]]) >= self.width and _are_units(cells[titles[0]]):
+            return titles[:2], start  # a row of units may end early
+        heads = list(takewhile(lambda i: len(cells[i]) >= self.width, titles))[:2]
+        if not heads:
+            return [], min(i for n, i in enumerate(self.doubtful) if i == self.first - n)
+        if len(heads) == 1 or _hold_a_unit(cells[heads[0]]):
+            return heads, start
+        if [any(map(_KNOWN_NAME.fullmatch, cells[i])) for i in heads] == [False, True]:
+            return heads[1:], heads[0] if heads[0] in self.numeric else start  # then a row of bad cells
+        return heads[:1], start
+
+    def head_in_numbers(self) -> int | None:
+        for i in self.doubtful[:20]:
+            has_gap = any(MISSING.fullmatch(cell) and not NUMBER.fullmatch(cell) for cell in self.cells[i])
+            if not has_gap and stands_apart(self.cells[i], self.rows[i == self.first :]):
+                return i
+        return None
+
+    def is_setting(self, i: int) -> bool:
+        return len(self.cells[i]) == 2 and bool(self.cells[i][0]) and 0 in self.columns - self.numeric[i]
+
+    def short_header(self) -> list[str] | None:
+        """One name too few: R writes none above its row names, and a last name may be empty."""
+        if not self.titles or len(names := self.cells[self.titles[0]]) != self.width - 1:
+            return None
+        line, row = (self.lines[i].rstrip("\r\n") for i in (self.titles[0], self.first))
+        if (
+            len(names) > 1
+            and line.endswith(self.dialect.separator)
+            and not row.endswith(self.dialect.separator)
+        ):
+            return names
+        firsts = [cells[0] for cells in self.rows]
+        are_row_names = row.startswith('"') or (len(names) > 1 and all(map(str.isdecimal, firsts)))
+        quoted_alike = line.startswith('"') == row.startswith('"')
+        return ["", *names] if are_row_names and quoted_alike and len(set(firsts)) == len(firsts) else None
+
+    def _may_be_data(self, i: int) -> bool:
+        if i not in self.numeric:
+            return False
+        return bool(self.numeric[i] & self.columns) or all(map(MISSING.fullmatch, self.cells[i]))
 
 
 def _is_unit(cell: str) -> bool:
@@ -126,19 +157,6 @@ def _are_units(cells: list[str]) -> bool:
 def _hold_a_unit(cells: list[str]) -> bool:
     """Among other words, A and W are names."""
     return _are_units(cells) or any(_is_unit(cell) for cell in cells[:40] if cell.lower() not in ("a", "w"))
-
-
-def _short_header(
-    line: str, first_row: str, names: list[str], rows: list[list[str]], dialect: Dialect
-) -> list[str] | None:
-    """One name too few: R writes none above its row names, and a last name may be empty."""
-    end = dialect.separator
-    if len(names) > 1 and line.rstrip("\r\n").endswith(end) and not first_row.rstrip("\r\n").endswith(end):
-        return names
-    firsts = [row[0] for row in rows]
-    are_row_names = first_row.startswith('"') or (len(names) > 1 and all(map(str.isdecimal, firsts)))
-    quoted_alike = line.startswith('"') == first_row.startswith('"')
-    return ["", *names] if are_row_names and quoted_alike and len(set(firsts)) == len(firsts) else None
 
 
 def _is_tagged_row(line: str, dialect: Dialect, width: int | None) -> bool:
