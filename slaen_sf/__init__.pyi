@@ -4,8 +4,11 @@ from .backends.fast_gaussian import FastGaussian
 from .backends.remote import Remote
 from .circuit.circuit import Circuit
 from .gaussian.states import GaussianState
+from .homodyne.findings import Findings, OutlierState
 from .homodyne.light import Distributed, LightSource
 from .homodyne.phase import PhaseEstimate, estimate_phase
+from .homodyne.state import StateEstimate, estimate_state
+from .homodyne.tracking import track_phase
 from .io.export import export_blackbird, export_settings
 from .io.records.homodyne import read_homodyne
 from .io.records.record import HomodyneRecord
@@ -31,6 +34,7 @@ __all__ = [
     "Circuit",
     "Distributed",
     "FastGaussian",
+    "Findings",
     "GaussianState",
     "Gradient",
     "HomodyneRecord",
@@ -38,6 +42,7 @@ __all__ = [
     "LightSource",
     "MachZehnder",
     "MeasuredGradient",
+    "OutlierState",
     "PhaseEstimate",
     "RFPhotonic",
     "Remote",
@@ -46,9 +51,11 @@ __all__ = [
     "SensorPCA",
     "SensorSVM",
     "SimulatedInstrument",
+    "StateEstimate",
     "Tomography",
     "datasets",
     "estimate_phase",
+    "estimate_state",
     "export_blackbird",
     "export_settings",
     "limits",
@@ -63,4 +70,5 @@ __all__ = [
     "studies",
     "sweep",
     "theory",
+    "track_phase",
 ]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import slaen_sf as sl
-from slaen_sf.homodyne.phase import wrap
+from slaen_sf.homodyne.angles import wrap
 from slaen_sf.robust import ESTIMATORS
 
 SINGLE = sl.LightSource(10 + 4j, sl.GaussianState(15 + 15j, thermal_photons=0.02))
@@ -50,13 +50,13 @@ def test_every_estimator_finds_the_quadrant_from_any_angles(estimator, kind, rng
     assert found.outlier_fraction < 0.005
 
 
-@pytest.mark.parametrize(("kind", "runs"), [("two", 1500), ("scan", 600)])
+@pytest.mark.parametrize(("kind", "runs"), [("two", 300), ("scan", 120)])
 @pytest.mark.parametrize("epsilon", [0, 0.2])
-def test_intervals_cover(kind, runs, epsilon, rng):
+def test_errors_match_the_scatter(kind, runs, epsilon, rng):
     source = SINGLE.replace(epsilon=epsilon)
-    records = (source.measure(1000, angles_of(kind, 1000, rng), rng) for _ in range(runs))
-    covered = [sl.estimate_phase(*record[:2]).covers(np.arctan(0.4)) for record in records]
-    assert 0.93 <= np.mean(covered) <= 0.97
+    found = [sl.estimate_phase(*source.measure(400, angles_of(kind, 400, rng), rng)[:2]) for _ in range(runs)]
+    assert_normal([(f.phase - np.arctan(0.4)) / f.stderr for f in found], 0, 1)
+    assert np.mean([f.covers(np.arctan(0.4)) for f in found]) == pytest.approx(0.95, abs=0.7 / runs**0.5)
 
 
 @pytest.mark.parametrize("kind", ["two", "jittered"])

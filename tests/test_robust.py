@@ -14,6 +14,10 @@ CHEM = [2.9, 3.1, 3.4, 3.4, 3.7, 3.7, 2.8, 2.5, 2.4, 2.4, 2.7, 2.2]
 CHEM += [5.28, 3.37, 3.03, 3.03, 28.95, 3.77, 3.4, 2.2, 3.5, 3.6, 3.7, 3.7]
 
 
+def numbers(found):
+    return [found.value, found.scale, found.stderr, found.iterations, found.converged]
+
+
 def contaminated(rng, shape, share=0.2):
     return rng.normal(size=shape) + 8 * (rng.random(shape) < share)
 
@@ -62,7 +66,7 @@ def test_a_users_weight_function(rng):
         (lambda u: np.exp(-(u**2) / 4), "gamma"),
         (MEstimator(lambda u: np.exp(-(u**2) / 4), scale="joint"), Gamma(scale="joint")),
     ]:
-        assert_allclose(location(samples, own)[:3], location(samples, built_in)[:3], atol=1e-9)
+        assert_allclose(*(numbers(location(samples, each))[:3] for each in (own, built_in)), atol=1e-9)
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
@@ -87,7 +91,9 @@ def test_batches_along_any_axis(estimator, rng):
     samples.flags.writeable = False
     batch = location(samples, estimator, axis=1)
     for i, j in np.ndindex(3, 2):
-        assert [field[i, j] for field in batch] == pytest.approx(list(location(samples[i, :, j], estimator)))
+        assert [field[i, j] for field in numbers(batch)] == pytest.approx(
+            numbers(location(samples[i, :, j], estimator))
+        )
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
@@ -101,9 +107,9 @@ def test_edge_cases(estimator, rng):
     assert location([1, 1, 1, 1], estimator).value == 1
     batch = location([[1] * 11 + [10], row := rng.normal(size=12)], estimator)
     assert list(batch.value) == [1, location(row, estimator).value]
-    assert not np.isnan(batch).any()
+    assert not np.isnan(numbers(batch)).any()
     assert location([150.4, 28.8, 46.6, 40.2, 46.5], estimator).converged
-    assert location([3.5], estimator)[::2] == (3.5, np.inf, True)
+    assert numbers(location([3.5], estimator))[::2] == [3.5, np.inf, True]
     infinite, huge = (location([*row, far, -far, far], estimator).value for far in (np.inf, 1e9))
     assert infinite == pytest.approx(huge)
 

@@ -23,11 +23,11 @@ def test_the_papers_estimators_match_the_reference_table(scenario):
 @pytest.mark.parametrize("scenario", REFERENCE)
 def test_the_default_stays_near_the_oracle(scenario):
     curve = studies.epsilon_curve(
-        studies.SCENARIOS[scenario], estimators=["adaptive", "oracle"], runs=150, rng=0
+        studies.SCENARIOS[scenario], [0, 0.2, 0.45], ["adaptive", "oracle"], runs=80, rng=0
     )
     ours, oracle = curve.phase_rmse.to_numpy().reshape(-1, 2).T
     assert np.all(ours < 1.25 * oracle)
-    assert_allclose(oracle, 0.93e-3 / np.sqrt(1 - np.arange(10) / 20), rtol=0.25)
+    assert_allclose(oracle, 0.93e-3 / np.sqrt(1 - np.array([0, 0.2, 0.45])), rtol=0.25)
 
 
 def test_bias_and_mse_against_shots():

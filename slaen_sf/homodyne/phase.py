@@ -2,44 +2,71 @@
 
 import cmath
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import special
 
-from slaen_sf import checks, limits
-from slaen_sf.arrays import Array, Floats
-from slaen_sf.display import html_summary
+from slaen_sf import checks
+from slaen_sf.arrays import Floats
+from slaen_sf.gaussian.states import GaussianState
+from slaen_sf.homodyne import intervals
+from slaen_sf.homodyne.analysis import Analysis, Rival, analyse
+from slaen_sf.homodyne.angles import (
+    Quadratures,
+    axes_of,
+    checked_shots,
+    offset_response,
+    quadratures_of,
+    turned,
+)
+from slaen_sf.homodyne.findings import Findings
+from slaen_sf.homodyne.frame import Record
+from slaen_sf.homodyne.lobes import is_dim_lobe
+from slaen_sf.homodyne.probe import checked_probe, fit_probe
 from slaen_sf.homodyne.scan import Fit, fit_scan
+from slaen_sf.robust import correlation, reweighting, separation
 from slaen_sf.robust.calibration import Calibration
-from slaen_sf.robust.estimators import Estimator, Mean, resolve
-from slaen_sf.robust.locations import NAN_POLICIES, location
-
-OUTLIER_SCALES = 3.5
-"""A shot further than this from its expected value is called an outlier, as 1 clean shot in 2,000 will be."""
+from slaen_sf.robust.estimators import Adaptive, Estimator, Mean, resolve
+from slaen_sf.robust.locations import OUTLIER_SCALES
+from slaen_sf.robust.mixture import Moments
 
 
-@dataclass(frozen=True, eq=False)
-class PhaseEstimate:
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PhaseEstimate(Findings):
+    """What `estimate_phase` found. It also has the fields of `Findings`: outliers, offset, drift and rails.
+
+    Attributes:
+        phase: in (-pi, pi]. With a probe, the shift that it has undergone.
+        stderr: of the phase, in radians.
+        interval: around `phase`, so an end may lie beyond +-pi. The whole circle if the phase is unknown.
+        confidence: the interval's level.
+        amplitude: in the outcomes' units. With a probe, that of the probe after the shift.
+        covariance: of the amplitude's real and imaginary parts, of shape (2, 2).
+        iterations: the steps that the estimator took.
+        converged: whether it came to rest.
+        period: 2 pi, or pi for a probe without amplitude, which looks the same after half a turn.
+        alternatives: with a probe, the intervals elsewhere on the circle that fit the record as well.
+        cramer_rao: with a probe, the least standard error that any unbiased estimate could have from as many
+            independent shots of the true state at these angles.
+
+    >>> found = estimate_phase([2.9, 3.1, 3.0, 4.1, 3.9, 4.0], [0, 0, 0] + [np.pi / 2] * 3)
+    >>> round(found.phase, 3), found.covers(0.93), found.covers(1.5)
+    (0.927, True, False)
+    """
+
     phase: float
-    """In (-pi, pi]."""
-    amplitude: complex
     stderr: float
-    """Of the phase."""
     interval: tuple[float, float]
-    """Around `phase`, so an end may lie beyond +-pi. It is the whole circle if the phase is unknown."""
     confidence: float
-    covariance: Floats = field(repr=False)
-    """Of the amplitude's real and imaginary parts."""
-    outliers: NDArray[np.bool_] = field(repr=False)
-    """One flag per shot."""
-    outlier_fraction: float
+    amplitude: complex
+    covariance: Floats
     iterations: int
     converged: bool
-    reading: dict[str, str] = field(default_factory=dict)
-    """What was used of the file, if the record came from one."""
+    period: float = 2 * math.pi
+    alternatives: tuple[tuple[float, float], ...] = ()
+    cramer_rao: float | None = None
 
     @property
     def amplitude_stderr(self) -> complex:
@@ -48,37 +75,29 @@ class PhaseEstimate:
 
     @property
     def phase_known(self) -> bool:
-        """False if the amplitude is consistent with zero."""
-        return self.interval[1] - self.interval[0] < 2 * math.pi - 1e-9
+        """False if the record rules out no phase, as when the amplitude is consistent with zero."""
+        return self.interval[1] - self.interval[0] < self.period - 1e-9
 
     def covers(self, phase: float) -> bool:
-        """Whether `phase` lies in the interval, going round the circle."""
-        return bool(self.interval[0] <= self.phase + wrap(phase - self.phase) <= self.interval[1])
+        """Whether `phase` lies in the interval or in one of its alternatives, going round the circle."""
+        ranges = self.interval, *self.alternatives
+        return any((phase - low) % self.period <= high - low for low, high in ranges)
 
     def summary(self) -> dict[str, str]:
-        low, high = self.interval
-        return {
-            "phase": f"{self.phase:.6f} +- {self.stderr:.2g} rad",
-            f"{100 * self.confidence:g}% interval": (
-                f"{low:.6f} to {high:.6f}"
-                if self.phase_known
-                else "unknown: the amplitude is consistent with zero"
-            ),
-            "amplitude": f"{self.amplitude:.5g}",
-            "outliers": f"{self.outlier_fraction:.2%} of {len(self.outliers):,} shots",
-            "iterations": f"{self.iterations}{'' if self.converged else ', not converged'}",
-        } | self.reading
-
-    def __repr__(self) -> str:
-        return f"PhaseEstimate({'; '.join(f'{name}: {text}' for name, text in self.summary().items())})"
-
-    def _repr_html_(self) -> str:
-        return html_summary("PhaseEstimate", self.summary())
-
-
-def wrap(angle: Array) -> Array:
-    """The same angle in [-pi, pi)."""
-    return (angle + math.pi) % (2 * math.pi) - math.pi
+        """The result as lines of text."""
+        unknown = (
+            "unknown" if self.notes or self.cramer_rao else "unknown: the amplitude is consistent with zero"
+        )
+        ranges = ", or ".join(f"{low:.6f} to {high:.6f}" for low, high in (self.interval, *self.alternatives))
+        lines = {
+            "phase": f"{self.phase:.6f} +- {self.stderr:.2g} rad{', modulo pi' * (self.period < 4)}",
+            f"{100 * self.confidence:g}% interval": ranges if self.phase_known else unknown,
+        }
+        if self.cramer_rao is not None:
+            lines["Cramer-Rao bound"] = f"{self.cramer_rao:.2g} rad"
+        iterations = f"{self.iterations}{'' if self.converged else ', not converged'}"
+        lines["amplitude"] = f"{self.amplitude:.5g}"
+        return lines | self.findings() | {"iterations": iterations} | self.reading
 
 
 def estimate_phase(
@@ -88,124 +107,157 @@ def estimate_phase(
     confidence: float = 0.95,
     nan_policy: str = "raise",
     calibration: Calibration | None = None,
+    *,
+    probe: GaussianState | complex | None = None,
 ) -> PhaseEstimate:
-    """Estimate a from outcomes whose mean is Re(a) cos(angle) + Im(a) sin(angle).
+    """Estimate the phase of a from outcomes whose mean is Re(a) cos(angle) + Im(a) sin(angle).
 
-    With two quadratures, each gets its own location and scale, as in the paper. Any other set of angles is a
-    robust regression.
+    Every estimator's error counts correlation in time. From 100 shots on, the default also separates outlier
+    states, and allows for a detector's offset and rails and for a steady drift. Its interval takes in every
+    reading of the record that fits about as well.
 
     Args:
-        angles: of the local oscillator in each shot, in radians.
-        estimator, nan_policy: as for `robust.location`.
+        outcomes: of shape (shots,), in the order in which they were taken.
+        angles: of the local oscillator, in radians: one per shot, or one for all.
+        estimator: as for `robust.location`.
+        confidence: the level of the interval.
+        nan_policy: "raise", "omit" or "propagate", as in SciPy.
         calibration: the uncertainty of the detector's offset and gain, which then counts too.
+        probe: the state before an unknown phase shift, as the detector would see it. The result is then that
+            shift, from the variance as well as the mean. The outcomes must be in amplitude units. Where
+            several shifts fit, as on one quadrature, it is the one nearest to 0, with `alternatives`.
+
+    >>> import slaen_sf as sl
+    >>> shots = sl.LightSource(10 + 4j, outliers=8 + 6j, epsilon=0.2).measure(5000, rng=0)
+    >>> found = estimate_phase(shots.outcomes, shots.angles)
+    >>> round(found.phase, 2), round(found.outlier_fraction, 1)
+    (0.38, 0.2)
     """
     estimator = resolve(estimator)
     checks.number("confidence", confidence, "in (0, 1)", lambda level: 0 < level < 1)
-    checks.one_of("nan_policy", nan_policy, NAN_POLICIES)
-    if angles is None:
+    known = None if probe is None else checked_probe(probe, estimator)
+    outcomes, angles, valid = checked_shots(outcomes, angles, nan_policy)
+    if nan_policy == "propagate" and not valid.all():
+        nan = math.nan
+        return PhaseEstimate(
+            np.zeros(len(valid)), nan, phase=nan, stderr=nan, interval=(nan, nan), confidence=confidence,
+            amplitude=nan * 1j, covariance=np.full((2, 2), nan), iterations=0, converged=False,
+        )  # fmt: skip
+    if isinstance(estimator, Mean) and np.isinf(outcomes).any():
+        raise ValueError("outcomes has an infinite value, and so no mean: use a robust estimator")
+    quadratures = quadratures_of(angles)
+    if known is not None:
+        fields = fit_probe(Record(outcomes, angles, quadratures), known, valid, confidence, calibration)
+        return PhaseEstimate(**fields, confidence=confidence)
+    if quadratures is not None and len(quadratures.angles) == 1:
         raise ValueError(
-            "angles is None: one quadrature cannot fix a phase, but robust.location finds its centre"
+            f"angles cannot fix both quadratures: all are {angles[0]:.4g} rad, or pi away from it. Measure "
+            "at a second angle, give the probe if it is known, or use robust.location for this quadrature."
         )
-    outcomes, angles = checks.floats("outcomes", outcomes), checks.floats("angles", angles)
-    if outcomes.ndim != 1 or angles.shape != outcomes.shape:
-        raise ValueError(
-            f"outcomes and angles must both have shape (shots,), got {outcomes.shape} and {angles.shape}"
-        )
-    valid, flags = ~(np.isnan(outcomes) | np.isnan(angles)), np.zeros(len(outcomes), bool)
-    if not valid.all():
-        if nan_policy == "raise":
-            shot = int(np.argmin(valid))
-            name = "outcomes" if np.isnan(outcomes[shot]) else "angles"
-            raise ValueError(f'{name} has NaN at [{shot}]: pass nan_policy="omit" to leave such shots out')
-        if nan_policy == "propagate":
-            nan = math.nan
-            return PhaseEstimate(
-                nan, nan * 1j, nan, (nan, nan), confidence, np.full((2, 2), nan), flags, nan, 0, False
-            )  # fmt: skip
-        outcomes, angles = outcomes[valid], angles[valid]
-    _check(outcomes, checks.finite("angles", angles), estimator)
+    if isinstance(estimator, Adaptive) and len(outcomes) >= separation.FEWEST:
+        analysis = analyse(Record(outcomes, angles, quadratures), is_dim_lobe)
+        if analysis is not None:
+            return from_analysis(analysis, valid, confidence, calibration)
+    return _by_reweighting(outcomes, angles, quadratures, estimator, valid, confidence, calibration)
 
-    fit = _fit(outcomes, angles, estimator)
-    flags[valid] = np.abs(fit.residuals) > OUTLIER_SCALES
+
+def from_analysis(
+    analysis: Analysis, valid: NDArray[np.bool_], confidence: float, calibration: Calibration | None
+) -> PhaseEstimate:
+    """The default's result."""
+    best, shots = analysis.best, len(analysis.record.outcomes)
+    to_amplitude = np.linalg.inv(analysis.frame.mean_map) @ np.eye(2, len(best.values))
+    turn = turned(cmath.phase(complex(*to_amplitude @ best.values)))
+    factors, freedom = analysis.inflation(turn @ to_amplitude)
+    stretch = intervals.stretching(turn, factors) @ to_amplitude
+    added = to_amplitude @ analysis.calibration_covariance(calibration) @ to_amplitude.T
+
+    def amplitude(moments: Moments) -> Moments:
+        return Moments(to_amplitude @ moments.values, stretch @ moments.covariance @ stretch.T)
+
+    own, rivals = amplitude(best), [Rival(reason, amplitude(other)) for reason, other in analysis.rivals()]
+    spread = intervals.uncertainty(own, rivals, added, freedom[1], confidence)
+    fit = analysis.separation.best
+    findings = analysis.findings(valid, shots / factors[1], spread.notes)
+    return _result(findings, own.values, spread, confidence, fit.iterations, analysis.converged)
+
+
+def _by_reweighting(
+    outcomes: Floats,
+    angles: Floats,
+    quadratures: Quadratures | None,
+    estimator: Estimator,
+    valid: NDArray[np.bool_],
+    confidence: float,
+    calibration: Calibration | None,
+) -> PhaseEstimate:
+    """With two quadratures each gets its own location and scale, as in the paper. A scan is a regression."""
+    if quadratures is None:
+        fit = fit_scan(outcomes, angles, estimator)
+    else:
+        fit = _fit_quadratures(outcomes, quadratures, estimator)
+    covariance, shots, notes = fit.covariance, len(outcomes), []
+    turn = turned(cmath.phase(complex(*fit.quadratures)))
+    factors, freedom = correlation.inflation(turn @ fit.influence)
+    if np.isfinite(covariance).all():
+        stretch = intervals.stretching(turn, factors)
+        covariance = stretch @ covariance @ stretch.T
+    added = np.zeros((2, 2))
     if calibration:
-        fit = fit._replace(covariance=fit.covariance + calibration.covariance(fit.quadratures, angles))
-    amplitude = complex(*fit.quadratures)
-    stderr, interval = _uncertainty(amplitude, fit.covariance, fit.degrees_of_freedom, confidence)
-    return PhaseEstimate(
-        cmath.phase(amplitude), amplitude, stderr, interval, confidence, fit.covariance, flags,
-        float(flags.sum() / len(outcomes)), fit.iterations, fit.converged,
+        by_offset, (x, p) = offset_response(axes_of(angles)), fit.quadratures
+        added = calibration.covariance(by_offset, fit.quadratures, np.array([-p, x]))
+    if isinstance(estimator, Adaptive) and shots >= separation.FEWEST and _is_stuck(fit, quadratures):
+        covariance = np.full((2, 2), np.inf)
+        notes = ["one quadrature shows no noise, so its detector may be stuck or at a rail"]
+    spread = intervals.uncertainty(
+        Moments(fit.quadratures, covariance), [], added, min(fit.degrees_of_freedom, freedom[1]), confidence
+    )
+    chance = np.zeros(len(valid))
+    chance[valid] = np.abs(fit.residuals) > OUTLIER_SCALES
+    findings = Findings(chance, float(chance.sum() / shots), (), shots / factors[1], notes=tuple(notes))
+    return _result(findings, fit.quadratures, spread, confidence, fit.iterations, fit.converged)
+
+
+def _is_stuck(fit: Fit, quadratures: Quadratures | None) -> bool:
+    if quadratures is None:
+        return False
+    first, second = (np.median(np.abs(fit.residuals[quadratures.groups == g])) == 0 for g in (0, 1))
+    return bool(first != second)
+
+
+def _fit_quadratures(outcomes: Floats, quadratures: Quadratures, estimator: Estimator) -> Fit:
+    residuals, pulls, parts, shots = np.empty(len(outcomes)), np.zeros((2, len(outcomes))), [], []
+    for g in range(2):
+        rows = np.flatnonzero(quadratures.groups == g)
+        folded = (outcomes[rows] * quadratures.signs[rows])[None]
+        ordered = np.sort(folded)
+        parts.append(part := reweighting.solve(ordered, estimator))
+        shots.append(len(rows))
+        [scores] = reweighting.scores(folded, estimator, part, out=ordered)
+        if 0 < (size := np.linalg.norm(scores)) < np.inf and np.isfinite(part.stderr[0]):
+            pulls[g, rows] = scores * (part.stderr[0] / size)
+        folded -= part.value[0]
+        residuals[rows] = folded[0] / part.scale[0] if part.scale[0] else np.where(folded[0] == 0, 0, np.inf)
+    value, _, stderr, iterations, converged = map(np.concatenate, zip(*parts, strict=True))
+    inverse = np.linalg.inv(axes_of(quadratures.angles).T)
+    covariance = inverse * stderr**2 @ inverse.T if np.isfinite(stderr).all() else np.full((2, 2), np.inf)
+    return Fit(
+        inverse @ value, covariance, inverse @ pulls, residuals, min(shots) - 1, int(iterations.max()),
+        bool(converged.all()),
     )  # fmt: skip
 
 
-def _check(outcomes: Floats, angles: Floats, estimator: Estimator) -> None:
-    if not len(outcomes):
-        raise ValueError("outcomes is empty")
-    if isinstance(estimator, Mean) and np.isinf(outcomes).any():
-        raise ValueError("outcomes has an infinite value, and so no mean: use a robust estimator")
-    largest = max(angles.max(), -angles.min())
-    are_round = largest >= 10 and np.all(angles[:1000] % 0.5 == 0) and np.all(angles % 0.5 == 0)
-    if are_round or 179 <= largest <= 180 or 359 <= largest <= 360:
-        raise ValueError(
-            f"angles up to {largest:g} look like degrees: pass np.deg2rad(angles), "
-            "or angles % (2 * np.pi) if they are radians"
-        )
-
-
-def _fit(outcomes: Floats, angles: Floats, estimator: Estimator) -> Fit:
-    first, spread = _on_axis(angles, angles[0])
-    if spread < 1e-3:
-        raise ValueError(
-            f"angles cannot fix both quadratures: all are {angles[0]:.4g} rad, or pi away from it. "
-            "Measure at a second angle, or use robust.location for this quadrature alone."
-        )
-    other = angles[np.argmin(first != 0)]
-    second, _ = _on_axis(angles, other)
-    if not np.all(first | second):
-        return fit_scan(outcomes, angles, estimator)
-
-    residuals, parts, shots = np.empty(len(outcomes)), [], []
-    for signs in first, second:
-        rows = np.flatnonzero(signs)
-        folded = outcomes[rows] * signs[rows]
-        parts.append(part := location(folded, estimator))
-        shots.append(len(rows))
-        folded -= part.value
-        residuals[rows] = folded / part.scale if part.scale else np.where(folded == 0, 0, np.inf)
-    value, _, stderr, iterations, converged = map(np.array, zip(*parts, strict=True))
-    inverse = np.linalg.inv([[math.cos(angle), math.sin(angle)] for angle in (angles[0], other)])
-    covariance = inverse * stderr**2 @ inverse.T if np.isfinite(stderr).all() else np.full((2, 2), np.inf)
-    return Fit(
-        inverse @ value, covariance, residuals, min(shots) - 1, int(iterations.max()), bool(converged.all())
-    )
-
-
-def _on_axis(angles: Floats, axis: float) -> tuple[NDArray[np.int8], float]:
-    """+1 for angles equal to `axis`, -1 for those opposite, 0 for the rest, and the widest departure."""
-    signs, widest = np.empty(len(angles), np.int8), 0.0
-    for piece in limits.chunks(len(angles), 16):
-        half_turns = (angles[piece] - axis) / math.pi
-        whole = np.rint(half_turns)
-        departure = np.abs(half_turns - whole) * math.pi
-        signs[piece] = (departure < 1e-6) * (1 - 2 * (whole.astype(np.int64) & 1))
-        widest = max(widest, departure.max())
-    return signs, widest
-
-
-def _uncertainty(
-    amplitude: complex, covariance: Floats, freedom: float, confidence: float
-) -> tuple[float, tuple[float, float]]:
-    """The phase's standard error, and Fieller's interval: the rays that pass close to the amplitude."""
-    length, phase = cmath.polar(amplitude)
-    circle = phase - math.pi, phase + math.pi
-    if not length or freedom < 1 or not np.isfinite(covariance).all():
-        return math.inf, circle
-    turn = np.array([[math.cos(phase), math.sin(phase)], [-math.sin(phase), math.cos(phase)]])
-    (radial, mixed), (_, tangential) = turn @ covariance @ turn.T / length**2
-    stderr = math.sqrt(max(tangential, 0))
-    unexplained = radial - (mixed**2 / tangential if tangential > 0 else 0)
-    if 2 * unexplained * special.fdtri(2, freedom, confidence) >= 1:  # Hotelling's test of a zero amplitude
-        return stderr, circle
-    t2 = special.fdtri(1, freedom, confidence)
-    root = math.sqrt(max((t2 * mixed) ** 2 + (1 - t2 * radial) * t2 * tangential, 0))
-    below, above = (math.atan2(t2 * stderr**2, root + sign * t2 * mixed) for sign in (-1, 1))
-    return stderr, (phase - below, phase + above)
+def _result(
+    findings: Findings,
+    parts: Floats,
+    spread: intervals.Uncertainty,
+    confidence: float,
+    iterations: int,
+    converged: bool,
+) -> PhaseEstimate:
+    amplitude = complex(*parts)
+    return PhaseEstimate(
+        **vars(findings), phase=cmath.phase(amplitude), stderr=spread.stderr, interval=spread.interval,
+        confidence=confidence, amplitude=amplitude, covariance=spread.covariance, iterations=iterations,
+        converged=converged,
+    )  # fmt: skip

@@ -1,12 +1,14 @@
 """The amplitude from outcomes at many angles: a robust regression on (cos, sin)."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from slaen_sf import limits
 from slaen_sf.arrays import Floats, Indices
+from slaen_sf.homodyne.angles import axes_of, harmonics
 from slaen_sf.robust import iteration
 from slaen_sf.robust.estimators import Adaptive, Estimator, Huber, Mean, Median, Reweighting, moment_sums
 from slaen_sf.robust.weights import FAR
@@ -17,11 +19,15 @@ _CANDIDATES = 200
 _SHOTS_FOR_SQUEEZING = 60
 """From this many shots, the adaptive estimator lets the variance depend on the angle."""
 _NEARLY_MEDIAN = Huber(0.05, tolerance=1e-5)
+_ROUGHLY_GROWING = replace(iteration.GROWING, tolerance=0.05, efficiency=None)
 
 
 class Fit(NamedTuple):
     quadratures: Floats
     covariance: Floats
+    """For independent shots."""
+    influence: Floats
+    """What each shot adds to the error of the quadratures. Shape (2, shots)."""
     residuals: Floats
     """In scales."""
     degrees_of_freedom: float
@@ -42,7 +48,7 @@ class _Regression:
         """In chunks: the axes (2, shots), the residuals in scales, and the scales."""
         for piece in limits.chunks(len(self.outcomes), 16):
             axes = self.axes[:, piece]
-            variance = self.shape @ _harmonics(axes) if self.shape[1:].any() else self.shape[:1]
+            variance = self.shape @ harmonics(axes) if self.shape[1:].any() else self.shape[:1]
             scale = np.sqrt(np.maximum(variance, self.floor))
             yield axes, ((self.outcomes[piece] - self.quadratures @ axes) / scale).clip(-FAR, FAR), scale
 
@@ -64,45 +70,40 @@ class _Regression:
         iterations, converged = iteration.iterate(estimator, step, np.arange(1), 1)
         return int(iterations[0]), bool(converged[0])
 
-    def covariance(self, estimator: Reweighting, span: float) -> Floats:
-        bread, meat = np.zeros((2, 2, 2))
+    def covariance(self, estimator: Reweighting, span: float) -> tuple[Floats, Floats]:
+        """And each shot's influence."""
+        bread, pulls = np.zeros((2, 2)), []
         for axes, u, scale in self.pieces():
             below, psi, above = (estimator.weights(u + h) * (u + h) for h in (-span, 0, span))
             bread += axes * ((above - below) / (2 * span) / scale**2) @ axes.T
-            meat += axes * (psi / scale) ** 2 @ axes.T
+            pulls.append(axes * (psi / scale))
         if not np.linalg.eigvalsh(bread)[0] > 0:
-            return np.full((2, 2), np.inf)
-        inverse, n = np.linalg.inv(bread), len(self.outcomes)
-        return inverse @ meat @ inverse * n / (n - 2)
+            return np.full((2, 2), np.inf), np.zeros_like(self.axes)
+        influence, n = np.linalg.inv(bread) @ np.hstack(pulls), len(self.outcomes)
+        return influence @ influence.T * n / max(n - 2, 1), influence
 
     def _rescale(self, estimator: Reweighting, by_angle: bool) -> float:
         axes, u, scale = map(np.hstack, zip(*self.pieces(), strict=True))
-        harmonics = _harmonics(axes)
+        terms = harmonics(axes)
         if by_angle:
             weights, target = (
                 estimator.weights(u) / scale**4,
                 (estimator.rescaling(np.ones(4), 1) * u * scale) ** 2,
             )
-            self.shape = np.linalg.lstsq(harmonics * weights @ harmonics.T, harmonics @ (weights * target))[0]
+            self.shape = np.linalg.lstsq(terms * weights @ terms.T, terms @ (weights * target))[0]
             # No angle may look more certain than its share of the shots can show.
-            variance = self.shape @ harmonics
+            variance = self.shape @ terms
             self.shape[0] += max(np.abs(variance).mean() * max(1e-4, 10 / len(u) ** 1.25) - variance.min(), 0)
         else:
             self.shape = np.array(
                 [(scale.max() * estimator.rescaling(moment_sums(estimator, u), len(u))) ** 2, 0, 0]
             )
-        return float(np.mean(np.abs(np.sqrt((self.shape @ harmonics).clip(self.floor)) / scale - 1)))
+        return float(np.mean(np.abs(np.sqrt((self.shape @ terms).clip(self.floor)) / scale - 1)))
 
 
 def fit_scan(outcomes: Floats, angles: Floats, estimator: Estimator) -> Fit:
-    n, axes = len(outcomes), np.empty((2, len(outcomes)))
-    np.cos(angles, out=axes[0])
-    np.sin(angles, out=axes[1])
-    rng = np.random.default_rng(0)  # a fixed choice of shots, so that the estimate repeats
-    subset = rng.choice(n, min(n, _SUBSET), replace=False)
-    if 2 * np.isinf(outcomes[subset]).sum() >= len(subset):
-        raise ValueError("half of the outcomes or more are infinite, so they have no centre")
-    rough, iterations = _rough_fit(outcomes[subset], axes[:, subset], rng), 0
+    n, axes = len(outcomes), axes_of(angles)
+    rough, iterations = _rough_fit(outcomes, axes, _SUBSET, _CANDIDATES), 0
     final, span, known, widening = estimator, iteration.SLOPE_SPAN, None, 1.0
 
     if isinstance(estimator, Adaptive):
@@ -124,17 +125,31 @@ def fit_scan(outcomes: Floats, angles: Floats, estimator: Estimator) -> Fit:
     fit = _Regression(outcomes, axes, rough.quadratures, rough.shape, rough.floor)
     steps, converged = fit.reweight(final)
     residuals = np.concatenate([u for _, u, _ in fit.pieces()])
-    covariance = widening**2 * fit.covariance(final, span)
-    return Fit(fit.quadratures, covariance, residuals, n - 2, iterations + steps, converged)
+    covariance, influence = fit.covariance(final, span)
+    return Fit(
+        fit.quadratures, widening**2 * covariance, influence, residuals, n - 2, iterations + steps, converged
+    )
 
 
-def _rough_fit(outcomes: Floats, axes: Floats, rng: np.random.Generator) -> _Regression:
+def main_curve(outcomes: Floats, axes: Floats) -> tuple[Floats, Floats, float]:
+    """Roughly, the state that most shots follow: its quadratures, its variance's harmonics, their floor."""
+    rough = _rough_fit(outcomes, axes, 1200, 50)
+    rough.reweight(_ROUGHLY_GROWING, by_angle=len(outcomes) >= _SHOTS_FOR_SQUEEZING)
+    return rough.quadratures, rough.shape, rough.floor
+
+
+def _rough_fit(outcomes: Floats, axes: Floats, most_shots: int, candidates: int) -> _Regression:
     """Of the curves through two random shots, the one that passes closest to half of all."""
+    rng = np.random.default_rng(0)  # a fixed choice of shots, so that the estimate repeats
+    subset = rng.choice(len(outcomes), min(len(outcomes), most_shots), replace=False)
+    outcomes, axes = outcomes[subset], axes[:, subset]
+    if 2 * np.isinf(outcomes).sum() >= len(subset):
+        raise ValueError("half of the outcomes or more are infinite, so they have no centre")
     finite = np.flatnonzero(np.isfinite(outcomes))
-    first = rng.choice(finite, _CANDIDATES)
-    partners = rng.choice(finite, (_CANDIDATES, 8))
+    first = rng.choice(finite, candidates)
+    partners = rng.choice(finite, (candidates, 8))
     crossing = np.abs(axes[0, first, None] * axes[1, partners] - axes[1, first, None] * axes[0, partners])
-    pairs = np.column_stack([first, partners[np.arange(_CANDIDATES), crossing.round(6).argmax(1)]])
+    pairs = np.column_stack([first, partners[np.arange(candidates), crossing.round(6).argmax(1)]])
     curves = (np.linalg.pinv(axes.T[pairs]) @ outcomes[pairs][..., None])[..., 0]
 
     # Squeezed light is quiet at some angles and loud at others, so two sectors are judged apart.
@@ -152,12 +167,7 @@ def _rough_fit(outcomes: Floats, axes: Floats, rng: np.random.Generator) -> _Reg
     along, across = (max(scale[best], least) ** 2 for scale in (scales[0], scales[-1]))
     if len(outcomes) < _SHOTS_FOR_SQUEEZING:
         along = across = max(along, across)
-    shape = (along - across) / 2 * _harmonics(axes[:, 0])
+    shape = (along - across) / 2 * harmonics(axes[:, 0])
     shape[0] = (along + across) / 2
     floor = max(min(along, across) * min(1, _SHOTS_FOR_SQUEEZING / len(outcomes)), least**2)
     return _Regression(outcomes, axes, curves[best], shape, floor)
-
-
-def _harmonics(axes: Floats) -> Floats:
-    cos, sin = axes
-    return np.array([np.ones_like(cos), cos**2 - sin**2, 2 * cos * sin])

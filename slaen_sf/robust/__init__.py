@@ -2,9 +2,9 @@
 
 from slaen_sf.robust.calibration import Calibration
 from slaen_sf.robust.estimators import ESTIMATORS, Adaptive, Bisquare, Gamma, Huber, Mean, Median, MEstimator
-from slaen_sf.robust.locations import Location, location
+from slaen_sf.robust.locations import Cluster, Location, location
 
 __all__ = [
-    "ESTIMATORS", "Adaptive", "Bisquare", "Calibration", "Gamma", "Huber", "Location", "MEstimator",
-    "Mean", "Median", "location",
+    "ESTIMATORS", "Adaptive", "Bisquare", "Calibration", "Cluster", "Gamma", "Huber", "Location",
+    "MEstimator", "Mean", "Median", "location",
 ]  # fmt: skip

@@ -27,7 +27,15 @@ class Adaptive:
     """The default. It needs no tuning and no known scale, and holds up to nearly one half of outliers.
 
     It starts at the shortest half of the data with a scale that is too small, lets the gamma estimator grow
-    the scale to that of the cluster it sits in, and finishes with the bisquare at that scale.
+    the scale to that of the cluster it sits in, and below 100 samples finishes with the bisquare. From 100 on
+    it fits a normal distribution, or a mixture if the samples ask for one, which separates outliers that
+    overlap the true values. Samples at a detector's rail then count as lying anywhere beyond it.
+
+    >>> from slaen_sf.robust import location
+    >>> samples = np.random.default_rng(0).normal(size=5000) + 3 * (np.arange(5000) % 5 == 0)
+    >>> found = location(samples, Adaptive())
+    >>> print(f"{abs(found.value):.1f}, with {found.outlier_fraction:.0%} of outliers")
+    0.0, with 20% of outliers
     """
 
 
@@ -58,6 +66,11 @@ class Reweighting:
     def sums(self, rows: Floats, chosen: Indices, center: Floats, scale: Floats) -> Floats:
         """As `weights.sums`."""
         return moment_sums(self, (rows[chosen] - center[:, None]) / scale[:, None])
+
+    def scores(self, rows: Floats, center: Floats, scale: Floats, out: Floats) -> None:
+        """As `weights.scores`."""
+        u = ((rows - center[:, None]) / scale[:, None]).clip(-weights.FAR, weights.FAR)
+        np.multiply(self.weights(u), u, out=out)
 
     def rescaling(self, sums: Floats, n: int) -> Floats:
         """The factor by which a joint step changes the scale. It is 1 on normal data at their own scale."""
@@ -124,6 +137,9 @@ class _BuiltIn(Reweighting):
 
     def sums(self, rows: Floats, chosen: Indices, center: Floats, scale: Floats) -> Floats:
         return weights.sums(self._kind, getattr(self, self._constant), rows, chosen, center, scale)
+
+    def scores(self, rows: Floats, center: Floats, scale: Floats, out: Floats) -> None:
+        weights.scores(self._kind, getattr(self, self._constant), rows, center, scale, out)
 
     def _tuned(self, efficiency: float) -> float:
         from scipy.optimize import brentq

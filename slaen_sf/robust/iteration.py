@@ -6,12 +6,14 @@ import numpy as np
 
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.jit import kernel
+from slaen_sf.robust import weights
 from slaen_sf.robust.estimators import Bisquare, Gamma, Reweighting
 
 MAD_PER_SIGMA = 0.6744897501960817
 SLOPE_SPAN = 0.1
 """The slope of psi is its difference over this many scales to either side."""
-GROWING = Gamma(scale="joint", tolerance=1e-3, max_iterations=200)
+_GAMMA, _TOLERANCE, _MOST_STEPS = 0.5, 1e-3, 200
+GROWING = Gamma(_GAMMA, scale="joint", tolerance=_TOLERANCE, max_iterations=_MOST_STEPS)
 """The adaptive estimator's first stage."""
 
 
@@ -90,6 +92,33 @@ def shortest_half(rows: Floats) -> tuple[Floats, Floats]:
                 total, ties = total + (row[j] + row[j + span]) / 2, ties + 1
         center[i], scale[i] = total / ties, max(width / 3.4 * (1 + 4 / n), 0.6 * grid_step(row))
     return center, scale
+
+
+@kernel(error_model="numpy")
+def grow(rows: Floats, center: Floats, scale: Floats) -> Indices:
+    """`GROWING` on each sorted row, in place and never below the given scale. Returns the iterations."""
+    iterations = np.zeros(len(rows), np.intp)
+    for i in range(len(rows)):
+        floor, moved = scale[i], np.inf
+        while floor > 0 and moved > _TOLERANCE and iterations[i] < _MOST_STEPS:
+            w_sum, psi_sum, moment, _ = weights.row_sums(weights.GAMMA, _GAMMA, rows[i], center[i], scale[i])
+            iterations[i] += 1
+            if not w_sum > 0:
+                break
+            old, scale[i] = scale[i], max(scale[i] * np.sqrt((1 + _GAMMA) * moment / w_sum), floor)
+            center[i] += old * psi_sum / w_sum
+            moved = abs(psi_sum / w_sum) + abs(scale[i] / old - 1)
+    return iterations
+
+
+def main_cluster(samples: Floats) -> tuple[float, float, float]:
+    """A rough centre and scale of the cluster that holds most samples, and their `grid_step`."""
+    ordered = np.sort(samples)
+    step, kept = grid_step(ordered), min(len(ordered), 200)
+    quantiles = ordered[None, (2 * np.arange(kept) + 1) * len(ordered) // (2 * kept)]
+    center, scale = shortest_half(quantiles)
+    grow(quantiles, center, scale)
+    return center[0], scale[0], step
 
 
 @kernel

@@ -1,139 +1,205 @@
 """Robust location of batches of samples."""
 
+import math
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 from slaen_sf import checks, limits
-from slaen_sf.arrays import Array, Floats, Indices
+from slaen_sf.arrays import Array, Floats
 from slaen_sf.display import html_summary
-from slaen_sf.robust import iteration
-from slaen_sf.robust.estimators import Adaptive, Estimator, Mean, Median, Reweighting, resolve
+from slaen_sf.robust import correlation, iteration, reweighting, separation
+from slaen_sf.robust.cells import Design, gather, railed
+from slaen_sf.robust.estimators import Adaptive, Estimator, resolve
 
 NAN_POLICIES = ("raise", "omit", "propagate")
+OUTLIER_SCALES = 3.5
+"""Without a mixture, a sample further than this from its expected value is called an outlier."""
 
 
-class Location(NamedTuple):
-    """Each field has the shape of the samples, less the axis."""
+class Cluster(NamedTuple):
+    """A group of outliers: its centre and width, in the samples' units, and its share of all samples."""
+
+    center: float
+    scale: float
+    share: float
+
+
+@dataclass(frozen=True, eq=False)
+class Location:
+    """What `location` found. Each field has the shape of the samples less the axis, unless it says otherwise.
+
+    Attributes:
+        value: the centre.
+        scale: the standard deviation of one sample, as the estimator sees it.
+        stderr: of `value`, with correlation along the axis counted. It is infinite for a single sample.
+        effective_samples: the number of independent samples that would give the same `stderr`.
+        iterations: the steps that the estimator took.
+        converged: whether it came to rest.
+        outlier_fraction: the share of outliers. This and the rest are None but for the default estimator.
+        outlier_chance: each sample's chance of being an outlier, in the shape of the samples.
+        outlier_clusters: a tuple of `Cluster`, the largest first.
+        notes: a tuple of sentences, on a rail or on why `stderr` was widened.
+
+    >>> found = location([[1.0, 2.0, 3.0], [5.0, 5.0, 50.0]])
+    >>> found.value.round(3), found.outlier_chance[1]
+    (array([2., 5.]), array([0., 0., 1.]))
+    """
 
     value: Array
     scale: Array
-    """The standard deviation of one sample, as the estimator sees it."""
     stderr: Array
-    """Of `value`. It is infinite for a single sample."""
+    effective_samples: Array
     iterations: Array
     converged: Array
+    outlier_fraction: Array = None
+    outlier_chance: Array = field(default=None, repr=False)
+    outlier_clusters: Array = None
+    notes: Array = None
 
     def _repr_html_(self) -> str:
-        return html_summary("Location", self._asdict())
+        shown = {name: value for name, value in vars(self).items() if value is not None}
+        return html_summary("Location", {name: shown[name] for name in shown if name != "outlier_chance"})
 
 
 def location(
-    samples: ArrayLike, estimator: Any = "adaptive", axis: int = -1, nan_policy: str = "raise"
+    samples: ArrayLike,
+    estimator: Any = "adaptive",
+    axis: int | tuple[int, ...] | None = -1,
+    nan_policy: str = "raise",
 ) -> Location:
     """Estimate the centre of `samples` along `axis`.
 
     Args:
+        samples: in the order in which they were taken, so that the error can count their correlation.
+            Samples that are sorted by value count as independent.
         estimator: a name in `ESTIMATORS`, an object such as `Huber(k=1.5)`, or a weight function.
+        axis: one axis, a tuple of them, or None for all. Several are read in turn, the last one fastest.
         nan_policy: "raise", "omit" or "propagate", as in SciPy.
 
     >>> float(location([1.0] * 11 + [10.0]).value)
     1.0
+    >>> location(np.ones((2, 3, 4)), axis=(0, 2)).value
+    array([1., 1., 1.])
     """
     estimator, samples = resolve(estimator), checks.floats("samples", samples)
     checks.one_of("nan_policy", nan_policy, NAN_POLICIES)
-    batch = np.moveaxis(samples, axis, -1)
-    if not (n := batch.shape[-1]):
+    axes = sorted(normalize_axis_tuple(range(samples.ndim) if axis is None else axis, samples.ndim, "axis"))
+    order = [*(i for i in range(samples.ndim) if i not in axes), *axes]
+    batch = samples.transpose(order)
+    shape, n = batch.shape[: samples.ndim - len(axes)], math.prod(samples.shape[i] for i in axes)
+    if not n:
         raise ValueError(f"samples is empty along axis {axis}: its shape is {samples.shape}")
     rows = batch.reshape(-1, n)
-    found = np.full((5, len(rows)), np.nan)
-    found[3:] = 0
+    found = _Rows(len(rows), n, estimator)
     for block in limits.chunks(len(rows), n):
-        ordered = np.array(rows[block], order="C")
-        ordered.sort()
-        if not np.isnan(ordered[:, -1]).any():
-            found[:, block] = _solve(ordered, estimator)
+        given = np.ascontiguousarray(rows[block])
+        if found.fill(block, given):
             continue
         if nan_policy == "raise":
             where = np.argwhere(np.isnan(samples))[0].tolist()
             raise ValueError(f'samples has NaN at {where}: pass nan_policy="omit" to leave such values out')
-        counts = n - np.isnan(ordered).sum(1)
-        for count in np.unique(counts).tolist() if nan_policy == "omit" else [n]:
+        present = ~np.isnan(given)
+        counts = present.sum(1)
+        for count in np.unique(counts).tolist() if nan_policy == "omit" else {n} & set(counts.tolist()):
             if not count:
                 raise ValueError("samples is empty once its NaN are omitted")
-            found[:, block][:, counts == count] = _solve(ordered[counts == count, :count].copy(), estimator)
-    fields = *found[:3], found[3].astype(np.intp), found[4].astype(bool)
-    return Location(*(field.reshape(batch.shape[:-1])[()] for field in fields))
+            kept = present & (counts == count)[:, None]
+            chosen = block.start + np.flatnonzero(counts == count)
+            found.fill(chosen, given[kept].reshape(-1, count), kept[counts == count])
+
+    fields = [*found.numbers[:4], found.numbers[4].astype(np.intp), found.numbers[5].astype(bool)]
+    shaped = [field.reshape(shape)[()] for field in fields]
+    if not isinstance(estimator, Adaptive):
+        return Location(*shaped)
+    fraction, clusters, notes = (part.reshape(shape)[()] for part in (found.numbers[6], *found.remarks))
+    chance = found.chance.reshape(batch.shape).transpose(np.argsort(order))
+    return Location(*shaped, fraction, chance, clusters, notes)  # type: ignore[call-arg]
 
 
-def _solve(rows: Floats, estimator: Estimator) -> tuple[Array, ...]:
-    """The fields of `Location` for sorted rows, which are overwritten."""
-    n, settled = rows.shape[1], (np.zeros(len(rows)), np.ones(len(rows)))
-    unknown = np.full(len(rows), np.inf)
-    if isinstance(estimator, Mean):
-        with np.errstate(invalid="ignore"):
-            mean, spread = rows.mean(1), rows.std(1, ddof=min(1, n - 1))
-        return mean, spread, spread / np.sqrt(n) if n > 1 else unknown, settled[0], np.isfinite(mean)
-    if np.isinf(rows[:, [0, -1]]).any() and (2 * np.isinf(rows).sum(1) >= n).any():
-        raise ValueError("half of the samples or more are infinite, so they have no centre")
-    start = iteration.median(rows)
-    rows -= start[:, None]
-    if isinstance(estimator, Median):
-        scale = iteration.madn(rows)
-        return start, scale, _median_stderr(rows) if n > 1 else unknown, *settled
-    if isinstance(estimator, Adaptive):
-        center, scale = iteration.shortest_half(rows)
-        growing, _ = _reweight(iteration.GROWING, rows, center, scale, scale.copy())
-        (estimator, widening), floor = iteration.finishing(n), scale
-    else:
-        center, growing, widening = np.zeros(len(rows)), 0, 1.0
-        scale = (
-            iteration.madn(rows)
-            if isinstance(estimator.scale, str)
-            else np.full(len(rows), float(estimator.scale))
-        )
-        floor = 1e-6 * scale
-    iterations, converged = _reweight(estimator, rows, center, scale, floor)
-    stderr = widening * _sandwich(estimator, rows, center, scale) if n > 1 else unknown
-    return start + center, scale, stderr, growing + iterations, converged
+class _Rows:
+    """The fields of `Location`, as they are filled in. A row that is left out stays NaN."""
+
+    def __init__(self, rows: int, n: int, estimator: Estimator) -> None:
+        self.estimator, self.numbers = estimator, np.full((7, rows), np.nan)
+        self.numbers[4:6] = 0
+        if isinstance(estimator, Adaptive):
+            self.chance, self.remarks = np.full((rows, n), np.nan), np.empty((2, rows), object)
+            self.remarks.fill(())
+
+    def fill(self, chosen: Any, rows: Floats, present: Any = None) -> bool:
+        """Estimate the `chosen` rows, whose samples are `present` in the whole. False if any is NaN."""
+        if not isinstance(self.estimator, Adaptive):
+            return self._reweight(chosen, rows)
+        if np.isnan(rows).any():
+            return False
+        places, chance = np.arange(len(self.chance))[chosen], np.empty(rows.shape)
+        plain = np.ones(len(rows), bool)
+        for i in range(len(rows)) if rows.shape[1] >= separation.FEWEST else ():
+            plain[i] = not self._separate(places[i], rows[i], chance[i])
+        if plain.any():
+            self._reweight(places[plain], rows[plain])
+            value, scale = self.numbers[:2, places[plain], None]
+            chance[plain] = np.abs(rows[plain] - value) > OUTLIER_SCALES * scale
+        self.numbers[6, chosen] = chance.mean(1)
+        if present is None:
+            self.chance[chosen] = chance
+        else:
+            row, column = present.nonzero()
+            self.chance[places[row], column] = chance.ravel()
+        return True
+
+    def _reweight(self, chosen: Any, rows: Floats) -> bool:
+        ordered, n = np.sort(rows), rows.shape[1]
+        if np.isnan(ordered[:, -1]).any():
+            return False
+        found, factor = reweighting.solve(ordered, self.estimator), np.ones(len(rows))
+        if n >= correlation.FEWEST:
+            factor = _inflation(rows, reweighting.scores(rows, self.estimator, found, out=ordered))
+        stderr = found.stderr * np.sqrt(factor)
+        self.numbers[:6, chosen] = *found[:2], stderr, n / factor, *found[3:]
+        return True
+
+    def _separate(self, place: int, row: Floats, chance: Floats) -> bool:
+        """Fit the mixture to one row. False if its samples are too coarse or too alike for that."""
+        sides = railed(row)
+        at_rail = np.count_nonzero(sides)
+        center, scale, step = iteration.main_cluster(row[sides == 0] if at_rail else row)
+        if not separation.is_smooth(scale, step):
+            return False
+        design = Design(np.array([[1 / scale]]), np.array([[scale**-2]]), np.array([scale**-2]))
+        cells = gather((row - center) / scale, np.zeros(len(row), np.int32), sides, design, step)
+        best, _, loose, rivals, _ = separation.separate(cells)
+        (shift, variance), covariance = best.moments
+        [factor] = _inflation(row[None], best.influence[:1].take(cells.members, 1))
+        stderr = own = math.sqrt(covariance[0, 0] * factor)
+        notes = [f"{at_rail / len(row):.1%} of the samples are at a rail"] if at_rail else []
+        if rivals := [*rivals, (separation.OVERLAP, loose)] if len(best.weights) > 1 else rivals:
+            stderr, reason = max(
+                (abs(other[0] - shift) / 1.96 + math.sqrt(spread[0, 0] * factor), reason)
+                for reason, (other, spread) in rivals
+            )
+            notes += [f"stderr is widened: {reason}"] if stderr > separation.NOTABLE * own else []
+        clusters = [
+            Cluster(float(center + values[0]), math.sqrt(max(values[1], 0)), float(best.weights[k]))
+            for k in separation.outliers(best)
+            for values in [best.coefficients(k)]
+        ]
+        (1 - best.chances[:, best.main]).take(cells.members, out=chance)
+        self.numbers[:6, place] = (
+            center + shift, math.sqrt(max(variance, 0)), max(stderr, own), len(row) / factor, best.iterations,
+            best.converged,
+        )  # fmt: skip
+        self.remarks[0, place], self.remarks[1, place] = tuple(clusters), tuple(notes)
+        return True
 
 
-def _reweight(
-    estimator: Reweighting, rows: Floats, center: Floats, scale: Floats, floor: Floats
-) -> tuple[Array, Array]:
-    """Iterate on `center`, and on a joint `scale`, in place. A row whose scale is 0 stays where it is."""
-
-    def step(active: Indices) -> Floats:
-        old = scale[active]
-        sums = estimator.sums(rows, active, center[active], old)
-        moved = sums[1] / sums[0]
-        center[active] += old * np.where(sums[0] > 0, moved, 0)
-        if estimator.scale != "joint":
-            return np.abs(moved)
-        scale[active] = np.fmax(old * estimator.rescaling(sums, rows.shape[1]), floor[active])
-        return np.abs(moved) + np.abs(scale[active] / old - 1)
-
-    return iteration.iterate(estimator, step, np.flatnonzero(scale > 0), len(rows))
-
-
-def _sandwich(estimator: Reweighting, rows: Floats, center: Floats, scale: Floats) -> Floats:
-    """scale * sqrt(sum psi^2) / sum psi'."""
-    n, spread = rows.shape[1], np.flatnonzero(scale > 0)
-    center, s, h = center[spread], scale[spread], iteration.SLOPE_SPAN
-    below, at, above = (estimator.sums(rows, spread, center + shift * s, s) for shift in (-h, 0, h))
-    slope, stderr = (below[1] - above[1]) / (2 * h), np.zeros(len(rows))
-    stderr[spread] = np.divide(
-        s * np.sqrt(at[3] * n / (n - 1)), slope, out=np.full(len(s), np.inf), where=slope > 0
-    )
-    return stderr
-
-
-def _median_stderr(rows: Floats) -> Floats:
-    """From the order statistics two standard deviations of the median's rank to either side."""
-    n = rows.shape[1]
-    reach = min(round(np.sqrt(n)), (n - 1) // 2)
-    ranks = n // 2 + reach - ((n - 1) // 2 - reach)
-    stderr = (rows[:, n // 2 + reach] - rows[:, (n - 1) // 2 - reach]) / ranks * np.sqrt(n) / 2
-    # The median of quantised samples is one of their levels, however many there are.
-    return np.hypot(stderr, iteration.grid_steps(rows) / np.sqrt(12))
+def _inflation(rows: Floats, scores: Floats) -> Floats:
+    factor = correlation.inflation(scores)[0]
+    for i in np.flatnonzero(factor > 2):  # sorted samples have lost their order in time
+        if (rows[i, 1:] >= rows[i, :-1]).all() or (rows[i, 1:] <= rows[i, :-1]).all():
+            factor[i] = 1
+    return factor

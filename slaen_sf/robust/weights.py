@@ -23,7 +23,7 @@ def weight(kind: int, tuning: float, u: Array) -> Array:
 
 
 @njit(inline="always")
-def _row_sums(kind: int, tuning: float, row: Floats, center: float, scale: float) -> tuple[float, ...]:
+def row_sums(kind: int, tuning: float, row: Floats, center: float, scale: float) -> tuple[float, ...]:
     if max(center - row[0], row[-1] - center) / scale > FAR:  # inside the loop, this would cost a third
         row, center, scale = np.minimum(np.maximum((row - center) / scale, -FAR), FAR), 0.0, 1.0
     w_sum = psi_sum = moment = psi_squared = 0.0
@@ -45,10 +45,29 @@ def sums(kind: int, tuning: float, rows: Floats, chosen: Indices, center: Floats
     for i, row in enumerate(chosen):
         # With the kind a constant in each branch, each loop is vectorised.
         if kind == BISQUARE:
-            found = _row_sums(BISQUARE, tuning, rows[row], center[i], scale[i])
+            found = row_sums(BISQUARE, tuning, rows[row], center[i], scale[i])
         elif kind == GAMMA:
-            found = _row_sums(GAMMA, tuning, rows[row], center[i], scale[i])
+            found = row_sums(GAMMA, tuning, rows[row], center[i], scale[i])
         else:
-            found = _row_sums(HUBER, tuning, rows[row], center[i], scale[i])
+            found = row_sums(HUBER, tuning, rows[row], center[i], scale[i])
         out[0, i], out[1, i], out[2, i], out[3, i] = found
     return out
+
+
+@kernel(nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "nnan"})
+def scores(kind: int, tuning: float, rows: Floats, center: Floats, scale: Floats, out: Floats) -> None:
+    """W u of each sample of each row, which need not be sorted."""
+    for i in range(len(rows)):
+        if kind == BISQUARE:
+            _row_scores(BISQUARE, tuning, rows[i], center[i], scale[i], out[i])
+        elif kind == GAMMA:
+            _row_scores(GAMMA, tuning, rows[i], center[i], scale[i], out[i])
+        else:
+            _row_scores(HUBER, tuning, rows[i], center[i], scale[i], out[i])
+
+
+@njit(inline="always")
+def _row_scores(kind: int, tuning: float, row: Floats, center: float, scale: float, out: Floats) -> None:
+    for i in range(len(row)):
+        u = min(max((row[i] - center) * (1 / scale), -FAR), FAR)
+        out[i] = weight(kind, tuning, u) * u

@@ -14,9 +14,11 @@ import pandas as pd
 from slaen_sf import checks, limits
 from slaen_sf.arrays import Floats, Seed
 from slaen_sf.gaussian.states import GaussianState
+from slaen_sf.homodyne.angles import wrap
 from slaen_sf.homodyne.light import Distributed, LightSource
-from slaen_sf.homodyne.phase import wrap
-from slaen_sf.robust import location
+from slaen_sf.homodyne.phase import estimate_phase
+from slaen_sf.robust import Adaptive, location, separation
+from slaen_sf.robust.estimators import resolve
 
 Estimators = Iterable[str] | Mapping[str, Any]
 
@@ -99,6 +101,8 @@ def _errors(
             if estimator == "oracle":
                 value = records.mean(-1, where=~is_outlier)
                 found[name].append((value, 0 * value, 1 + 0 * value))
+            elif isinstance(resolve(estimator), Adaptive) and shots >= separation.FEWEST:
+                found[name].append(_by_default(records))
             else:
                 result = location(records, estimator)
                 found[name].append((result.value, result.iterations, result.converged))
@@ -121,6 +125,14 @@ def _errors(
         row |= {"phase_rmse": rmse, "phase_rmse_stderr": np.std(phase_error**2) / (2 * rmse * np.sqrt(runs))}
         rows.append(row | {"iterations": iterations.mean(), "converged": converged.all(1).mean()})
     return pd.DataFrame(rows)
+
+
+def _by_default(records: Floats) -> tuple[np.ndarray, ...]:
+    """As `estimate_phase`, whose mixture draws on both quadratures at once. They take turns in time."""
+    angles = np.arange(records[0].size) % 2 * np.pi / 2
+    found = [estimate_phase(record.T.ravel(), angles) for record in records]
+    fields = [[(f.amplitude.real, f.amplitude.imag), (f.iterations,) * 2, (f.converged,) * 2] for f in found]
+    return tuple(np.transpose(fields, (1, 0, 2)))
 
 
 def _records(

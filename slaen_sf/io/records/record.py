@@ -1,17 +1,18 @@
 """A homodyne record, and its calibration against the vacuum."""
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from slaen_sf import checks
 from slaen_sf.arrays import Floats
 from slaen_sf.gaussian.gates import VACUUM_VARIANCE
 from slaen_sf.homodyne.phase import PhaseEstimate, estimate_phase
+from slaen_sf.homodyne.state import StateEstimate, estimate_state
+from slaen_sf.homodyne.tracking import track_phase
 from slaen_sf.io.reading import Reading
-from slaen_sf.robust import Calibration, location
+from slaen_sf.robust import Calibration, calibration
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +42,35 @@ class HomodyneRecord:
     reading: Reading = field(default_factory=Reading)
     times: Floats | None = None
 
-    def estimate_phase(self, estimator: Any = "adaptive", confidence: float = 0.95) -> PhaseEstimate:
+    def estimate_phase(
+        self, estimator: Any = "adaptive", confidence: float = 0.95, *, probe: Any = None
+    ) -> PhaseEstimate:
         """`estimate_phase` on this record, with the calibration's uncertainty included."""
+        if probe is not None:
+            self._require_calibration("a probe")
         found = estimate_phase(
-            self.outcomes, self.angles, estimator, confidence, calibration=self.calibration
+            self.outcomes, self.angles, estimator, confidence, calibration=self.calibration, probe=probe
         )
         return replace(found, reading=self.reading.summary())
+
+    def estimate_state(self) -> StateEstimate:
+        """`estimate_state` on this record, with the calibration's uncertainty included."""
+        self._require_calibration("a state")
+        found = estimate_state(self.outcomes, self.angles, calibration=self.calibration)
+        return replace(found, reading=self.reading.summary())
+
+    def track_phase(self, window: int | None = None, confidence: float = 0.95) -> pd.DataFrame:
+        """`track_phase` on this record, with its times and the calibration's uncertainty included."""
+        return track_phase(
+            self.outcomes, self.angles, window, confidence, calibration=self.calibration, times=self.times
+        )
+
+    def _require_calibration(self, what: str) -> None:
+        if not self.calibrated:
+            raise ValueError(
+                f"{what} needs the outcomes' scale against the vacuum: give a shot-noise record as vacuum "
+                "(--vacuum), or its variance as vacuum_variance (--vacuum-variance)"
+            )
 
     def __repr__(self) -> str:
         angles = (
@@ -58,16 +82,10 @@ class HomodyneRecord:
 
 def calibrate(traces: list[Floats], noise: list[Floats]) -> tuple[list[Floats], Calibration]:
     """In amplitude units. `noise` is one vacuum record, or one for I and one for Q."""
-    shots, apart = len(noise[0]), len(noise) == 2
-    calibration = Calibration(math.sqrt(VACUUM_VARIANCE / shots), 1 / math.sqrt(2 * shots), apart)
-    return [_calibrated(trace, noise[k * apart]) for k, trace in enumerate(traces)], calibration
-
-
-def _calibrated(trace: Floats, vacuum: Floats) -> Floats:
-    found = location(vacuum)
-    quiet = vacuum[np.abs(vacuum - found.value) <= 5 * found.scale]
-    if len(quiet) < 10 or np.ptp(quiet) == 0:
-        raise ValueError(
-            f"vacuum must be a record of noise with at least 10 shots, got {checks.shown(vacuum)}"
-        )
-    return (trace - quiet.mean()) * (math.sqrt(VACUUM_VARIANCE) / quiet.std(ddof=1))
+    offsets, gains, errors = zip(
+        *(calibration.calibrate(each, VACUUM_VARIANCE) for each in noise), strict=True
+    )
+    apart = len(noise) == 2
+    scaled = [(trace - offsets[k * apart]) * gains[k * apart] for k, trace in enumerate(traces)]
+    offset_stderr, gain_stderr = np.max(errors, 0)[:2].tolist()
+    return scaled, Calibration(offset_stderr, gain_stderr, apart)

@@ -1,0 +1,201 @@
+"""The phase against time."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import ndimage, special
+
+from slaen_sf import checks
+from slaen_sf.arrays import Array, Floats
+from slaen_sf.homodyne.analysis import Analysis, needed_analysis
+from slaen_sf.homodyne.angles import axes_of, checked_shots, offset_response
+from slaen_sf.homodyne.frame import Record
+from slaen_sf.homodyne.phase import from_analysis
+from slaen_sf.homodyne.trends import OFFSET
+from slaen_sf.homodyne.windows import Smoothed, Track, rough_track, smooth, unexplained
+from slaen_sf.robust import correlation, separation
+from slaen_sf.robust.calibration import Calibration
+
+_ROUNDS = 6
+_UNDERSMOOTHING = 2.5
+_CORRELATION_TIMES = 8
+"""A window reaches over this many correlation times of the detector's noise, or it would track that noise."""
+
+
+def track_phase(
+    outcomes: ArrayLike,
+    angles: ArrayLike | None,
+    window: int | None = None,
+    confidence: float = 0.95,
+    nan_policy: str = "raise",
+    calibration: Calibration | None = None,
+    *,
+    times: ArrayLike | None = None,
+) -> pd.DataFrame:
+    """Follow a phase that changes during the record.
+
+    Each row is a weighted fit of the phase, its rate and the modulus to the shots around it. Outliers,
+    correlation, offset and rails are treated as by `estimate_phase`.
+
+    Args:
+        outcomes: of shape (shots,), in the order in which they were taken, at an even rate.
+        angles: of the local oscillator in each shot, in radians. They must keep alternating or scanning.
+        window: the shots that a row draws on. By default it is 40% of that with the least estimated error,
+            so that little of the phase's own motion is smoothed away.
+        confidence: the level of each row's interval.
+        nan_policy: "raise", or "omit" to leave out shots with a NaN.
+        calibration: the uncertainty of the detector's offset and gain, which then counts too.
+        times: of each shot. The table then has a column `time`.
+
+    Returns:
+        A row every quarter of a window, with the columns `shot`, `phase` (unwrapped, in radians), `stderr`,
+        `low`, `high` and `modulus`. Its `attrs` hold the `window`, the `confidence`, and a `summary` of what
+        else was found.
+
+    >>> shot = np.arange(4000)
+    >>> angles, phase = shot % 2 * np.pi / 2, shot / 500
+    >>> outcomes = 5 * np.cos(angles - phase) + np.random.default_rng(0).normal(0, 0.5, 4000)
+    >>> round(float(track_phase(outcomes, angles).phase.iloc[-1]), 1)
+    8.0
+    """
+    checks.number("confidence", confidence, "in (0, 1)", lambda level: 0 < level < 1)
+    outcomes, angles, valid = checked_shots(outcomes, angles, nan_policy, ("raise", "omit"))
+    if (n := len(outcomes)) < separation.FEWEST:
+        raise ValueError(f"tracking needs at least {separation.FEWEST} shots, got {n}")
+    clock = None if times is None else checks.finite("times", times)
+    if clock is not None and clock.shape != valid.shape:
+        raise ValueError(f"times must have one entry per shot ({len(valid)}), got shape {clock.shape}")
+    axes = axes_of(angles)
+    offset, offset_stderr = _offset(outcomes, angles, axes)
+    outcomes = outcomes - offset
+    track, shortest = rough_track(outcomes, axes)
+    if window is not None:
+        window = checks.count("window, which must see both quadratures,", window, least=shortest)
+
+    factor, slowness, reach = 1.0, 0.0, 0.0
+    for turn in range(_ROUNDS):
+        shots, before = _linearised(outcomes, angles, track, []), reach
+        if not turn:
+            slowness = _detector_correlation(shots, shortest)
+        for _ in range(4):
+            least = max(shortest / 2, _CORRELATION_TIMES * max(slowness, factor) if slowness else 0)
+            reach = window / 2 if window else max(_best_reach(shots, factor, least) / _UNDERSMOOTHING, least)
+            found = smooth(shots.information, shots.responses, reach)
+            track, assumed = found.track(n), factor
+            factor = min(correlation.inflation(shots.scores(track)[:1])[0, 0], max(4 * slowness, 1))
+            if factor < 1.1 * assumed:
+                break
+        if 0.75 < before / reach < 1.33:
+            break
+
+    whole = from_analysis(shots.analysis, valid, confidence, None)
+    noise = found.variance * factor * n / max(n - found.freedom, n / 2)
+    shared: Array = max(whole.stderr**2 - n / whole.effective_shots / shots.information[0].sum(), 0)
+    if offset:
+        shared += (offset_stderr / found.modulus) ** 2
+    if calibration:
+        along, by_offset = axes_of(found.phase).T, offset_response(axes) * (not offset)
+        across = along[:, ::-1] * [-1, 1]
+        added = calibration.covariance(by_offset / found.modulus[:, None], along, across)
+        shared += np.vecdot(across, np.matvec(added, across))
+    stderr = np.sqrt(noise + _smoothed_away(shots, found, reach, noise) + shared)
+    half = stderr * special.ndtri((1 + confidence) / 2)
+    phase = found.phase - 2 * math.pi * round(found.phase[0] / (2 * math.pi))
+    shot = np.flatnonzero(valid)[found.centres.astype(int)]
+    columns = {
+        "phase": phase,
+        "stderr": stderr,
+        "low": phase - half,
+        "high": phase + half,
+        "modulus": found.modulus,
+    }
+    table = pd.DataFrame({"shot": shot} | ({} if clock is None else {"time": clock[shot]}) | columns)
+    findings = shots.analysis.findings(valid, n / factor, list(whole.notes))
+    summary = replace(findings, offset=(offset, offset_stderr) if offset else None).findings()
+    summary.pop("outlier states", None)  # their amplitudes are relative to the moving phase
+    table.attrs = {"window": round(2 * reach), "confidence": confidence, "summary": summary}
+    return table
+
+
+class _Shots(NamedTuple):
+    """What each shot says about the phase and the modulus, as `windows.smooth` takes it."""
+
+    analysis: Analysis
+    information: Floats
+    responses: Floats
+
+    def scores(self, track: Track) -> Floats:
+        """What is left of the responses after `track`."""
+        phase, both, modulus = self.information
+        return self.responses - [
+            phase * track.phase + both * track.modulus,
+            both * track.phase + modulus * track.modulus,
+        ]
+
+
+def _linearised(outcomes: Floats, angles: Floats, track: Track, wanted: list[int]) -> _Shots:
+    """In the frame that turns with `track` the state stands still, and one mixture describes the record."""
+    record, level = Record(outcomes, angles - track.phase, None), track.modulus.mean()
+    cos, sin = record.axes
+    analysis = needed_analysis(record, shift=(track.modulus - level) * cos, wanted=wanted)
+    frame, scores = analysis.frame, analysis.separation.best.shifting()[0]
+    weights = np.bincount(frame.cells.group, frame.cells.counts * scores**2) / frame.cells.sizes
+    centre = frame.amplitude(analysis.best.values)
+    slopes = np.array([track.modulus * sin, cos])
+    weight = weights[frame.groups] * frame.gains**2
+    fitted = slopes[0] * track.phase + cos * (track.modulus + centre.real - level) + sin * centre.imag
+    responses = slopes * (weight * fitted + scores[frame.cells.members] * frame.gains)
+    return _Shots(analysis, weight * slopes[[0, 0, 1]] * slopes[[0, 1, 1]], responses)
+
+
+def _offset(outcomes: Floats, angles: Floats, axes: Floats) -> tuple[float, float]:
+    """The detector's and its error, or 0. It is fitted beside a track that is too stiff to take it up."""
+    if (share := unexplained(axes)) < 0.1:
+        return 0.0, 0.0
+    offset, stderr = Record(outcomes, angles, None).gross_offset(), 0.0
+    for _ in range(3):
+        try:
+            track, _ = rough_track(outcomes - offset, axes, 0.9 * share)
+        except ValueError:  # the scan goes round only once
+            break
+        found = _linearised(outcomes, angles, track, [OFFSET]).analysis.trends.found
+        before, offset, stderr = offset, float(found.sizes[OFFSET]), float(found.stderr[OFFSET])
+        if abs(offset - before) <= 10 * stderr:
+            break
+    return offset, stderr
+
+
+def _detector_correlation(shots: _Shots, shortest: int) -> float:
+    """The correlation time of the detector's noise, in shots, or 0 if it has none.
+
+    The phase's own motion leaves no trace in the modulus, as the detector's noise does.
+    """
+    n = shots.responses.shape[1]
+    quick = smooth(shots.information, shots.responses, shortest).track(n)
+    modulus = ndimage.uniform_filter1d(quick.modulus, max(n // 5, 8 * shortest))
+    factor = correlation.inflation(shots.scores(Track(quick.phase, modulus))[1:])[0, 0]
+    return factor if factor > 1.3 else 0.0
+
+
+def _best_reach(shots: _Shots, factor: float, least: float) -> float:
+    """The one with the least error, as estimated by Mallows's Cp."""
+    n, risks, reach = shots.responses.shape[1], {}, least
+    while True:
+        found = smooth(shots.information, shots.responses, reach)
+        track = found.track(n)
+        misfit = -np.sum((shots.scores(track) + shots.responses) * track)
+        risks[reach] = misfit + 2 * factor * found.freedom
+        if reach > n or risks[reach] > min(risks.values()) + factor * (30 + found.freedom):
+            return min(risks, key=risks.__getitem__)
+        reach *= 1.5
+
+
+def _smoothed_away(shots: _Shots, found: Smoothed, reach: float, noise: Floats) -> Floats:
+    """The square of the bias near each row, judged by how much more than noise a doubled window changes."""
+    wider = smooth(shots.information, shots.responses, 2 * reach, found.centres)
+    excess = (wider.phase - found.phase) ** 2 - 0.31 * noise  # the share for parabolic weights
+    return 1.5 * ndimage.uniform_filter1d(excess, 21).clip(0)

@@ -1,0 +1,210 @@
+"""One mixture fitted to binned samples, and what follows from it."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from slaen_sf.arrays import Array, Floats
+from slaen_sf.robust import likelihood
+from slaen_sf.robust.cells import Cells
+
+WEIGHT, MEAN, VARIANCE = range(3)
+
+
+class Form(NamedTuple):
+    """Which of a mixture's values are free."""
+
+    heavy: tuple[bool, ...] = (False,)
+    """One entry per component: whether it is Cauchy's in place of normal."""
+    shared: bool = False
+    """The normal components have the same variances."""
+    uniform: bool = False
+    """A component has one variance in all groups."""
+    uneven: bool = False
+    """Each group has its own weights."""
+    ties: frozenset[tuple[int, int]] = frozenset()
+    """Pairs of a component and a mean coefficient that it shares with component 0."""
+
+
+class Moments(NamedTuple):
+    """A component's mean coefficients, then its variance coefficients."""
+
+    values: Floats
+    covariance: Floats
+    """For independent samples."""
+
+
+class Mixture:
+    """The maximum of the likelihood that is reached from `start`, of shape (groups, components, 3).
+
+    Along that last axis are a log weight, a mean and a variance.
+    """
+
+    def __init__(self, cells: Cells, form: Form, start: Floats, to_beat: float = math.inf) -> None:
+        self.cells, self.form = cells, form
+        self._map, self._mean_columns = _linear_map(cells, form)
+        groups, components, _, self.size = self._map.shape
+        flat = self._map.reshape(groups, 3 * components, self.size)
+        rows, columns = (np.ascontiguousarray(part) for part in np.nonzero(flat.any(0)))
+        self._problem = likelihood.Problem(
+            rows, columns, np.ascontiguousarray(flat[:, rows, columns]), np.array(form.heavy), cells.starts,
+            cells.counts, cells.mean, cells.variance, cells.side, cells.stray,
+        )  # fmt: skip
+        self._parameters = _nearest(self._map, start, cells.sizes)
+        self._slopes = likelihood.slopes_for(self._problem, self.size)
+        penalty = self.size * max(math.log(cells.sizes.sum() / cells.redundancy), 7)
+        self._height, self.iterations = likelihood.maximise(
+            self._problem, self._parameters, self._slopes, -1, (penalty - to_beat) * cells.redundancy / 2
+        )
+        self.cost = penalty - 2 * self._height / cells.redundancy
+        """The Bayesian information criterion: the lower, the better."""
+        self.local = self._map @ self._parameters
+        self.weights = cells.sizes @ np.exp(self.local[..., WEIGHT].clip(max=5)) / cells.sizes.sum()
+        self.main = int(np.argmax(self.weights / (1 + self._problem.heavy)))
+        """The heaviest component. A Cauchy one counts half, as its tails claim samples from all others."""
+
+    @property
+    def converged(self) -> bool:
+        return self.iterations < likelihood.MAX_ITERATIONS
+
+    @property
+    def chances(self) -> Floats:
+        """That a sample of each cell came from each component. What is missing from 1 is stray."""
+        return self._slopes.scores[:, WEIGHT::3]
+
+    def coefficients(self, component: int) -> Floats:
+        """The values of its `Moments`."""
+        cells, local = self.cells, self.local[:, component]
+        variances = local[:, VARIANCE] - cells.blur * cells.design.uniform
+        return np.concatenate([self._parameters[self._mean_columns[component]], self._unmix @ variances])
+
+    def moments_of(self, component: int) -> Moments:
+        return self._moments(component, self._influence(component))
+
+    @cached_property
+    def moments(self) -> Moments:
+        """Of the main component."""
+        return self._moments(self.main, self.influence)
+
+    @cached_property
+    def influence(self) -> Floats:
+        """What a sample of each cell adds to the main coefficients' error. Shape (coefficients, cells)."""
+        return self._influence(self.main)
+
+    def lead(self, component: int) -> float:
+        """By how many standard errors the main component outweighs this one."""
+        cells = self.cells
+        contrast = cells.sizes @ (self._map[:, self.main, WEIGHT] - self._map[:, component, WEIGHT])
+        variance = abs(contrast @ self._inverse @ contrast) * cells.redundancy
+        return float(contrast @ self._parameters / math.sqrt(variance))
+
+    def profiled(self) -> Moments:
+        """The main component's moments, with the means' errors from the likelihood itself where it is flat.
+
+        Its curvature misleads there: components that nearly coincide can part a long way at no cost.
+        """
+        values, covariance = (part.copy() for part in self.moments)
+        least = np.diag(np.linalg.inv(self._slopes.labelled))
+        for i, column in enumerate(self._mean_columns[self.main]):
+            if 0 < self._inverse[column, column] < 8 * least[column]:
+                continue
+            low, high = (self._reach(column, sign * 5 * math.sqrt(least[column])) for sign in (-1, 1))
+            stretch = (high - low) / (2 * 1.96 * math.sqrt(covariance[i, i]))
+            values[i] += (low + high) / 2
+            covariance[i] *= stretch
+            covariance[:, i] *= stretch
+        return Moments(values, covariance)
+
+    def shifting(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """What it takes to fit a shift of the main component that differs from sample to sample.
+
+        Returns the shift's score in each cell, and its information per sample in each group. Then, for unit
+        shifts of one sample in each group: the part of their information that the mixture's own parameters
+        take up, of shape (groups, groups), and how far each moves the main coefficients.
+        """
+        mean = 3 * self.main + MEAN
+        by_shift = self._slopes.curvature[:, mean] / self.cells.sizes[:, None]
+        coupling = np.einsum("gl,glp->gp", by_shift, self._map.reshape(*by_shift.shape, self.size))
+        moved = coupling @ self._inverse
+        return (
+            self._slopes.scores[:, mean].copy(),
+            by_shift[:, mean].copy(),
+            moved @ coupling.T,
+            moved @ self._reading(self.main).T,
+        )
+
+    def _reach(self, column: int, step: float) -> float:
+        """How far one parameter can go, with the rest following, before the 95% likelihood-ratio limit."""
+        parameters, slopes = self._parameters.copy(), likelihood.slopes_for(self._problem, self.size)
+        distance = depth = 0.0
+        for _ in range(8):
+            parameters[column] += step
+            height, _ = likelihood.maximise(self._problem, parameters, slopes, column, -math.inf)
+            deeper = math.sqrt(2 * max(self._height - height, 0))
+            if deeper > 1.96:
+                return distance + step * (1.96 - depth) / (deeper - depth)
+            distance, depth, step = distance + step, deeper, step * (1.6 if deeper < 1.3 else 1)
+        return distance
+
+    def _influence(self, component: int) -> Floats:
+        return self._reading(component) @ self._inverse @ self._scores.T
+
+    def _moments(self, component: int, influence: Floats) -> Moments:
+        n = self.cells.sizes.sum()
+        covariance = influence * self.cells.counts @ influence.T * (n / max(n - self.size, 1))
+        return Moments(self.coefficients(component), covariance)
+
+    def _reading(self, component: int) -> Floats:
+        means = np.eye(self.size)[self._mean_columns[component]]
+        return np.concatenate([means, self._unmix @ self._map[:, component, VARIANCE]])
+
+    @cached_property
+    def _unmix(self) -> Array:
+        variances = self.cells.design.variances
+        return np.linalg.solve(variances.T @ variances, variances.T)
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return np.linalg.inv(self._slopes.information + 1e-6 * self._slopes.labelled)
+
+    @cached_property
+    def _scores(self) -> Floats:
+        """Of the parameters, in each cell."""
+        problem, group = self._problem, self.cells.group
+        local = self._slopes.scores.copy()
+        local[:, WEIGHT::3] -= np.exp(self.local[group, :, WEIGHT])
+        return (local[:, problem.rows] * problem.factors[group]) @ np.eye(self.size)[problem.columns]
+
+
+def _linear_map(cells: Cells, form: Form) -> tuple[Floats, list[list[int]]]:
+    """From the parameters to the local values, and which of them are each component's mean coefficients."""
+    design, groups = cells.design, len(cells.sizes)
+    weights = np.eye(groups) if form.uneven else np.ones((groups, 1))
+    variances = design.uniform[:, None] if form.uniform else design.variances
+    numbers: dict[tuple[int, int, int], int] = {}
+    entries = []
+    for k, heavy in enumerate(form.heavy):
+        for kind, basis in (WEIGHT, weights), (MEAN, design.means), (VARIANCE, variances):
+            for j in range(basis.shape[1]):
+                is_tied = kind == MEAN and (k, j) in form.ties
+                owner = -1 if kind == VARIANCE and form.shared and not heavy else 0 if is_tied else k
+                entries.append((k, kind, numbers.setdefault((owner, kind, j), len(numbers)), basis[:, j]))
+    linear = np.zeros((groups, len(form.heavy), 3, len(numbers)))
+    mean_columns: list[list[int]] = [[] for _ in form.heavy]
+    for k, kind, column, factors in entries:
+        linear[:, k, kind, column] = factors
+        if kind == MEAN:
+            mean_columns[k].append(column)
+    return linear, mean_columns
+
+
+def _nearest(linear: Floats, local: Floats, sizes: Floats) -> Array:
+    """The parameters whose local values are closest to `local`, each in its own standard errors."""
+    precision = (sizes[:, None] * np.exp(local[..., WEIGHT]) + 1e-3)[..., None] / local[
+        ..., VARIANCE, None
+    ] ** np.arange(3)
+    flat = linear.reshape(-1, linear.shape[-1])
+    weighted = flat.T * precision.ravel()
+    return np.linalg.solve(weighted @ flat, weighted @ local.ravel())

@@ -1,0 +1,157 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from records import ALPHA, ANGLES, PHASE, SHOTS, filtered, outcomes
+
+import slaen_sf as sl
+from slaen_sf.robust import ESTIMATORS, cells, likelihood, location
+from slaen_sf.robust.mixture import Form, Mixture
+
+CLEAN_STDERR = 0.5 / np.sqrt(SHOTS / 2) / abs(ALPHA)
+
+
+@pytest.mark.parametrize("heavy", [False, True])
+def test_the_likelihoods_derivatives_are_its_differences(heavy, rng):
+    samples = np.clip(rng.normal(size=600) + 2 * (rng.random(600) < 0.3), -1.5, 2.5)
+    design = cells.Design(np.eye(2), np.eye(2), np.ones(2))
+    binned = cells.gather(samples, np.arange(600, dtype=np.int32) % 2, cells.railed(samples), design, 0.0)
+    assert set(binned.side) == {-1, 0, 1}
+    fit = Mixture(binned, Form((False, heavy)), np.tile([[-0.4, 0, 1], [-1.2, 2, 1]], (2, 1, 1)))
+    point = fit._parameters + rng.normal(0, 0.02, fit.size)
+
+    def at(parameters):
+        slopes = likelihood.slopes_for(fit._problem, fit.size)
+        return np.append(likelihood.evaluate(fit._problem, parameters, slopes), slopes.gradient), slopes
+
+    differences = np.array([(at(point + h)[0] - at(point - h)[0]) / 2e-5 for h in 1e-5 * np.eye(fit.size)])
+    assert_allclose(at(point)[1].gradient, differences[:, 0], atol=1e-4)
+    assert_allclose(at(point)[1].information, -differences[:, 1:], atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["two", "scan"])
+@pytest.mark.parametrize(
+    ("apart", "epsilon", "most"), [(4, 0.2, 1.6), (3, 0.05, 1.7), (3, 0.45, 2.2), (2, 0.35, 4)]
+)
+def test_outliers_that_overlap_are_separated(kind, apart, epsilon, most, rng):
+    other = ALPHA + apart / 2 * (-1 + 1j)
+    found = [
+        sl.estimate_phase(outcomes(rng, ANGLES[kind], outliers=other, epsilon=epsilon), ANGLES[kind])
+        for _ in range(15)
+    ]
+    assert np.sqrt(np.mean([(f.phase - PHASE) ** 2 for f in found]) * (1 - epsilon)) < most * CLEAN_STDERR
+    assert sum(f.covers(PHASE) for f in found) >= 13
+    states = np.array([f.outlier_states[0] for f in found])
+    assert_allclose(np.median(states[:, 0]), other, atol=0.15)
+    assert_allclose(np.median(states[:, 1:].real, 0), [0.5, epsilon], atol=0.03)
+
+
+@pytest.mark.parametrize("kind", ["two", "scan"])
+@pytest.mark.parametrize("shape", ["both sides", "wide", "cauchy"])
+def test_outliers_of_other_shapes(kind, shape, rng):
+    for _ in range(3):
+        spread = {
+            "both sides": rng.choice([-1, 1], SHOTS) * (3 - 3j),
+            "wide": -2 + 4.5j + rng.normal(0, 2, (SHOTS, 2)) @ [1, 1j],
+            "cauchy": -2 + 4.5j + 2 * rng.standard_cauchy((SHOTS, 2)) @ [1, 1j],
+        }[shape]
+        found = sl.estimate_phase(
+            outcomes(rng, ANGLES[kind], outliers=ALPHA + spread, epsilon=0.45), ANGLES[kind]
+        )
+        assert abs(found.phase - PHASE) < 4 * found.stderr < 10 * CLEAN_STDERR
+        assert found.outlier_fraction == pytest.approx(0.45, abs=0.04)
+
+
+def test_a_far_states_width_is_not_that_of_the_scans_sectors(rng):
+    record = outcomes(rng, ANGLES["scan"], outliers=-10 + 15j, epsilon=0.3), ANGLES["scan"]
+    state = sl.estimate_phase(*record).outlier_states[0]
+    assert state.amplitude == pytest.approx(-10 + 15j, abs=0.15)
+    assert state.scale == pytest.approx(0.5, abs=0.1)
+
+
+def test_each_shots_chance_is_calibrated(rng):
+    shots = sl.LightSource(ALPHA, ALPHA - 1.5 + 1.5j, epsilon=0.3).measure(50_000, rng=rng)
+    chance = sl.estimate_phase(shots.outcomes, shots.angles).outlier_chance
+    for low in 0, 0.25, 0.5, 0.75:
+        chosen = (low <= chance) & (chance <= low + 0.25)
+        assert shots.is_outlier[chosen].mean() == pytest.approx(chance[chosen].mean(), abs=0.04)
+
+
+@pytest.mark.parametrize("kind", ["two", "scan"])
+def test_two_equal_states_are_both_covered(kind, rng):
+    other = ALPHA - 3 + 3j
+    found = sl.estimate_phase(outcomes(rng, ANGLES[kind], outliers=other, epsilon=0.5), ANGLES[kind])
+    assert found.covers(PHASE)
+    assert found.covers(np.angle(other))
+    assert not found.covers(1.5)
+    assert "cannot tell which is the true one" in repr(found)
+
+
+def test_outliers_that_show_in_one_quadrature_leave_the_other_in_doubt(rng):
+    """In p they are too close to see, yet they bias it by several standard errors."""
+    records = (outcomes(rng, ANGLES["two"], outliers=ALPHA + 3 + 0.2j, epsilon=0.3) for _ in range(15))
+    found = [sl.estimate_phase(record, ANGLES["two"]) for record in records]
+    assert sum(f.covers(PHASE) for f in found) >= 13
+    assert sum("widened" in str(f.notes) for f in found) >= 10
+
+
+def test_a_burst_of_outliers_in_one_quadrature(rng):
+    record = outcomes(rng, ANGLES["x then p"])
+    record[3000:3700] += 2
+    found = sl.estimate_phase(record, ANGLES["x then p"])
+    assert abs(found.phase - PHASE) < min(3 * found.stderr, 5 * CLEAN_STDERR)
+    assert found.outliers[3000:3700].mean() > 0.85
+
+
+def test_clean_records_are_not_split(rng):
+    found = location(rng.normal(size=(300, 1000)))
+    assert found.outlier_fraction.max() < 0.005
+    assert np.mean(found.stderr) == pytest.approx(1000**-0.5, rel=0.04)
+
+
+def test_location_reports_its_outliers_in_the_samples_shape(rng):
+    is_outlier = rng.random((2000, 2)) < [0.3, 0]
+    samples = rng.normal(5, 2, (2000, 2)) + 8 * is_outlier
+    samples[7, 0] = np.nan
+    found = location(samples, axis=0, nan_policy="omit")
+    assert_allclose(found.value, 5, atol=0.2)
+    assert_allclose(found.outlier_clusters[0], [(13, 2, 0.3)], rtol=0.1)
+    assert found.outlier_clusters[1] == ()
+    assert np.argwhere(np.isnan(found.outlier_chance)).tolist() == [[7, 0]]
+    assert np.mean((found.outlier_chance > 0.5) != is_outlier) < 0.02
+
+
+def test_location_says_why_its_error_is_wide(rng):
+    found = location(rng.normal(size=2000) + 6 * rng.integers(2, size=2000))
+    assert max(abs(found.value), abs(found.value - 6)) < 2 * found.stderr
+    assert "no state has a clear majority" in found.notes[0]
+
+
+def test_heavy_tails_cost_the_default_no_more_than_the_bisquare(rng):
+    for samples in rng.standard_cauchy((40, 1000)), rng.standard_t(3, (40, 1000)):
+        assert location(samples).value.std() < 1.25 * location(samples, "bisquare").value.std()
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize("lag_1", [0.5, 0.95])
+def test_every_estimators_error_counts_correlation(estimator, lag_1, rng):
+    found = location(filtered(rng, lag_1, (200, 3000)), estimator)
+    assert np.mean(np.abs(found.value) < 1.96 * found.stderr) == pytest.approx(0.945, abs=0.045)
+    if estimator == "mean":
+        assert np.median(found.effective_samples) == pytest.approx(3000 * (1 - lag_1) / (1 + lag_1), rel=0.2)
+
+
+def test_sorted_samples_count_as_independent(rng):
+    samples = rng.normal(size=500)
+    for estimator in ESTIMATORS:
+        assert location(np.sort(samples), estimator).stderr == pytest.approx(
+            location(samples, estimator).stderr
+        )
+
+
+@pytest.mark.parametrize("axis", [None, (0, 1), (2, 0), (-1,), ()])
+def test_several_axes(axis, rng):
+    samples = rng.normal(size=(3, 4, 5))
+    assert_allclose(location(samples, "median", axis).value, np.median(samples, axis))
+    assert location(samples, axis=axis).outlier_chance.shape == samples.shape
+    with pytest.raises(ValueError, match="repeated axis"):
+        location(samples, axis=(0, -3))
