@@ -9,6 +9,7 @@ from slaen_sf.cli.pca import pca
 from slaen_sf.cli.phase import phase
 from slaen_sf.cli.reproduce import reproduce
 from slaen_sf.cli.squeezing import squeezing
+from slaen_sf.cli.state import state
 
 app = typer.Typer(
     help="Entangled sensor networks and robust phase estimation.",
@@ -17,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in classify, pca, phase, squeezing, reproduce:
+for command in classify, pca, phase, state, squeezing, reproduce:
     app.command()(command)
 
 

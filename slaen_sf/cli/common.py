@@ -115,6 +115,11 @@ def print_table(heading: str, rows: list[dict[str, str]], *notes: str) -> None:
     typer.echo("\n".join([heading, "", *lines, *([""] if notes else []), *notes]))
 
 
+def print_lines(heading: str, lines: dict[str, str]) -> None:
+    width = max(map(len, lines))
+    typer.echo("\n".join([heading, "", *(f"{name.ljust(width)}  {text}" for name, text in lines.items())]))
+
+
 def percent(value: float, stderrs: dict[str, float]) -> str:
     """With each error bar before its label, and enough digits for two of the smallest."""
     smallest = min((x for x in (value, *stderrs.values()) if x > 0), default=1)

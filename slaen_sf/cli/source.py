@@ -71,6 +71,24 @@ class Source:
         return read_homodyne(files[0] if len(files) == 1 else files, **options)
 
 
+def findings(found: Any) -> dict[str, Any]:
+    """What every estimate says about its record, for JSON."""
+    names = (
+        "outlier_fraction",
+        "effective_shots",
+        "railed_fraction",
+        "offset",
+        "drift",
+        "amplitude_drift",
+        "notes",
+    )
+    states = [
+        state._asdict() | {"amplitude": [state.amplitude.real, state.amplitude.imag]}
+        for state in found.outlier_states
+    ]
+    return {name: getattr(found, name) for name in names} | {"outlier_states": states}
+
+
 def reads_record(command: Callable[..., None]) -> Callable[..., None]:
     """Gives the command each field of `Source` as an option, and hands them over as its first argument."""
     shared = inspect.signature(Source).parameters

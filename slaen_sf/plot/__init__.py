@@ -8,10 +8,12 @@ from slaen_sf.plot.learning import (
     training_curves,
 )
 from slaen_sf.plot.light import estimator_curves, histogram, phase_space
+from slaen_sf.plot.records import phase_track, variance_against_angle
 from slaen_sf.plot.style import COLOURS, figure, save
 from slaen_sf.plot.traces import noise_trace
 
 __all__ = [
     "COLOURS", "circuit", "decision_boundary", "error_against_photons", "estimator_curves", "figure",
-    "histogram", "noise_trace", "phase_space", "save", "trainer_comparison", "training_curves",
+    "histogram", "noise_trace", "phase_space", "phase_track", "save", "trainer_comparison", "training_curves",
+    "variance_against_angle",
 ]  # fmt: skip

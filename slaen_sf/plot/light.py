@@ -9,32 +9,59 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from slaen_sf import checks
+from slaen_sf.arrays import Floats
 from slaen_sf.backends.fast_gaussian import FastGaussian
 from slaen_sf.backends.operations import unit
 from slaen_sf.gaussian.states import GaussianState
+from slaen_sf.homodyne.angles import axes_of
 from slaen_sf.homodyne.light import LightSource
+from slaen_sf.homodyne.state import StateEstimate
 from slaen_sf.plot import style
 
 import strawberryfields as sf
 
 
-def phase_space(states: Mapping[str, GaussianState | sf.Program], ax: Axes | None = None) -> Axes:
-    """The two-sigma ellipse of each state, or of the mode 0 that a Program hands to its detector."""
-    ax, turn = style.axes(ax), np.linspace(0, 2 * np.pi, 200)
+def phase_space(
+    states: Mapping[str, GaussianState | StateEstimate | sf.Program], ax: Axes | None = None
+) -> Axes:
+    """The two-sigma ellipse of each state, or of the mode 0 that a Program hands to its detector.
+
+    A `SensorNetwork`'s Program is drawn as the detector sees it, averaged over the network's phase noise.
+
+    >>> ax = phase_space({"vacuum": GaussianState(), "squeezed": GaussianState(2j, squeezing=0.5)})
+    """
+    ax, circle = style.axes(ax), axes_of(np.linspace(0, 2 * np.pi, 200))
     for label, state in states.items():
-        program = LightSource(state).programs()[0] if isinstance(state, GaussianState) else state
-        mode = sf.Engine(FastGaussian()).run(program, shots=None, modes=[0]).state
-        ellipse = mode.means()[:, None] + 2 * np.linalg.cholesky(mode.cov()) @ [np.cos(turn), np.sin(turn)]
-        [drawn] = ax.plot(*ellipse / unit(), **style.line(label, ax))
-        ax.fill(*ellipse / unit(), color=drawn.get_color(), alpha=0.15, linewidth=0)
+        if isinstance(state, StateEstimate):
+            mean, covariance = np.array([state.amplitude.real, state.amplitude.imag]), state.covariance
+        else:
+            program = LightSource(state).programs()[0] if isinstance(state, GaussianState) else state
+            mode = sf.Engine(FastGaussian()).run(program, shots=None, modes=[0]).state
+            mean, covariance = _jittered(
+                mode.means() / unit(), mode.cov() / unit() ** 2, getattr(state, "phase_noise", 0)
+            )
+        variances, directions = np.linalg.eigh(covariance)
+        ellipse = mean[:, None] + 2 * directions * np.sqrt(variances.clip(0)) @ circle
+        [drawn] = ax.plot(*ellipse, **style.line(label, ax))
+        ax.fill(*ellipse, color=drawn.get_color(), alpha=0.15, linewidth=0)
     ax.set_aspect("equal", adjustable="datalim")
     return style.finish(ax, r"x = Re $\alpha$", r"p = Im $\alpha$")
+
+
+def _jittered(mean: Floats, covariance: Floats, phase_noise: float) -> tuple[Floats, Floats]:
+    """The moments after a turn by a normal angle, which evens out the second moment about the origin."""
+    outer, kept = np.outer(mean, mean), np.exp(-(phase_noise**2))
+    even = np.trace(covariance + outer) / 2 * np.eye(2)
+    return mean * np.sqrt(kept), kept**2 * covariance + (1 - kept**2) * even - kept * (1 - kept) * outer
 
 
 def histogram(
     outcomes: ArrayLike, outliers: ArrayLike | None = None, bins: int = 80, ax: Axes | None = None
 ) -> Axes:
-    """Homodyne outcomes, with those flagged in `outliers` marked. Infinite ones are left out."""
+    """Homodyne outcomes, with those flagged in `outliers` marked. Infinite ones are left out.
+
+    >>> ax = histogram([0.1, -0.2, 0.0, 9.0], outliers=[False, False, False, True])
+    """
     ax, outcomes = style.axes(ax), checks.floats("outcomes", outcomes)
     flags = np.broadcast_to(False if outliers is None else outliers, outcomes.shape)
     finite = np.isfinite(outcomes)
@@ -56,7 +83,11 @@ def estimator_curves(
     truth: float | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """One line per estimator, from `studies.epsilon_curve` or a table like it, with any error bars."""
+    """One line per estimator, from `studies.epsilon_curve` or a table like it, with any error bars.
+
+    >>> table = pd.DataFrame({"estimator": "mean", "epsilon": [0, 0.1], "phase_rmse": [0.001, 0.07]})
+    >>> ax = estimator_curves(table)
+    """
     ax = style.axes(ax)
     for (estimator, rows), marker in zip(table.groupby("estimator", sort=False), cycle("os^vD<>p")):
         look = style.line(str(estimator), ax)

@@ -69,14 +69,33 @@ def plain(label: object) -> str:
     return str(label).replace("$", r"\$")
 
 
+class _LogTicks(ticker.LogLocator):
+    """Powers of ten; over a narrow range also 2 and 5 times those; and within a factor of 5, even steps."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        low, high = sorted((vmin, vmax))
+        if high < 5 * low:
+            return ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
+        self.set_params(subs=(1, 2, 5) if high < 30 * low else (1,))
+        return super().tick_values(vmin, vmax)
+
+
+class _LogLabels(ticker.LogFormatterSciNotation):
+    """Plain numbers, unless the axis is wide or they would be long."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        low, high = sorted(self.axis.get_view_interval())  # type: ignore[union-attr]
+        return f"{x:g}" if high < 30 * low and low > 1e-4 and high < 1e6 else super().__call__(x, pos)
+
+
 def finish(ax: Axes, x: str, y: str) -> Axes:
     ax.set(xlabel=LABELS.get(x, x), ylabel=LABELS.get(y, y))
     ax.spines[["top", "right"]].set_visible(False)
-    if ax.get_xscale() == "log":
-        low, high = ax.get_xlim()
-        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 30 * low else (1,)))
-        ax.xaxis.set_major_formatter(ticker.LogFormatterSciNotation(minor_thresholds=(np.inf, np.inf)))
-        ax.xaxis.set_minor_formatter(ticker.NullFormatter())
+    for axis in ax.xaxis, ax.yaxis:
+        if axis.get_scale() == "log":
+            axis.set_major_locator(_LogTicks())
+            axis.set_major_formatter(_LogLabels(minor_thresholds=(np.inf, np.inf)))
+            axis.set_minor_formatter(ticker.NullFormatter())
     columns = 3 if max(map(len, ax.get_legend_handles_labels()[1]), default=0) < 12 else 2
     ax.legend(fontsize="small", frameon=False, ncols=columns, loc="upper center", bbox_to_anchor=(0.5, -0.17))
     return ax

@@ -329,7 +329,9 @@ class SensorNetwork(Optics):
     def _numeric(self, w: Any, data: Floats, misfiring: bool = False, nested: Any = None) -> sf.Program:
         circuit, values = self._dialled(w, misfiring, nested)
         values[-len(data) :] = data
-        return portable(circuit.program(values))
+        program = portable(circuit.program(values))
+        program.phase_noise = self.phase_noise  # no gate holds it, and `plot.phase_space` must show it
+        return program
 
     def _dialled(self, w: Any, misfiring: bool = False, nested: Any = None) -> tuple[Circuit, Floats]:
         weights = _checked_weights(w)
