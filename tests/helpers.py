@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+from scipy import stats
 
 import slaen_sf as sl
 
@@ -11,10 +12,12 @@ import strawberryfields as sf
 
 
 def assert_normal(samples, mean, variance):
-    """Mean and variance within five standard errors."""
-    z = (np.asarray(samples) - mean) / np.sqrt(variance)
+    """Mean and variance within five standard errors, on samples that could show a factor of 2."""
+    z = np.ravel((np.asarray(samples) - mean) / np.sqrt(variance))
+    assert z.size >= 40 or abs(np.mean(mean / np.sqrt(variance))) / 2 > 8 / np.sqrt(z.size)
     assert abs(z.mean()) < 5 / np.sqrt(z.size)
-    assert abs(np.mean(z**2) - 1) < 5 * np.sqrt(2 / z.size)
+    low, high = stats.chi2.ppf(stats.norm.cdf([-5, 5]), z.size - 1) / z.size
+    assert low < z.var() < high
 
 
 def stock_moments(program, gain, backend="gaussian", **options):

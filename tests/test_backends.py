@@ -1,6 +1,7 @@
 """One conformance suite for every backend, and the stock backends' faults."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -23,7 +24,7 @@ class OwnBackend:
 
 FOCK = ("fock", "tf")
 LOCAL = ("default", "fast_gaussian", "gaussian", "bosonic", *FOCK)
-SHOTS = {"gaussian": 300, "bosonic": 300, "fock": 8, "tf": 8}
+SHOTS = {"gaussian": 300, "bosonic": 300, "fock": 100}
 
 
 @pytest.fixture(params=[*LOCAL, "remote", "own"])
@@ -33,8 +34,13 @@ def name(request):
 
 @pytest.fixture
 def backend(name, request):
-    if name in ("gaussian", "bosonic", *FOCK):
-        return sf.Engine(name, backend_options={"cutoff_dim": 7} if name in FOCK else {})
+    if name in FOCK:
+        engine = sf.Engine(name, backend_options={"cutoff_dim": 7})
+        # The stock grid of 100,000 outcomes is too slow for enough shots.
+        engine.backend.measure_homodyne = partial(engine.backend.measure_homodyne, num_bins=1000)
+        return engine
+    if name in ("gaussian", "bosonic"):
+        return sf.Engine(name)
     if name == "remote":
         return request.getfixturevalue("cloud").engine()
     return {"default": None, "fast_gaussian": sf.Engine(sl.FastGaussian()), "own": OwnBackend()}[name]
@@ -54,23 +60,43 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_outcomes_have_the_exact_moments(case, name, backend):
+    if name == "tf" and case in ("phase noise", "outliers"):
+        pytest.skip("a mixture has no one state")
     params, w = CASES[case]
     net, x = sl.SensorNetwork(0.05 if name in FOCK else 1.5, **params), np.array([0.3, -0.2])[: len(w)]
     shots = min(SHOTS.get(name, 5000), 100 if case == "phase noise" else 5000)
-    assert_normal(net.replace(backend=backend).measure(w, np.tile(x, (shots, 1)), rng=1), *net.moments(w, x))
-    if name in FOCK and case not in (
-        "phase noise",
-        "outliers",
-    ):  # too slow to sample well, so ask the state too
+    if name != "tf":  # its shots are too slow, and are tested on bright light
+        outcomes = net.replace(backend=backend).measure(w, np.tile(x, (shots, 1)), rng=1)
+        assert_normal(outcomes, *net.moments(w, x))
+    if name in FOCK and case not in ("phase noise", "outliers"):  # the state shows what shots cannot
         mean, variance = stock_moments(net.program(w, x), net.setting(w).gain, name, cutoff_dim=7)
         assert_allclose([mean.item(), variance.item()], net.moments(w, x), rtol=5e-3)
 
 
+@pytest.mark.parametrize("wrong", [0, -1, 2, 0.5])
+@pytest.mark.parametrize(("shots", "mean"), [(100, 0.3), (10, 2.2)])
+def test_the_fewest_shots_notice_a_wrong_factor(wrong, shots, mean, rng):
+    outcomes = rng.normal(mean, 0.4, shots)
+    assert_normal(outcomes, mean, 0.16)
+    with pytest.raises(AssertionError):
+        assert_normal(wrong * outcomes, mean, 0.16)
+
+
 def test_light_sources_and_units(name, backend, hbar):
+    if name == "tf":
+        pytest.skip("its shots are too slow, and are tested on bright light")
     amplitude, r = (0.5 + 0.2j, 0.1) if name in FOCK else (3 + 1j, 0.8)
     source = sl.LightSource(sl.GaussianState(amplitude, r), backend=backend)
     outcomes, angles, _ = source.measure(SHOTS.get(name, 5000), rng=0)
     assert_normal(outcomes, (amplitude * np.exp(-1j * angles)).real, np.exp(-2 * r * np.cos(2 * angles)) / 4)
+
+
+@pytest.mark.parametrize("name", FOCK)
+def test_bright_light_in_fock_space(backend, monkeypatch):
+    monkeypatch.setattr(sf, "hbar", 1)
+    backend.backend_options["cutoff_dim"] = 13
+    outcomes = sl.SensorNetwork(0.1, backend=backend).measure([-2.0], np.full((11, 1), 1.8), rng=0)
+    assert_normal(outcomes, -3.6, sl.SensorNetwork(0.1).variance([2.0]))
 
 
 def test_detectors_keep_their_correlations(name, backend):
