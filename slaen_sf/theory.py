@@ -62,9 +62,8 @@ def error_per_sample(
     network.numeric().moments(w, X[:1])  # checks the shapes
     if w.ndim != 1 or y.shape != (len(X),) or np.any(np.abs(y) != 1):
         raise ValueError(f"w must be one row, and y one +1 or -1 per sample, got {checks.shown(y)}")
-    parts = noise.gaussian_parts(network.sources(w[None], network.transduce(X)), network.now("phase_noise"))
-    errors = (p * special.ndtr(-y * (mean + intercept) / np.sqrt(var)) for p, mean, var in parts)
-    return sum(errors, np.zeros(len(X)))
+    sources = network.sources(w[None], network.transduce(X))
+    return noise.sign_errors(sources, network.now("phase_noise"), y, intercept)
 
 
 def homodyne_error(network: SensorNetwork, difference: ArrayLike) -> float:

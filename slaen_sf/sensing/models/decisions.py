@@ -10,8 +10,9 @@ from functools import reduce
 import numpy as np
 from scipy import special
 
-from slaen_sf import limits, theory
+from slaen_sf import limits
 from slaen_sf.arrays import Floats, Indices
+from slaen_sf.sensing.network import noise
 from slaen_sf.sensing.network.instruments import SimulatedInstrument
 from slaen_sf.sensing.training.meter import Meter
 
@@ -34,7 +35,8 @@ def exact_errors(
 ) -> Floats:
     network, data, k = simulation.network, simulation.data, len(weights)
     if k == 1 and repeats == 1:
-        return theory.error_per_sample(network, weights[0], simulation.X, 2 * classes - 1, intercepts[0])
+        sources = network.sources(weights, data)
+        return noise.sign_errors(sources, network.now("phase_noise"), 2 * classes - 1, intercepts[0])
     if network.phase_noise or network.outlier_rate:
         raise ValueError(
             "with phase noise or outlier states, only a single shot has an exact error: use score"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from slaen_sf.arrays import Array, Floats, as_tensor, is_tensor
 from slaen_sf.gaussian.table import Moments
@@ -35,6 +36,13 @@ def gaussian_parts(sources: Sources, phase_noise: float) -> Iterator[tuple[float
         for angle, weight in zip(angles, density / density.sum(), strict=True):
             turn = np.array([math.cos(angle), math.sin(angle)])
             yield chance * weight, mean @ turn, covariance @ turn @ turn
+
+
+def sign_errors(sources: Sources, phase_noise: float, signs: Array, intercept: float) -> Floats:
+    """For each sample, the chance that one estimate plus `intercept` does not have its sign, +-1."""
+    parts = gaussian_parts(sources, phase_noise)
+    errors = (p * special.ndtr(-signs * (mean + intercept) / np.sqrt(var)) for p, mean, var in parts)
+    return sum(errors, np.zeros(len(signs)))
 
 
 def _jittered(xp: Any, source: Moments, phase_noise: Array) -> tuple[Array, Array]:
