@@ -1,6 +1,8 @@
 """Ctrl-C, kept away from code that would lose it or be harmed by it."""
 
+import _thread
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -43,6 +45,31 @@ def deferred() -> Iterator[None]:
     finally:
         if pressed:
             signal.raise_signal(signal.SIGINT)
+
+
+@contextmanager
+def never_dropped() -> Iterator[None]:
+    """Python drops a Ctrl-C that arrives while it runs a finaliser. In this block, it comes again."""
+    before, timers = sys.unraisablehook, list[threading.Timer]()
+
+    def again(dropped: Any) -> None:
+        if not issubclass(dropped.exc_type, KeyboardInterrupt):
+            return before(dropped)
+        timers.append(threading.Timer(0.01, _thread.interrupt_main))
+        return timers[-1].start()
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    try:
+        sys.unraisablehook = again
+        yield
+    finally:
+        sys.unraisablehook = before
+        for timer in timers:
+            timer.cancel()
+    if timers:
+        raise KeyboardInterrupt
 
 
 def behind(error: BaseException | None) -> KeyboardInterrupt | None:

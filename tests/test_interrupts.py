@@ -60,22 +60,32 @@ def test_kernels_call_each_other_and_let_ctrl_c_through(rng):
             keep_calling(call)
 
 
-def test_interrupted_fits_keep_their_work(rng):
-    sl.SensorSVM(shots=2000).fit(X, y)
-    kept = 0
-    for _ in range(100):
-        svm = sl.SensorSVM(shots=10**7, random_state=0)
-        with ctrl_c_after(rng.uniform(0.002, 0.02)):
-            svm.fit(X, y)
-        if hasattr(svm, "coef_"):
+def seconds_of(call):
+    """Once it is compiled."""
+    call()
+    start = time.monotonic()
+    call()
+    return time.monotonic() - start
+
+
+@pytest.mark.parametrize("kind", [sl.SensorSVM, sl.SensorPCA])
+@pytest.mark.parametrize("trainer", [sl.SPSA(), sl.Tomography()])
+def test_interrupted_fits_keep_their_work(kind, trainer, rng):
+    def fit():
+        models.append(kind(trainer=trainer, shots=2000, random_state=0))
+        models[-1].fit(X, y)
+
+    models, kept = [], 0
+    seconds = seconds_of(fit)
+    for _ in range(25):
+        with ctrl_c_after(rng.uniform(0.1, 1) * seconds):
+            keep_calling(fit)
+        if hasattr(model := models[-1], "n_features_in_") and model.shots_used_:
             kept += 1
-            assert np.isfinite(svm.coef_).all()
-            budget = svm.shots_used_ + 3000
-            assert budget - 1000 < svm.set_params(shots=budget).resume(X, y).shots_used_ <= budget
-    assert kept > 20
+            assert 3900 < model.set_params(shots=4000).resume(X, y).shots_used_ <= 4000
+    assert kept > 10
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # it hit a finaliser first
 def test_interrupted_sweeps_lose_no_finished_row(tmp_path, rng):
     def trial(rng, n):
         row = {"value": sl.SensorNetwork().measure([1, 1, 1], X, rng)[0], f"new{n // 5}": 1}
@@ -83,10 +93,10 @@ def test_interrupted_sweeps_lose_no_finished_row(tmp_path, rng):
         return row
 
     finished, total = {}, 0
-    sl.sweep(trial, {"n": [0]}, path=tmp_path / "warm.csv")
+    seconds = seconds_of(lambda: sl.sweep(trial, {"n": range(10)}, path=tmp_path / f"warm{rng.random()}.csv"))
     for attempt in range(100):
         finished, path = {}, tmp_path / f"{attempt}.csv"
-        with ctrl_c_after(rng.uniform(0.002, 0.03)) as caught:
+        with ctrl_c_after(rng.uniform(0.1, 1) * seconds) as caught:
             sl.sweep(trial, {"n": range(100)}, 1, path=path, trial_id="t")
             keep_calling(int)
         if finished:
@@ -106,6 +116,18 @@ def test_an_interrupted_parallel_sweep_keeps_what_had_finished(tmp_path):
     with ctrl_c_after(1):
         sl.sweep(trial, {"n": range(20)}, path=tmp_path / "r.csv", n_jobs=2)
     assert sorted(pd.read_csv(tmp_path / "r.csv").value) == list(range(6))
+
+
+def test_ctrl_c_in_a_finaliser_still_stops_a_fit():
+    class SlowToGo:
+        def __del__(self):
+            time.sleep(5)
+
+    svm = sl.SensorSVM()
+    with ctrl_c_after(0.3):
+        svm.set_params(trainer__callback=lambda point: len(svm.history_) == 1 and SlowToGo() is None).fit(
+            X, y
+        )
 
 
 def test_a_trial_cannot_turn_ctrl_c_into_a_failure():

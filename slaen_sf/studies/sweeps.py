@@ -24,6 +24,7 @@ _RESERVED = {"rng", "seed", "failure", KEY}
 Trial = Callable[..., Mapping[str, Any]]
 
 
+@interrupts.never_dropped()
 def sweep(
     trial: Trial,
     grid: Mapping[str, Iterable[Any]] | None = None,
@@ -113,7 +114,7 @@ def sweep(
     if "failure" in finished:
         failures = finished.failure.dropna()
         warnings.warn(
-            f"{len(failures)} of {len(jobs)} trials failed, the first with {failures.iloc[0]}", stacklevel=2
+            f"{len(failures)} of {len(jobs)} trials failed, the first with {failures.iloc[0]}", stacklevel=3
         )
     return finished
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from slaen_sf import checks
+from slaen_sf import checks, interrupts
 from slaen_sf.arrays import Floats
 from slaen_sf.optimize.trainer import Trainer
 from slaen_sf.robust import glitches
@@ -65,11 +65,13 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         self.shots = shots
         self.random_state = random_state
 
+    @interrupts.never_dropped()
     def fit(self, X: ArrayLike | Instrument, y: None = None) -> Self:
         """X is an array (samples, sensors), or an `Instrument` that probes the samples."""
         with self._starting_afresh():
             return self._train(self._instrument(X, reset=True))
 
+    @interrupts.never_dropped()
     def resume(self, X: ArrayLike | Instrument, y: None = None) -> Self:
         """Go on training on the same samples, until `shots` are spent in all."""
         self._check_resumable()

@@ -12,7 +12,7 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from slaen_sf import checks
+from slaen_sf import checks, interrupts
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.optimize.trainer import Trainer
 from slaen_sf.robust import Mean, location
@@ -90,6 +90,7 @@ class SensorSVM(ClassifierMixin, SensorModel):
         self.combine = combine
         self.random_state = random_state
 
+    @interrupts.never_dropped()
     def fit(self, X: ArrayLike | Instrument, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """X is an array (samples, sensors), or an `Instrument` that probes the samples.
 
@@ -108,6 +109,7 @@ class SensorSVM(ClassifierMixin, SensorModel):
             self._trained_on["on_instrument"] = not self._simulates(instrument)
             return self._train(instrument, y, weights)
 
+    @interrupts.never_dropped()
     def resume(self, X: ArrayLike | Instrument, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Go on training on the same samples, labels and weights, until `shots` are spent in all."""
         self._check_resumable()
