@@ -1,6 +1,7 @@
 import io
 import json
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,13 +36,14 @@ def test_classify_shows_the_advantage(slaen, tmp_path):
     assert all(row["floor"] < row["error"] < 2 * row["floor"] for row in result.values())
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
     line = "classify --sensors 4 --db 10 --transmissivity 0.95 --shots 5000 --runs 3 --seed 3"
-    assert "times less often" in slaen(line) == slaen(line)
+    with joblib.parallel_config(backend="threading"):
+        assert "times less often" in slaen(line) == slaen(f"{line} --jobs 2")
 
 
 def test_a_saved_classifier_predicts_a_new_file(slaen, labelled, tmp_path):
     slaen(
-        "classify data.csv --shots 2000 --runs 2 --photons 100 --save m.json --blackbird c.xbb --settings s.csv "
-        "--plot p.svg"
+        "classify data.csv --shots 2000 --runs 2 --photons 100 --save m.json --blackbird c.xbb "
+        "--settings s.csv --plot p.svg"
     )
     labelled[["up", "north", "east"]].rename(columns=str.upper).to_csv(
         "new.csv", sep=";", decimal=",", index=False

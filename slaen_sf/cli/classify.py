@@ -23,6 +23,9 @@ def classify(
     runs: Annotated[
         int | None, Option(help="How often to repeat the training, for the error bars.  [default: 2 to 20]")
     ] = None,
+    jobs: Annotated[
+        int | None, Option(help="Processes to share the runs, or -1 for one on each core.")
+    ] = None,
     label: common.Label = None,
     columns: common.Columns = None,
     rms: common.Rms = 0.5,
@@ -64,7 +67,9 @@ def classify(
     network = sl.SensorNetwork(photons, squeezing_db=squeezing_db, transmissivity=transmissivity)
     X: Any
     if file is None:
-        table = probes.compare_on_hyperplanes(network, 10 if sensors is None else sensors, shots, seed, runs)
+        table = probes.compare_on_hyperplanes(
+            network, 10 if sensors is None else sensors, shots, seed, runs, jobs
+        )
         X, y, _ = sl.datasets.hyperplane(table.model[0].n_features_in_, probes.TRAINING_SAMPLES, rng=seed)
         source = (
             f"Built-in task: {probes.TRAINING_SAMPLES:,} samples to train on and {probes.HELD_OUT_SAMPLES:,} "
@@ -85,7 +90,7 @@ def classify(
         splits = list(
             StratifiedKFold(min(_FOLDS, counts.min()), shuffle=True, random_state=0).split(X, numbers)
         )
-        table = probes.compare_probes(network, X, y, splits, shots, None, rescale, seed, runs)
+        table = probes.compare_probes(network, X, y, splits, shots, None, rescale, seed, runs, jobs)
         network.transducer = rescale(X)
         source = (
             f"{models.preamble(data, glitches)}\n\n{len(X):,} samples in {len(classes)} classes, "

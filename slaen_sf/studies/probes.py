@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -22,7 +23,7 @@ from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.training.tomography import Tomography
 
 TRAINING_SAMPLES, HELD_OUT_SAMPLES = 1000, 10_000
-_FEWEST_FITS, _MOST_FITS, _SHOTS_FOR_ALL_RUNS = 8, 20, 400_000
+_FEWEST_FITS, _MOST_FITS, _SHOTS_FOR_ALL_RUNS = 6, 20, 300_000
 """For each probe and trainer. Fewer fits would leave the error bar itself too uncertain."""
 
 
@@ -42,6 +43,7 @@ def compare_probes(
     transducer_for: Callable[[Floats], Any] | None = None,
     rng: Seed = None,
     runs: int | None = None,
+    n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """The held-out error of each probe, trained by SPSA as in the paper, and by `Tomography`.
 
@@ -55,6 +57,7 @@ def compare_probes(
         normal: the true hyperplane, if it is known. It gives each probe's `floor`.
         transducer_for: makes the network's transducer from the training rows.
         runs: how often each split is trained, on new shots. By default 2 to 20 times, more if fits are short.
+        n_jobs: as in joblib.
 
     Returns:
         A row for each probe and trainer. `error` is exact for each held-out sample, and the mean over the
@@ -82,7 +85,7 @@ def compare_probes(
         for train, test in splits
     ]
     rows = []
-    for row, errors in _contest_on(tasks * runs, shots, rng):
+    for row, errors in _contest_on(tasks * runs, shots, rng, n_jobs):
         by_split = [np.array(errors[k :: len(splits)]) for k in range(len(splits))]
         of_samples = np.hstack(by_split).mean(0)
         scatter = sum(split.sum(1).var(ddof=1) for split in by_split) / runs / len(of_samples) ** 2
@@ -102,6 +105,7 @@ def compare_on_hyperplanes(
     shots: int | None = None,
     rng: Seed = None,
     runs: int | None = None,
+    n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """`compare_probes` on the paper's task, `datasets.hyperplane`, drawn anew for each run.
 
@@ -120,7 +124,7 @@ def compare_on_hyperplanes(
         for _ in range(runs)
     )
     rows = []
-    for row, errors in _contest_on(tasks, shots, rng):
+    for row, errors in _contest_on(tasks, shots, rng, n_jobs):
         means = np.mean(errors, axis=1)
         rows.append(
             row
@@ -208,29 +212,36 @@ def _runs(runs: int | None, shots: int | None, splits: int) -> int:
     if runs is not None:
         return checks.count("runs", runs, least=2)
     fits = _SHOTS_FOR_ALL_RUNS // checks.count("shots", shots) if shots is not None else 0
-    return max(2, round(min(max(fits, _FEWEST_FITS), _MOST_FITS) / splits))
+    return max(2, min(max(fits, _FEWEST_FITS), _MOST_FITS) // splits)
 
 
 def _contest_on(
-    tasks: Iterable[_Task], shots: int | None, rng: np.random.Generator
+    tasks: Iterable[_Task], shots: int | None, rng: np.random.Generator, n_jobs: int | None
 ) -> Iterator[tuple[dict[str, Any], list[Floats]]]:
     """For each contestant, its row of the table and each task's errors on the held-out samples."""
-    results: dict[tuple[str, ...], list[Any]] = {}
-    for network, X, y, normal, train, test in tqdm(tasks, unit=" runs", delay=5, leave=False):
-        held_out = X[test], y[test]
-        for row, rival, trainer, seed in _contest(network, rng):
-            model = SensorSVM(rival, trainer=trainer, shots=shots, random_state=seed).fit(X[train], y[train])
-            first = row | _costs(model) | {"held_out": held_out}
-            _, errors, floors = results.setdefault(tuple(row.values()), [first, [], []])
-            errors.append(model.error_per_sample(*held_out))
-            if normal is not None:
-                floors.append(theory.error_per_sample(rival, normal, *held_out))
-    for row, errors, floors in results.values():
-        yield (
-            row
-            | ({"floor": np.concatenate(floors).mean(), "first_floor": floors[0].mean()} if floors else {}),
-            errors,
-        )
+    calls = (
+        joblib.delayed(_results)(task, shots, int(rng.integers(2**63)), first=not number)
+        for number, task in enumerate(tasks)
+    )
+    runs = joblib.Parallel(n_jobs, return_as="generator")(calls)
+    for results in zip(*tqdm(runs, unit=" runs", delay=10, leave=False), strict=True):
+        (row, *_), errors, floors = zip(*results, strict=True)
+        if floors[0] is not None:
+            row |= {"floor": np.concatenate(floors).mean(), "first_floor": floors[0].mean()}
+        yield row, list(errors)
+
+
+def _results(
+    task: _Task, shots: int | None, seed: Seed, first: bool
+) -> list[tuple[dict[str, Any], Floats, Floats | None]]:
+    network, X, y, normal, train, test = task
+    held_out, results = (X[test], y[test]), []
+    for row, rival, trainer, state in _contest(network, seed):
+        model = SensorSVM(rival, trainer=trainer, shots=shots, random_state=state).fit(X[train], y[train])
+        floor = None if normal is None else theory.error_per_sample(rival, normal, *held_out)
+        details = _costs(model) | {"held_out": held_out} if first else {}
+        results.append((row | details, model.error_per_sample(*held_out), floor))
+    return results
 
 
 def _in_order(rows: list[dict[str, Any]]) -> pd.DataFrame:
