@@ -15,8 +15,8 @@ def generator(seed: Seed) -> np.random.Generator:
 
 
 class _Unseeded(np.random.Generator):
-    def __init__(self) -> None:
-        super().__init__(np.random.PCG64())
+    def __init__(self, bits: np.random.BitGenerator | None = None) -> None:
+        super().__init__(bits or np.random.PCG64())
         _alive.add(self)
 
     def __reduce__(self) -> Any:

@@ -183,6 +183,12 @@ def test_copies_share_their_noise_only_if_they_are_seeded(tmp_path):
         assert len({model.pca_.transform(X)[0, 0] for model in copies}) == len(set(scores))
 
 
+def test_copies_of_an_unseeded_instrument_or_engine_draw_their_own_noise():
+    bench, engine = sl.SimulatedInstrument(NET, X), sf.Engine(sl.FastGaussian())
+    assert len({copy.deepcopy(bench).measure(np.eye(1, 4), np.arange(1)).item() for _ in range(3)}) == 3
+    assert len({copy.deepcopy(engine).run(NET.program([1], [0])).samples.item() for _ in range(3)}) == 3
+
+
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_forked_processes_draw_their_own_noise():
     svm, context = sl.SensorSVM(shots=200).fit(X, y), multiprocessing.get_context("fork")

@@ -139,6 +139,7 @@ def test_no_text_holds_the_token(cloud, tmp_path, capsys):
         if not isinstance(backend, KeyedBackend):  # scikit-learn's diagrams call its own repr
             show(make_pipeline(svm))
             show(GridSearchCV(svm, {"network__backend": [backend]}))
+        show(sl.Circuit(network.program([1], [0]), backend=backend))
         sl.save(svm, tmp_path / f"model{number}.json")
         sl.export_blackbird(svm, tmp_path / f"circuit{number}.xbb")
         sl.export_settings(svm, tmp_path / f"settings{number}.csv")

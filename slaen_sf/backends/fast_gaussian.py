@@ -12,6 +12,7 @@ from slaen_sf.backends.lowering import Lowering
 from slaen_sf.backends.operations import unit
 from slaen_sf.backends.portable import with_arguments
 from slaen_sf.gaussian.state import JointState
+from slaen_sf.randomness import generator
 
 from strawberryfields import ops
 from strawberryfields.backends import BaseGaussian, BaseGaussianState
@@ -33,7 +34,7 @@ class FastGaussian(BaseGaussian):
     def __init__(self, seed: Seed = None) -> None:
         super().__init__()
         self.compiler = _InOnePiece()
-        self.rng = np.random.default_rng(seed)
+        self.rng = generator(seed)
         self.begin_circuit(0)
 
     def begin_circuit(self, num_subsystems: int, **kwargs: Any) -> None:

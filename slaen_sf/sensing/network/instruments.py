@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from slaen_sf import checks, limits
 from slaen_sf.arrays import Floats, Indices, Seed
+from slaen_sf.randomness import generator
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 
 
@@ -31,7 +32,7 @@ class SimulatedInstrument:
         if self.X.ndim != 2:
             raise ValueError(f"X must have shape (n, sensors), got {self.X.shape}")
         self.data = np.ascontiguousarray(network.transduce(self.X))
-        self._rng = np.random.default_rng(rng)
+        self._rng = generator(rng)
         self.n_samples, self.n_sensors = self.data.shape
         limits.enforce("the number of sensors", self.n_sensors, limits.MAX_SENSORS, "use fewer sensors")
 
