@@ -21,10 +21,11 @@ from .optimize.minimization import minimize
 from .optimize.spsa import SPSA
 from .sensing.models.pca import SensorPCA
 from .sensing.models.svm import SensorSVM
+from .sensing.network.imperfections import Imperfections
 from .sensing.network.instruments import Instrument, SimulatedInstrument
 from .sensing.network.rescale import Rescale
 from .sensing.network.sensor_network import SensorNetwork
-from .sensing.network.transducers import MachZehnder, RFPhotonic
+from .sensing.network.transducers import MachZehnder, PhaseShift, RFPhotonic
 from .sensing.training.tomography import Tomography
 from .studies.sweeps import sweep
 
@@ -38,12 +39,14 @@ __all__ = [
     "GaussianState",
     "Gradient",
     "HomodyneRecord",
+    "Imperfections",
     "Instrument",
     "LightSource",
     "MachZehnder",
     "MeasuredGradient",
     "OutlierState",
     "PhaseEstimate",
+    "PhaseShift",
     "RFPhotonic",
     "Remote",
     "Rescale",

@@ -13,6 +13,8 @@ from slaen_sf.backends.portable import program_of
 from slaen_sf.circuit.circuit import Circuit
 from slaen_sf.sensing.network import noise
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.network.setting import Setting
+from slaen_sf.sensing.network.transducers import MachZehnder, PhaseShift
 from slaen_sf.sensing.network.wiring import Wiring
 
 from strawberryfields import ops
@@ -23,28 +25,83 @@ def variance(network: SensorNetwork, w: ArrayLike) -> float:
 
     Var = 1/4 sum_m (w_m^2 / eta_m) [p_m eta_m / g_m + 1 - p_m eta_m + 2 nbar (1 - eta_m)], with g = e^(2r).
     With phase noise s it is cosh(s^2) of that, plus sinh(s^2) of the same sum with g in place of 1/g.
-    If a subclass has changed the circuit, no formula holds, and this is the variance of that circuit.
+    For `PhaseShift` it is in rad^2: each w_m is divided by the carrier's amplitude at that sensor, and phase
+    noise adds sinh(s^2) (sum w)^2. With imperfections or a subclass's gates, it is that of the circuit.
+
+    Examples:
+        >>> round(variance(SensorNetwork(photons=1), [0.6, -0.8]), 6)
+        0.042893
     """
-    network = network.numeric()
-    if network.modified:
-        return float(numeric(network.replace(outlier_rate=0, transducer=None).variance(w)))
-    r, w = network.setting(w).squeezing, checks.finite("w", w)
-    g = np.exp(2 * r) if len(r) else 1.0
+    network = _at_the_sensors(network)
+    if network.modified or network.imperfect:
+        return float(numeric(network.variance(w)))
+    setting, w, jitter = network.setting(w), checks.finite("w", w), network.phase_noise**2
+    g, by_carrier = np.exp(2 * setting.squeezing) if len(setting.squeezing) else 1.0, 0.0
+    if len(setting.carriers):
+        w, by_carrier = w / (setting.carriers * np.sqrt(network.transmissivity_before)), w.sum() ** 2
     eta, kept = network.transmissivity, network.transmissivity * network.transmissivity_before
     added = 1 - kept + 2 * network.thermal_photons * (1 - eta)
     squeezed, stretched = (np.sum(w**2 / eta * (kept * factor + added)) / 4 for factor in (1 / g, g))
-    return float(math.cosh(network.phase_noise**2) * squeezed + math.sinh(network.phase_noise**2) * stretched)
+    return float(math.cosh(jitter) * squeezed + math.sinh(jitter) * (stretched + by_carrier))
 
 
-def advantage_db(network: SensorNetwork, w: ArrayLike, over: str = "separable") -> float:
+def phase_sensitivity(network: SensorNetwork, w: ArrayLike) -> float:
+    """The rms error of one shot's estimate of w.theta, in radians, for small phases theta.
+
+    The network's transducer must be `PhaseShift` or `MachZehnder`. Weights of 1/M give the mean phase.
+
+    Examples:
+        >>> import slaen_sf as sl
+        >>> round(phase_sensitivity(SensorNetwork(0, transducer=sl.MachZehnder(100)), [1.0]), 6)
+        0.1
+    """
+    network = network.numeric()
+    if not isinstance(network.transducer, PhaseShift | MachZehnder):
+        raise ValueError(
+            f"a phase sensor's transducer is PhaseShift or MachZehnder, got {network.transducer}"
+        )
+    slope = math.sqrt(network.transducer.photons) / 2 if isinstance(network.transducer, MachZehnder) else 1
+    return math.sqrt(_referred_noise(network, w)) / slope
+
+
+def mean_squared_error(
+    network: SensorNetwork, w: ArrayLike, signal: float = 1.0, setting: Setting | None = None
+) -> float:
+    """Of one estimate of w.x: `variance`, plus the squared bias that a bench's faults cause.
+
+    Args:
+        signal: the rms of each sensed value. They are independent, and the response is taken as linear.
+        setting: the dials, if they are not those of `network.setting(w)`.
+
+    Examples:
+        >>> import slaen_sf as sl
+        >>> turned = SensorNetwork(0, imperfections=sl.Imperfections(path_phases=np.pi / 3))
+        >>> round(mean_squared_error(turned, [1.0]), 6)
+        0.5
+    """
+    w, signal = checks.finite("w", w), checks.non_negative("signal", signal)
+    offset, slopes, spread = _response(_at_the_sensors(network), w if setting is None else setting)
+    return spread + offset**2 + signal**2 * float(np.sum((slopes - w) ** 2))
+
+
+def advantage_db(network: SensorNetwork, w: ArrayLike, over: str = "separable", signal: float = 0.0) -> float:
     """How far the network's noise lies below that of the probe `over`, at its optimal allocation.
 
     Gates that a subclass adds are in the rival too. Its "vacuum" is the same circuit with the squeezer off.
+
+    On an imperfect bench, noise is referred to the signal along w that gets through. What leaks in from other
+    directions counts too, for sensed values of rms `signal`. The rival has the same losses and detectors, and
+    is corrected for all faults.
+
+    Examples:
+        >>> round(advantage_db(SensorNetwork(squeezing_db=10), [1, 2], over="vacuum"), 6)
+        10.0
     """
-    rival = network.replace(probe=over, allocation="optimal")
-    if over == "vacuum" and network.modified:
-        rival = network.replace(photons=0)
-    return 10 * math.log10(variance(rival, w) / variance(network, w))
+    rival = network.replace(probe=over, allocation="optimal", corrected_for=network.imperfections)
+    if over == "vacuum" and network.modified and not isinstance(network.transducer, PhaseShift):
+        rival = rival.replace(probe=network.probe, photons=0)
+    signal = checks.non_negative("signal", signal)
+    return 10 * math.log10(_referred_noise(rival, w, signal) / _referred_noise(network, w, signal))
 
 
 def error_probability(
@@ -62,8 +119,7 @@ def error_per_sample(
     network.numeric().moments(w, X[:1])  # checks the shapes
     if w.ndim != 1 or y.shape != (len(X),) or np.any(np.abs(y) != 1):
         raise ValueError(f"w must be one row, and y one +1 or -1 per sample, got {checks.shown(y)}")
-    sources = network.sources(w[None], network.transduce(X))
-    return noise.sign_errors(sources, network.now("phase_noise"), y, intercept)
+    return network.sign_errors(w, network.transduce(X), y, intercept)
 
 
 def homodyne_error(network: SensorNetwork, difference: ArrayLike) -> float:
@@ -81,9 +137,12 @@ def helstrom_error(network: SensorNetwork, difference: ArrayLike) -> float:
         np.any(network.transmissivity * network.transmissivity_before < 1)
         or network.phase_noise
         or network.modified
+        or network.imperfect
+        or isinstance(network.transducer, PhaseShift)
     ):
         raise ValueError(
-            "the Helstrom bound has a closed form only without loss, phase noise and added gates"
+            "the Helstrom bound has a closed form only for displacements, "
+            "without loss, phase noise, imperfections and added gates"
         )
     overlap = math.exp(-_signal_to_noise(network, difference) / 4)
     return overlap / (2 + 2 * math.sqrt(1 - overlap))
@@ -92,10 +151,14 @@ def helstrom_error(network: SensorNetwork, difference: ArrayLike) -> float:
 def cramer_rao_bound(network: SensorNetwork, w: ArrayLike) -> float:
     """The least variance that any measurement of this probe allows for an unbiased estimate of w.x.
 
-    It comes from the quantum Fisher matrix of the displacements, for the state that leaves the sensors.
+    It comes from the quantum Fisher matrix of the displacements, for the state that leaves the sensors. For
+    `PhaseShift` it is that of the phases, and the bound is in rad^2.
     """
     w = checks.finite("w", w)
-    circuit, values = _until(network, w, "readout_")
+    circuit, values = _until(network, w, ("readout_", "efficiency_", "light_share_"))
+    if isinstance(network.transducer, PhaseShift):
+        information = circuit.quantum_fisher_information(values, circuit.parameters[-len(w) :])
+        return float(w @ np.linalg.lstsq(information, w)[0])
     batch = Wiring.of(circuit, len(w)).batch(values, np.zeros((1, len(w))))
     response, [covariance] = circuit.compiled.response(batch), circuit.compiled.moments(batch).covariance
     return float(w @ np.linalg.solve(response @ np.linalg.solve(covariance, response.T), w))
@@ -110,7 +173,7 @@ def log_negativity(network: SensorNetwork, w: ArrayLike, sensors: ArrayLike = 0)
     part = [checks.count("sensors", sensor, least=0) for sensor in np.atleast_1d(sensors).tolist()]
     if not set(part) < set(range(len(w))):
         raise ValueError(f"sensors must name some but not all of the {len(w)} sensors, got {part}")
-    circuit, values = _until(network, w, "data_")
+    circuit, values = _until(network, w, ("data_",))
     sensors_rows = np.add.outer([0, circuit.n_outcomes // 2], range(len(w))).ravel()
     covariance = circuit.moments(values).covariance[np.ix_(sensors_rows, sensors_rows)]
     return max(float(_log_negativity(covariance, modes_A=part, hbar=0.5)), 0.0)
@@ -126,25 +189,53 @@ def photons_for_error(
         return error_probability(network.replace(photons=math.sinh(r) ** 2), w, X, y, intercept) - target
 
     # A scan comes first, because under phase noise the error rises again.
-    grid = np.linspace(0, math.asinh(1e6), 146)
+    grid = np.linspace(1e-9, math.asinh(1e6), 146)
     first = next((i for i, r in enumerate(grid) if excess(r) <= 0), None)
     if first is None:
         return math.inf
     return math.sinh(optimize.brentq(excess, grid[first - 1], grid[first])) ** 2 if first else 0.0
 
 
+def _at_the_sensors(network: SensorNetwork) -> SensorNetwork:
+    """Without tensors and outlier states, and taking displacements, or for `PhaseShift` phases."""
+    network = network.numeric()
+    transducer = network.transducer if isinstance(network.transducer, PhaseShift) else None
+    return network.replace(outlier_rate=0, transducer=transducer)
+
+
+def _response(network: SensorNetwork, w: Floats | Setting) -> tuple[float, Floats, float]:
+    """At zero signal: the estimate's mean, its slope by each sensed value, and its variance."""
+    tuned = network.tuned(w)
+    if len(tuned.gain) != 1:
+        raise ValueError(f"w must be one row of weights, got {len(tuned.gain)}")
+    zero = np.zeros((1, tuned.layout.design.sensors))
+    offset, spread = noise.moments(np, [(1.0, tuned.moments(zero))], network.phase_noise)
+    return offset.item(), tuned.slopes()[:, 0], spread.item()
+
+
+def _referred_noise(network: SensorNetwork, w: ArrayLike, signal: float = 0.0) -> float:
+    """The variance, and the leak from other directions, once the gain is put right for signals along w."""
+    if not network.imperfect:
+        return variance(network, w)
+    _, slopes, spread = _response(_at_the_sensors(network), w := checks.finite("w", w))
+    along = slopes @ w / (w @ w)
+    return float((spread + signal**2 * np.sum((slopes - along * w) ** 2)) / (along**2 + 1e-300))
+
+
 def _signal_to_noise(network: SensorNetwork, difference: ArrayLike) -> float:
     difference = checks.finite("difference", difference)
-    return float(np.sum(difference**2) ** 2 / variance(network, difference))
+    return float(np.sum(difference**2) ** 2 / _referred_noise(network, difference))
 
 
-def _until(network: SensorNetwork, w: Floats, dial: str) -> tuple[Circuit, Floats]:
-    """The network's circuit up to the first detector or gate that follows `dial`, and its values."""
-    network = network.replace(transducer=None)
+def _until(network: SensorNetwork, w: Floats, dials: tuple[str, ...]) -> tuple[Circuit, Floats]:
+    """The network's circuit up to the first detector or gate that follows `dials`, and its values."""
+    network = _at_the_sensors(network)
     program, kept = network.circuit(len(w)).program(), []
     for command in program.circuit:
         symbols = (symbol for value in command.op.p for symbol in getattr(value, "free_symbols", ()))
-        if isinstance(command.op, ops.Measurement) or any(symbol.name.startswith(dial) for symbol in symbols):
+        if isinstance(command.op, ops.Measurement) or any(
+            symbol.name.startswith(dials) for symbol in symbols
+        ):
             break
         kept.append((command.op, [ref.ind for ref in command.reg]))
     circuit = Circuit(program_of(program.init_num_subsystems, kept, parameters=program.free_params))

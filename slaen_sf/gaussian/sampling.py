@@ -28,15 +28,6 @@ def square_root(covariance: Floats) -> Floats:
     return spread * axes * np.sqrt(variances.clip(0))[..., None, :]
 
 
-def at_angles(quadratures: Floats, angles: Floats) -> Floats:
-    """Homodyne outcomes at one angle per row, from a draw of the x and then the p observables.
-
-    This is exact: a Gaussian state's Wigner function is a distribution, and homodyne samples its marginal.
-    """
-    x, p = np.split(quadratures, 2, axis=1)
-    return np.cos(angles)[:, None] * x + np.sin(angles)[:, None] * p
-
-
 @kernel
 def _scale_if_independent(noise: Floats, mean: Floats, covariance: Floats) -> bool:
     n, k = mean.shape

@@ -13,7 +13,10 @@ from slaen_sf.sensing.models.svm import SensorSVM
 
 import strawberryfields as sf
 
-_ON_THE_BENCH = ("squeezing", "probe_phases", "inner_probe", "probe", "readout", "inner_readout", "phases")
+_ON_THE_BENCH = (
+    "squeezing", "probe_phases", "inner_probe", "probe",
+    "carriers", "trim", "readout", "inner_readout", "phases",
+)  # fmt: skip
 
 
 def export_blackbird(model: SensorSVM | SensorPCA, path: str | os.PathLike[str], hyperplane: int = 0) -> None:
@@ -23,7 +26,7 @@ def export_blackbird(model: SensorSVM | SensorPCA, path: str | os.PathLike[str],
 
 
 def export_settings(model: SensorSVM | SensorPCA, path: str | os.PathLike[str] | None = None) -> pd.DataFrame:
-    """Every squeezer, beam splitter and phase shift in the order that light meets them, as a table and CSV.
+    """Every squeezer, beam splitter, carrier and phase shift as light meets them, as a table and CSV.
 
     Its last rows for each circuit say how outcomes in amplitude units become scores: the sum of `gain` times
     the outcome on `mode`, plus `offset`.
@@ -43,7 +46,7 @@ def export_settings(model: SensorSVM | SensorPCA, path: str | os.PathLike[str] |
     for number, (elements, weights) in enumerate(circuits):
         for stage, gate, modes in elements:
             if stage in _ON_THE_BENCH:
-                value = gate.p[0]
+                value = abs(gate.p[0]) if stage == "carriers" else gate.p[0]
                 row = {"stage": stage, "element": type(gate).__name__, "mode": modes[0], "value": value}
                 if len(modes) == 2:
                     row |= {"other_mode": modes[1], "transmissivity": math.cos(value) ** 2}

@@ -26,9 +26,10 @@ from slaen_sf.sensing.models.base import SensorModel
 from slaen_sf.sensing.models.logbook import Logbook
 from slaen_sf.sensing.models.pca import SensorPCA
 from slaen_sf.sensing.models.svm import SensorSVM
+from slaen_sf.sensing.network.imperfections import Imperfections
 from slaen_sf.sensing.network.rescale import Rescale
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
-from slaen_sf.sensing.network.transducers import MachZehnder, RFPhotonic
+from slaen_sf.sensing.network.transducers import MachZehnder, PhaseShift, RFPhotonic
 from slaen_sf.sensing.training.run import Checkpoint, Run
 from slaen_sf.sensing.training.tomography import Tomography
 
@@ -38,7 +39,8 @@ _STORABLE: dict[str, type] = {
     kind.__name__: kind
     for kind in (
         SensorNetwork, SensorSVM, SensorPCA, SPSA, Gradient, Tomography, MachZehnder, RFPhotonic, Rescale,
-        MeasuredGradient, GaussianState, robust.MEstimator, *map(type, robust.ESTIMATORS.values()),
+        PhaseShift, Imperfections, MeasuredGradient, GaussianState,
+        robust.MEstimator, *map(type, robust.ESTIMATORS.values()),
     )
 }  # fmt: skip
 _ENGINES = ("gaussian", "bosonic", "fock", "tf", FastGaussian.short_name)

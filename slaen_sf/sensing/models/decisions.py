@@ -12,7 +12,6 @@ from scipy import special
 
 from slaen_sf import limits
 from slaen_sf.arrays import Floats, Indices
-from slaen_sf.sensing.network import noise
 from slaen_sf.sensing.network.instruments import SimulatedInstrument
 from slaen_sf.sensing.training.meter import Meter
 
@@ -35,9 +34,8 @@ def exact_errors(
 ) -> Floats:
     network, data, k = simulation.network, simulation.data, len(weights)
     if k == 1 and repeats == 1:
-        sources = network.sources(weights, data)
-        return noise.sign_errors(sources, network.now("phase_noise"), 2 * classes - 1, intercepts[0])
-    if network.phase_noise or network.outlier_rate:
+        return network.sign_errors(weights[0], data, 2 * classes - 1, intercepts[0])
+    if network.heavy_tailed:
         raise ValueError(
             "with phase noise or outlier states, only a single shot has an exact error: use score"
         )

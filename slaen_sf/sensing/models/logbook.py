@@ -76,9 +76,9 @@ class Logbook:
 def _tally(network: SensorNetwork, misfits: Callable[[SensorNetwork], tuple[Floats, Floats]]) -> Floats:
     """Sums of: degrees of freedom, chi-squares, their variances, and chi-squares for the steady noise."""
     squares, freedom = misfits(network)
-    if not (network.outlier_rate or network.phase_noise):
+    if not network.heavy_tailed:
         return np.array([freedom.sum(), squares.sum(), 0, squares.sum()])
-    steady = misfits(network.replace(outlier_rate=0, phase_noise=0))[0]
+    steady = misfits(network.steadied())[0]
     return np.array([freedom.sum(), squares.sum(), np.sum((squares - freedom) ** 2), steady.sum()])
 
 

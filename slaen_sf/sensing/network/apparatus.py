@@ -15,12 +15,14 @@ from slaen_sf.backends.external import checked_backend
 from slaen_sf.display import html_summary
 from slaen_sf.gaussian.states import GaussianState
 from slaen_sf.parameters import Parameters
+from slaen_sf.sensing.network.imperfections import Imperfections
 from slaen_sf.sensing.network.transducers import OpticalTransducer
 
 PROBES = ("entangled", "separable", "vacuum")
 CONTINUOUS = ("photons", "transmissivity", "transmissivity_before", "thermal_photons", "phase_noise")
 """The parameters that shape the light of one source. Each may be a tensor."""
 _R_PER_DB = math.log(10) / 20
+_imperfections = checks.such_that("an Imperfections", lambda faults: isinstance(faults, Imperfections))
 
 
 def _photons(name: str, value: Any) -> Any:
@@ -28,7 +30,7 @@ def _photons(name: str, value: Any) -> Any:
 
 
 def _squeezing_db(name: str, value: Any) -> float:
-    sign_hint = "from 0 to 200 (noise 10 dB below the vacuum's is squeezing_db=10, without a minus sign)"
+    sign_hint = "from 0 to 200 (the source's squeezing before all loss, without a minus sign)"
     return checks.number(name, value, sign_hint, lambda db: 0 <= db <= 200)
 
 
@@ -63,6 +65,10 @@ class Apparatus(Parameters):
     outlier_rate: float = 0.0
     outlier_state: GaussianState | None = None
     backend: Any = None
+    readout: str = "combined"
+    splitters: str = "chain"
+    imperfections: Imperfections | None = None
+    corrected_for: Imperfections | None = None
 
     _checks: ClassVar = {
         "photons": _photons,
@@ -78,6 +84,10 @@ class Apparatus(Parameters):
         "outlier_rate": checks.probability,
         "outlier_state": checks.such_that("a GaussianState", lambda state: isinstance(state, GaussianState)),
         "backend": checked_backend,
+        "readout": partial(checks.one_of, options=("combined", "local")),
+        "splitters": partial(checks.one_of, options=("chain", "tree")),
+        "imperfections": _imperfections,
+        "corrected_for": _imperfections,
     }
 
     def __init__(
@@ -95,6 +105,10 @@ class Apparatus(Parameters):
         outlier_rate: float = 0.0,
         outlier_state: GaussianState | None = None,
         backend: Any = None,
+        readout: str = "combined",
+        splitters: str = "chain",
+        imperfections: Imperfections | None = None,
+        corrected_for: Imperfections | None = None,
         **own: Any,
     ) -> None:
         if photons is not None and squeezing_db is not None:

@@ -1,15 +1,21 @@
 """From a network's circuit to its estimates of w.x: the gain on the detectors, and the moments after it."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from slaen_sf import checks
 from slaen_sf.arrays import Array, Floats, is_tensor, join, namespace, tensorflow
 from slaen_sf.backends.errors import BackendError
+from slaen_sf.backends.portable import portable
 from slaen_sf.circuit.circuit import Circuit
 from slaen_sf.circuit.compiled import Compiled
+from slaen_sf.gaussian import wigner
 from slaen_sf.gaussian.table import Batch, Moments
+from slaen_sf.sensing.network import noise
 from slaen_sf.sensing.network.layout import Design, Layout
+from slaen_sf.sensing.network.setting import Setting
 from slaen_sf.sensing.network.wiring import Wiring
 
 import strawberryfields as sf
@@ -19,9 +25,10 @@ _NUDGE = 1e-4
 
 
 class Tuned:
-    """A network set to some weights (k, sensors).
+    """A network set to some weights (k, sensors). Its methods take transduced data (n, sensors).
 
     Attributes:
+        values: of the circuit's parameters, at zero signal.
         gain: (k, detectors). If a subclass has changed the circuit, it is calibrated on the circuit as it is.
     """
 
@@ -32,50 +39,113 @@ class Tuned:
         self.linear = self.wiring.linear
         if rewired or layout.design.extras:
             batch = self.wiring.batch(self.values, 0 * weights)
-            self.gain = _calibrated(layout.slope * weights, self.wiring.circuit.compiled.response(batch))
+            self._calibrate(weights, self.wiring.circuit.compiled.response(batch))
+
+    def setting(self, single: bool) -> Setting:
+        """If `single`, the gain is that of a plain vector of weights."""
+        gain: Any = self.gain[0] if single else self.gain
+        plain = single and self.layout.design.combined
+        return Setting.of(self.layout.fixed | self.dials, float(gain[0]) if plain else gain)
+
+    def dial(self, setting: Setting) -> None:
+        """Turn every dial to a setting of the caller's."""
+        given, own, start = setting.dials(), self.dials | self.layout.fixed, 0
+        if not self.layout.design.trimmed and not given["trim"].any():
+            del given["trim"]
+        for name, value in (given | {"gain": np.ravel(setting.gain)}).items():
+            size = np.size(self.gain if name == "gain" else own.get(name, ()))
+            if checks.finite(f"the setting's {name}", value).shape != (size,):
+                raise ValueError(
+                    f"this network needs {size} values for {name}, and the setting has {value.size}"
+                )
+        for name, value in own.items():
+            if name in given:
+                self.values[start : start + len(value)] = given[name]
+            start += np.size(value)
+        self.gain = np.reshape(setting.gain, self.gain.shape).astype(float)
+
+    def program(self, x: Floats) -> sf.Program:
+        """For one sample."""
+        return portable(self.wiring.circuit.program(np.concatenate([self.values[: -len(x)], x])))
 
     def moments(self, data: Array) -> Moments:
-        """For data (n, sensors). Under phase noise, the moments of p follow those of x."""
-        return _moments(
-            self.wiring.circuit.compiled, self.wiring.batch(self.values, data), self.gain, self.layout.jitters
+        """Under a shared jitter, the moments of p follow those of x. Each detector's own is averaged over."""
+        layout, gain = self.layout, self.gain
+        if not layout.jitters and layout.own_jitter is None:
+            return self.observe(data, gain)
+        gain = join([gain, 0 * gain], 1)
+        if layout.jitters:
+            gain = join([gain, join([0 * self.gain, self.gain], 1)])
+        if layout.own_jitter is None:
+            return self.observe(data, gain)
+        return noise.with_own_jitter(lambda gain: self.observe(data, gain), gain, layout.own_jitter)
+
+    def observe(self, data: Array, gain: Array) -> Moments:
+        """Of `gain @ detectors`, without jitter. A gain of twice the width reads every x, then every p."""
+        return _observe(self.wiring.circuit.compiled, self.wiring.batch(self.values, data), gain)
+
+    def slopes(self) -> Floats:
+        """Of the estimates' means by the sensed values, at zero signal: (sensors, k)."""
+        layout, sensors = self.layout, self.layout.design.sensors
+        jitter = layout.phase_noise**2 + (0 if layout.own_jitter is None else layout.own_jitter**2)
+        batch, about = (
+            self.wiring.batch(self.values, np.zeros((1, sensors))),
+            np.arange(len(self.values))[-sensors:],
         )
+        return self.wiring.circuit.compiled.jacobian(batch, about, (self.gain * np.exp(-jitter / 2))[None])[
+            0
+        ][0]
+
+    def draw(self, data: Floats, both: bool, rng: np.random.Generator) -> Floats:
+        """One shot per sample of each detector's x, and then if `both` of its p."""
+        return _draw(self.wiring.circuit.compiled, self.wiring.batch(self.values, data), both, rng)
+
+    def _calibrate(self, weights: Array, response: Array) -> None:
+        self.gain = _least_squares(self.layout.slope * weights, response * self.layout.steady)
 
 
-class SampleBySample:
-    """The same for a `program` that reads the weights or the data: each sample is a circuit of its own.
+class SampleBySample(Tuned):
+    """For a `program` that reads the weights or the data: each sample is a circuit of its own.
 
     `program_for(x, nudge)` is its Program for x, with the sensed values moved by `nudge` behind its back.
     """
 
-    linear = False
-
     def __init__(
         self, layout: Layout, weights: Floats, program_for: Callable[[Floats, Floats], sf.Program]
     ) -> None:
-        self.layout, self._program_for = layout, program_for
-        self.dials, self.gain = layout.tune(weights)
-        zero = np.zeros(layout.design.sensors)
+        super().__init__(layout, weights)
+        self.linear, self._program_for = False, program_for
+        nudges = _NUDGE * np.eye(layout.design.sensors)
         up, down = (
-            np.concatenate(
-                [
-                    self._compiled(zero, nudge).moments(_NO_VALUES).mean
-                    for nudge in sign * _NUDGE * np.eye(len(zero))
-                ]
-            )
-            for sign in (1, -1)
+            np.concatenate([self._compiled(0 * nudge, nudge).moments(_NO_VALUES).mean for nudge in side])
+            for side in (nudges, -nudges)
         )
         if (up != down).any():  # otherwise the Program is not built on the network's
-            self.gain = _calibrated(layout.slope * weights, (up - down) / (2 * _NUDGE))
+            self._calibrate(weights, (up - down) / (2 * _NUDGE))
 
-    def moments(self, data: Floats) -> Moments:
+    def program(self, x: Floats) -> sf.Program:
+        return self._program_for(x, 0 * x)
+
+    def observe(self, data: Floats, gain: Floats) -> Moments:
         distinct, which = np.unique(data, axis=0, return_inverse=True)
-        k = len(self.gain) * (1 + self.layout.jitters)
+        k = len(gain)
         mean, covariance = np.empty((len(distinct), k)), np.empty((len(distinct), k, k))
         for row, x in enumerate(distinct):
-            [mean[row]], [covariance[row]] = _moments(
-                self._compiled(x, 0 * x), _NO_VALUES, self.gain, self.layout.jitters
-            )
+            [mean[row]], [covariance[row]] = _observe(self._compiled(x, 0 * x), _NO_VALUES, gain)
         return Moments(mean[which.ravel()], covariance[which.ravel()])
+
+    def slopes(self) -> Floats:
+        nudges, k = _NUDGE * np.eye(self.layout.design.sensors), len(self.gain)
+        slopes = (self.moments(nudges).mean - self.moments(-nudges).mean)[:, :k] / (2 * _NUDGE)
+        return slopes * np.exp(-(self.layout.phase_noise**2) / 2)
+
+    def draw(self, data: Floats, both: bool, rng: np.random.Generator) -> Floats:
+        distinct, which = np.unique(data, axis=0, return_inverse=True)
+        drawn = np.empty((len(data), self.layout.design.detectors * (1 + both)))
+        for row, x in enumerate(distinct):
+            shots = _NO_VALUES._replace(data=data[(same := which.ravel() == row), :0])
+            drawn[same] = _draw(self._compiled(x, 0 * x), shots, both, rng)
+        return drawn
 
     def _compiled(self, x: Floats, nudge: Floats) -> Compiled:
         return Circuit(self._program_for(x, nudge)).compiled
@@ -89,20 +159,22 @@ def tensor_moments(
     weights: Array,
     data: Array,
 ) -> Moments:
-    return Tuned(
-        Layout(design, dict(zip(names, numbers, strict=True)), tensorflow()), weights, rewired
-    ).moments(data)
+    layout = Layout(design, dict(zip(names, numbers, strict=True)), tensorflow())
+    return Tuned(layout, weights, rewired).moments(data)
 
 
-def _moments(compiled: Compiled, batch: Batch, gain: Array, both: bool) -> Moments:
-    if not both:
-        return compiled.moments(batch, gain[None])
-    return compiled.conjugates.moments(
-        batch, join([join([gain, 0 * gain], 1), join([0 * gain, gain], 1)])[None]
+def _observe(compiled: Compiled, batch: Batch, gain: Array) -> Moments:
+    return (compiled if gain.shape[1] == len(compiled.rows) else compiled.conjugates).moments(
+        batch, gain[None]
     )
 
 
-def _calibrated(target: Array, response: Array) -> Array:
+def _draw(compiled: Compiled, batch: Batch, both: bool, rng: np.random.Generator) -> Floats:
+    rows = (compiled.conjugates if both else compiled).rows
+    return wigner.draw(compiled.table, compiled.completed(batch), rows, rng)
+
+
+def _least_squares(target: Array, response: Array) -> Array:
     """The gain for which `gain @ response.T` comes closest to `target`."""
     if is_tensor(response):
         tf = namespace(response)

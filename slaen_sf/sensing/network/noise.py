@@ -1,16 +1,20 @@
-"""The outcome's distribution, once outlier states and a jittering local oscillator are mixed in."""
+"""The outcome's distribution, once outlier states and jittering local oscillators are mixed in."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from slaen_sf.arrays import Array, Floats, as_tensor, is_tensor
+from slaen_sf.arrays import Array, Floats, as_tensor, is_tensor, join, namespace
 from slaen_sf.gaussian.table import Moments
 
 Sources = list[tuple[float, Moments]]
+Observe = Callable[[Array], Moments]
+"""From a gain on every detector's x and then p, (k, 2 detectors), to the moments after it."""
+
+_AT_ONCE = 16
+"""Detectors whose own moments are found in one walk. Its cost grows as their square."""
 
 
 def moments(xp: Any, sources: Sources, phase_noise: Array) -> tuple[Array, Array]:
@@ -23,32 +27,69 @@ def moments(xp: Any, sources: Sources, phase_noise: Array) -> tuple[Array, Array
     return mean, sum(chance * (variance + (part - mean) ** 2) for chance, part, variance in parts)
 
 
-def gaussian_parts(sources: Sources, phase_noise: float) -> Iterator[tuple[float, Floats, Floats]]:
-    """The distribution of one estimate as a mixture: each part's weight, means and variances."""
-    for chance, (mean, covariance) in sources:
-        if not phase_noise:
-            yield chance, mean[:, 0], covariance[:, 0, 0]
-            continue
+def with_own_jitter(observe: Observe, gain: Array, jitter: Array) -> Moments:
+    """The moments after `gain`, if each detector's angle is normal with its rms `jitter`, independently.
+
+    On average a random turn shrinks the light, and adds noise that depends on that light's moments alone.
+    """
+    xp, n = namespace(jitter), jitter.shape[0]
+    mean, covariance = observe(gain * xp.exp(-(join([jitter, jitter]) ** 2) / 2))
+    xx, pp, xp_ = (join(parts, 1)[:, None] for parts in zip(*_second_moments(observe, xp, n), strict=True))
+    kept, lost = xp.exp(-(jitter**2)), 2 * xp.exp(-(jitter**2) / 2) * xp.sinh(jitter**2 / 2)
+    same, swapped, x, p = lost**2 / 2, lost * (1 + kept) / 2, gain[:, :n], gain[:, n:]
+    on_x = x * (same * xx + swapped * pp) - p * kept * lost * xp_
+    on_p = p * (same * pp + swapped * xx) - x * kept * lost * xp_
+    return Moments(mean, covariance + join([on_x, on_p], 2) @ xp.transpose(gain))
+
+
+def gaussian_parts(
+    observe: Observe, gain: Floats, phase_noise: float, jitter: Floats | None
+) -> Iterator[tuple[float, Floats, Floats]]:
+    """The distribution of one estimate `gain @ detectors` as a mixture: each part's weight, means, variances.
+
+    With one random angle the sum is exact. With several it runs over 1,024 quasi-random ones.
+    """
+    if jitter is not None and len(jitter) > 1:
+        from scipy.stats import qmc
+
+        nodes = special.ndtri(qmc.Sobol(min(1 + len(jitter), qmc.Sobol.MAXDIM), seed=0).random(1024))
+        for angles in phase_noise * nodes[:, :1] + jitter * nodes[:, 1:]:
+            mean, covariance = observe(np.concatenate([gain * np.cos(angles), gain * np.sin(angles)])[None])
+            yield 1 / len(nodes), mean[:, 0], covariance[:, 0, 0]
+    elif rms := np.hypot(phase_noise, 0 if jitter is None else jitter[0]):
+        mean, covariance = observe(np.kron(np.eye(2), gain))
         # The nodes crowd around 0, where the variance of strongly squeezed light changes fastest.
         nodes = np.linspace(-8, 8, 401)
-        angles = 10 * phase_noise * np.sinh(nodes) / np.sinh(8)
-        density = np.cosh(nodes) * np.exp(-((angles / phase_noise) ** 2) / 2)
+        angles = 10 * rms * np.sinh(nodes) / np.sinh(8)
+        density = np.cosh(nodes) * np.exp(-((angles / rms) ** 2) / 2)
         for angle, weight in zip(angles, density / density.sum(), strict=True):
-            turn = np.array([math.cos(angle), math.sin(angle)])
-            yield chance * weight, mean @ turn, covariance @ turn @ turn
+            turn = np.array([np.cos(angle), np.sin(angle)])
+            yield weight, mean @ turn, covariance @ turn @ turn
+    else:
+        mean, covariance = observe(gain[None])
+        yield 1.0, mean[:, 0], covariance[:, 0, 0]
 
 
-def sign_errors(sources: Sources, phase_noise: float, signs: Array, intercept: float) -> Floats:
-    """For each sample, the chance that one estimate plus `intercept` does not have its sign, +-1."""
-    parts = gaussian_parts(sources, phase_noise)
-    errors = (p * special.ndtr(-signs * (mean + intercept) / np.sqrt(var)) for p, mean, var in parts)
-    return sum(errors, np.zeros(len(signs)))
+def _second_moments(observe: Observe, xp: Any, n: int) -> Iterator[tuple[Array, Array, Array]]:
+    """<x x>, <p p> and <x p> at a few detectors after the other, each (samples, those detectors)."""
+    for start in range(0, n, _AT_ONCE):
+        k = min(_AT_ONCE, n - start)
+        chosen = np.kron(np.eye(2), np.eye(k, n, start))
+        mean, covariance = observe(chosen if xp is np else as_tensor(chosen))
+        x, p = slice(k), slice(k, None)
+        xx, pp, xp_ = (
+            _diagonal(xp, covariance[:, i, j]) + mean[:, i] * mean[:, j] for i, j in ((x, x), (p, p), (x, p))
+        )
+        yield xx, pp, xp_
+
+
+def _diagonal(xp: Any, matrices: Array) -> Array:
+    return matrices.diagonal(0, 1, 2) if xp is np else xp.linalg.diag_part(matrices)
 
 
 def _jittered(xp: Any, source: Moments, phase_noise: Array) -> tuple[Array, Array]:
     """Moments of x cos d + p sin d, for d ~ N(0, phase_noise^2)."""
-    mean, covariance = source
-    variance = covariance.diagonal(0, 1, 2) if xp is np else xp.linalg.diag_part(covariance)
+    mean, variance = source.mean, _diagonal(xp, source.covariance)
     if not is_tensor(phase_noise) and not phase_noise:
         return mean, variance
     k, v = mean.shape[1] // 2, (phase_noise if xp is np else as_tensor(phase_noise)) ** 2

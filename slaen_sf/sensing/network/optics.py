@@ -10,7 +10,7 @@ from slaen_sf import limits
 from slaen_sf.arrays import Array, is_tensor, numeric
 from slaen_sf.sensing.network.apparatus import Apparatus
 from slaen_sf.sensing.network.extras import Gates, lifted
-from slaen_sf.sensing.network.layout import NEUTRAL, Design, Layout
+from slaen_sf.sensing.network.layout import ASSUMED, NEUTRAL, Design, Layout
 from slaen_sf.sensing.network.transducers import OpticalTransducer
 
 import strawberryfields as sf
@@ -67,10 +67,16 @@ class Optics(Apparatus):
             if self.outlier_state is None:
                 raise ValueError(f"outlier_rate={self.outlier_rate} needs an outlier_state, got None")
             numbers |= {"outlier": 1.0} | self.outlier_state.dials()
-        design = Design(rows, sensors, self.probe, self.allocation, optical)
+        if self.imperfections is not None:
+            numbers |= self.imperfections.numbers(sensors)
+        if self.corrected_for is not None:
+            numbers |= self.corrected_for.numbers(sensors, ASSUMED)
+        design = Design(
+            rows, sensors, self.probe, self.allocation, optical, self.readout, self.splitters, self.imperfect
+        )
         if not self.adds_gates:
             return design, numbers
-        modes = range(design.detectors), range(sensors), range(sensors), range(design.detectors)
+        modes = range(design.sources), range(sensors), range(sensors), range(design.detectors)
         extras, arguments = lifted(
             {place: getattr(self, place)(at) for place, at in zip(PLACES, modes, strict=True)}, sensors
         )
@@ -105,6 +111,24 @@ class Optics(Apparatus):
                 if _holds_tensor(value)
             }
         )
+
+    @property
+    def imperfect(self) -> bool:
+        """Whether it has faults, or settings that correct some."""
+        return self.imperfections is not None or self.corrected_for is not None
+
+    @property
+    def heavy_tailed(self) -> bool:
+        """Whether jitter or outlier states make the outcomes a mixture of normals."""
+        own_jitter = self.imperfections is not None and np.any(numeric(self.imperfections.jitter))
+        return bool(own_jitter or self.now("phase_noise") or self.now("outlier_rate"))
+
+    def steadied(self) -> Self:
+        """A copy without jitter and outlier states."""
+        faults, assumed = (
+            part and part.replace(jitter=0) for part in (self.imperfections, self.corrected_for)
+        )
+        return self.replace(outlier_rate=0, phase_noise=0, imperfections=faults, corrected_for=assumed)
 
     def has_tensors(self, rows: int, sensors: int) -> bool:
         if any(map(_holds_tensor, self.get_params().values())):

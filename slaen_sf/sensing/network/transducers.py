@@ -7,6 +7,7 @@ from gates instead, so that it can change the noise too.
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,47 @@ class MachZehnder(OpticalTransducer):
                 circuit.add(ops.Rgate(factor * circuit.dials["data"][arm[0]]), arm[side])
         for sensor, carrier in arms:
             circuit.add(ops.BSgate(-np.pi / 4), sensor, carrier)
+
+
+@dataclass(frozen=True)
+class PhaseShift(OpticalTransducer):
+    """Each sensor shifts the phase of a displaced, squeezed probe by theta, in radians.
+
+    The estimate's mean is w.sin(theta), and its variance is in rad^2. The network's `photons` counts the
+    coherent carrier as well as the squeezing, so `probe="vacuum"` is coherent light. The carrier is divided
+    among the sensors in the best way for the weights, and joins the probe before `transmissivity_before`.
+
+    Args:
+        squeezed_share: the share of the photons that goes into squeezing. By default the best one.
+
+    Examples:
+        >>> import slaen_sf as sl
+        >>> network = sl.SensorNetwork(10 / 0.735, transmissivity=0.735, transducer=sl.PhaseShift())
+        >>> round(network.variance([0.25] * 4) ** 0.5, 5)
+        0.09971
+    """
+
+    squeezed_share: float | None = None
+
+    def __post_init__(self) -> None:
+        share = partial(checks.number, requirement="in [0, 1)", holds=lambda share: 0 <= share < 1)
+        checks.optional(checks.or_tensor(share))("squeezed_share", self.squeezed_share)
+
+    def numbers(self) -> dict[str, Array]:
+        return {} if self.squeezed_share is None else {"squeezed_share": self.squeezed_share}
+
+    @staticmethod
+    def dials(xp: Any, numbers: Mapping[str, Array]) -> tuple[dict[str, Array], Array]:
+        """Its carriers follow the weights, so the layout finds them, and the gain divides by them."""
+        if not is_tensor(numbers["photons"]) and not numbers["photons"]:
+            raise ValueError(
+                'PhaseShift needs photons, which count the carrier: coherent light is probe="vacuum"'
+            )
+        return {}, 1.0
+
+    @staticmethod
+    def sense(circuit: Builder) -> None:
+        circuit.on_each(ops.Rgate, "data")
 
 
 @dataclass(frozen=True)

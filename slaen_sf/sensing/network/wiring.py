@@ -1,5 +1,6 @@
 """The sensor network's Program: squeezers, B+, loss, sensors, loss, B, homodyne."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
@@ -34,6 +35,7 @@ class Wiring:
 def wire(
     sizes: Sizes,
     misfires: bool,
+    tree: bool,
     transducer: type[OpticalTransducer] | None,
     added: extras.Extras,
     hbar: float,
@@ -42,23 +44,28 @@ def wire(
 
     `squeezing`       r of each squeezer, on the first modes. If they misfire, the `source_` dials replace it.
     `probe`           angles of B+, preceded by one of `probe_phases` on each squeezer
+    `carriers`        the coherent amplitude that joins the probe of each phase sensor
     `before`          transmissivities before the sensors
     `data`            what the sensors sense
     `after`           transmissivities after the sensors, to a bath of `thermal_photons`
+    `path_phase`, `drifted`, `trim`   phase shifts on each path: its own, its drift, and their correction
     `readout`         angles of B, followed by one of `phases` on each detected mode
     `inner_probe`, `inner_readout`   a B(w) on the first `len(inner_readout) + 1` modes, wrapped around B(T)
+    `probe_error`, `probe_loss`, `readout_error`, `readout_loss`   the faults of each splitter
+    `efficiency`, `light_share`      of each detector. Dark noise acts as a loss, since outcomes are in units
+                      of the measured vacuum noise, of which light makes up this share.
 
     Without `readout`, every sensor has its own detector. Added gates may be in the units of `hbar`.
     """
     size = dict(sizes)
     m = size["data"] or 0
-    detectors = size.get("phases") or m
+    sources, detectors = size.get("probe_phases") or m, size.get("phases") or m
     nested = "inner_readout" in size
-    rows = (size["inner_readout"] or 0) + 1 if nested else detectors
+    rows = (size["inner_readout"] or 0) + 1 if nested else sources
     with in_linear_time():
         circuit = Builder(m, sizes)
         if misfires:
-            circuit.prepare(range(detectors))
+            circuit.prepare(range(sources))
         else:
             circuit.on_each(ops.Sgate, "squeezing")
         extras.append(circuit, added, "after_sources")
@@ -66,7 +73,8 @@ def wire(
         if nested:
             chains.spread(circuit, "inner_probe", 1, rows)
         if "probe" in size:
-            chains.spread(circuit, "probe", rows, m)
+            chains.spread(circuit, "probe", rows, m, tree)
+        circuit.on_each(lambda amplitude: ops.Dgate(-amplitude, math.pi / 2), "carriers")
         circuit.on_each(ops.LossChannel, "before")
         extras.append(circuit, added, "before_sensors")
         if transducer:
@@ -80,14 +88,16 @@ def wire(
         else:
             circuit.on_each(ops.LossChannel, "after")
         extras.append(circuit, added, "after_sensors")
+        for dial in "path_phase", "drifted", "trim":
+            circuit.on_each(ops.Rgate, dial)
         if "readout" in size:
-            chains.gather(circuit, "readout", rows, m)
+            chains.gather(circuit, "readout", rows, m, tree)
         if nested:
             chains.gather(circuit, "inner_readout", 1, rows)
         circuit.on_each(ops.Rgate, "phases")
         extras.append(circuit, added, "before_detectors")
-        for mode in reversed(
-            range(detectors)
-        ):  # so that the last command is mode 0's detector for every probe
+        for dial in "efficiency", "light_share":
+            circuit.on_each(ops.LossChannel, dial)
+        for mode in reversed(range(detectors)):  # so that mode 0's detector is always the last command
             circuit.add(ops.MeasureHomodyne(0.0), mode)
         return Wiring.of(Circuit(circuit.program("sensor_network")), m)

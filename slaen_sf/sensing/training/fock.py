@@ -2,17 +2,22 @@
 
 import numpy as np
 
-from slaen_sf.arrays import Array, Floats, tensorflow
-from slaen_sf.backends.fock_moments import bytes_needed, quiet_casts
+from slaen_sf.arrays import Array, Floats, as_tensor, join, tensorflow
+from slaen_sf.backends.fock_moments import bytes_needed, fock_moments, quiet_casts
+from slaen_sf.backends.portable import program_of
 from slaen_sf.backends.truncation import fock_demands
 from slaen_sf.optimize.costs import Truncation
+from slaen_sf.sensing.network.chains import pairs, tensor_chains
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
+
+import strawberryfields as sf
+from strawberryfields import ops
 
 
 def truncated_moments(network: SensorNetwork, samples: Floats, truncation: Truncation) -> Array:
     """As `network.moments`, on eager tensors. The cutoff rises if one strays from the exact value."""
     tf, (tolerance, max_memory_gb), (n_samples, n_sensors) = tensorflow(), truncation, samples.shape
-    if network.phase_noise or network.outlier_rate or network.thermal_photons:
+    if network.heavy_tailed or network.thermal_photons:
         raise ValueError(
             'method="fock" has no phase noise, outlier states or thermal loss: use method="gaussian"'
         )
@@ -36,7 +41,7 @@ def truncated_moments(network: SensorNetwork, samples: Floats, truncation: Trunc
         nonlocal cutoff
         exact_mean, exact_variance = network.moments(weights.numpy(), samples)
         while True:
-            mean, variance = network.fock_moments(weights, data, cutoff)
+            mean, variance = _moments_at(cutoff, network, weights, data)
             errors = (
                 abs(mean.numpy() - exact_mean) / np.sqrt(exact_variance),
                 abs(variance.numpy() / exact_variance - 1),
@@ -61,3 +66,24 @@ def truncated_moments(network: SensorNetwork, samples: Floats, truncation: Trunc
         return of_weights(weights)
 
     return quiet
+
+
+def _moments_at(cutoff: int, network: SensorNetwork, w: Array, data: Array) -> tuple[Array, Array]:
+    tf, tuned, found = tensorflow(), network.tuned_by_tensor(w), []
+    for x in as_tensor(data):
+        program, gain = tuned.wiring.circuit.program(join([tuned.values[: -len(x)], x])), tuned.gain[0]
+        if tuned.layout.design.entangled and len(gain) > 1:
+            program, gain = _summed_by_splitters(program, gain)
+        found.append(fock_moments(program, gain, cutoff))
+    return tf.stack([mean for mean, _ in found]), tf.stack([variance for _, variance in found])
+
+
+def _summed_by_splitters(program: sf.Program, gain: Array) -> tuple[sf.Program, Array]:
+    """Fock space gives the moments of one detector at a time, so correlated ones are merged into one."""
+    angles, phases, length = tensor_chains(gain[None], as_tensor(np.ones(len(gain) - 1)), tree=False)
+    commands = [
+        (c.op, [ref.ind for ref in c.reg]) for c in program.circuit if not isinstance(c.op, ops.Measurement)
+    ]
+    commands += [(ops.BSgate(-angles[low]), [low, high]) for low, high in pairs(0, len(gain), False)]
+    merged = program_of(program.init_num_subsystems, [*commands, (ops.MeasureHomodyne(0.0), [0])])
+    return merged, length[0] * tensorflow().cos(phases)

@@ -1,0 +1,67 @@
+"""What to dial in on the bench."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from slaen_sf.arrays import Floats
+from slaen_sf.display import html_summary
+
+DIALS = {
+    "squeezing": "squeezing",
+    "angles": "readout",
+    "probe_angles": "probe",
+    "phases": "phases",
+    "probe_phases": "probe_phases",
+    "trims": "trim",
+    "carriers": "carriers",
+}
+"""Each field's name in the circuit."""
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """What to dial in on the bench. `docs/backends.md` shows where each number goes.
+
+    A field is empty if the network has no such element.
+    """
+
+    squeezing: Floats
+    """r of each squeezer."""
+    angles: Floats
+    """B is `BSgate(-angles[m])` on modes (m, m + 1), from the last pair to the first."""
+    probe_angles: Floats
+    """B+ is `BSgate(probe_angles[m])` on modes (m, m + 1), from the first pair to the last."""
+    phases: Floats
+    """A phase shift of 0 or pi before each detector."""
+    probe_phases: Floats
+    """A phase shift of 0 or pi after each squeezer."""
+    gain: Floats | float
+    """The estimate is `gain` times the outcome in amplitude units, summed over the detectors."""
+    trims: Floats
+    """A phase shift after each sensor, which undoes the path's own. An ideal network has none."""
+    carriers: Floats
+    """For `PhaseShift`: the amplitude of the coherent light that is sent to each sensor."""
+
+    @classmethod
+    def of(cls, dials: Mapping[str, Floats], gain: Floats | float) -> Self:
+        return cls(
+            gain=gain, **{field: np.array(dials.get(name, ()), float) for field, name in DIALS.items()}
+        )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """That of the weights that it is for: (rows, sensors)."""
+        rows, detectors = np.atleast_2d(self.gain).shape
+        splitters = np.size(self.probe_angles)
+        return rows, (2 * splitters // rows + rows + 1) // 2 if splitters else detectors
+
+    def dials(self) -> dict[str, Floats]:
+        """By their names in the circuit."""
+        return {name: np.asarray(getattr(self, field), float) for field, name in DIALS.items()}
+
+    def _repr_html_(self) -> str:
+        rows = {name: np.round(value, 4) for name, value in vars(self).items() if np.size(value)}
+        return html_summary("Setting", rows)
