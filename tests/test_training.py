@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers import Lab
 from sklearn.decomposition import PCA
 
 import slaen_sf as sl
@@ -9,7 +10,7 @@ from slaen_sf.sensing.training.hyperplane import Hyperplane
 from slaen_sf.sensing.training.meter import Meter
 from slaen_sf.sensing.training.run import Run
 
-TRAINERS = [sl.SPSA(), sl.Tomography(), sl.Tomography(squeezers=1), sl.Gradient()]
+TRAINERS = [sl.SPSA(), sl.Tomography(), sl.MeasuredGradient(), sl.Gradient()]
 
 
 def with_glitches(X, rng, value=-9999, count=4):
@@ -72,3 +73,51 @@ def test_gradient_allows_for_misfires_as_they_are_combined(repeats, combine):
     assert svm.history_.cost.iloc[-1] == pytest.approx(hinge.mean() + penalty, rel=0.15)
     if combine == "adaptive":
         assert np.mean(scores < 0) < 0.015
+
+
+@pytest.mark.parametrize("kind", [sl.SensorSVM, sl.SensorPCA])
+@pytest.mark.parametrize("shots", [70, 333, 5001])
+def test_a_measured_gradient_keeps_its_budget_on_one_squeezer(kind, shots):
+    X, y, _ = sl.datasets.hyperplane(4, 300, rng=0)
+    model = kind(trainer=sl.MeasuredGradient(), shots=shots, random_state=0).fit(lab := Lab(X), y)
+    assert 0.8 * shots <= model.shots_used_ == lab.shots <= shots
+    assert (model.settings_used_, lab.most_rows) == (lab.settings, 1)
+
+
+def test_a_measured_gradient_resumes_from_a_file(tmp_path):
+    X, y, _ = sl.datasets.hyperplane(4, 300, rng=0)
+    svm, lab = sl.SensorSVM(trainer=sl.MeasuredGradient(), shots=4000, random_state=0), Lab(X, fails_at=300)
+    with pytest.raises(OSError, match="lock"):
+        svm.fit(lab, y)
+    sl.save(svm, tmp_path / "half.json")
+    assert sl.load(tmp_path / "half.json").resume(X, y).error_probability(X, y) < 0.01
+
+
+def test_a_measured_gradient_beats_spsa_on_a_fifth_of_the_shots_and_settings():
+    errors, settings = np.zeros((2, 2))
+    for seed in range(5):
+        X, y, _ = sl.datasets.hyperplane(10, 3000, rng=seed)
+        for i, (trainer, shots) in enumerate([(sl.MeasuredGradient(), 3000), (sl.SPSA(), 15_000)]):
+            svm = sl.SensorSVM(trainer=trainer, shots=shots, random_state=seed).fit(X[:1000], y[:1000])
+            errors[i] += svm.error_probability(X[1000:], y[1000:])
+            settings[i] += svm.settings_used_
+    assert errors[0] < errors[1]
+    assert 5 * settings[0] < settings[1]
+
+
+def test_a_measured_gradient_finds_faint_components_behind_an_offset(rng):
+    X = 50 + rng.normal(size=(2000, 8)) * [0.1, 0.06, *[0.02] * 6]
+    pca = sl.SensorPCA(None, 2, trainer=sl.MeasuredGradient(), shots=20_000, random_state=0).fit(X)
+    assert abs(pca.components_.diagonal()).min() > 0.97
+
+
+@pytest.mark.parametrize(("trainer", "shots"), [(sl.SPSA(), 40_000), (sl.MeasuredGradient(), 15_000)])
+def test_correlated_sensors_in_unlike_units_are_learnt(trainer, shots, rng):
+    units, y = np.geomspace(0.1, 10, 8), rng.choice([-1, 1], 4000)
+    root = units[:, None] * np.linalg.cholesky(0.9 ** abs(np.subtract.outer(range(8), range(8))))
+    X = (rng.normal(size=(4000, 8)) + np.outer(y, rng.normal(0, 0.7, 8))) @ root.T
+    measured, exact = (
+        sl.SensorSVM(trainer=each, shots=shots, random_state=0).fit(X[:2000], y[:2000])
+        for each in (trainer, sl.Gradient())
+    )
+    assert measured.error_probability(X[2000:], y[2000:]) < 1.15 * exact.error_probability(X[2000:], y[2000:])

@@ -51,6 +51,10 @@ class Cost(ABC):
     @abstractmethod
     def spent(self) -> int: ...
 
+    @property
+    def left(self) -> int:
+        return max(self.run.budget - self.spent, 0)
+
     @abstractmethod
     def exact(self, truncation: Truncation | None, rng: np.random.Generator) -> Exact: ...
 
@@ -93,10 +97,26 @@ class SampledCost(Cost):
     @abstractmethod
     def measure(self, theta: Floats, samples: Indices) -> float: ...
 
+    @property
+    @abstractmethod
+    def price_of_gradient(self) -> int:
+        """The least that one sample's gradient takes."""
+
+    @abstractmethod
+    def prepare_gradient(self, spare: int, rng: np.random.Generator) -> Floats:
+        """The first theta for `newton_step`. May measure five gradients, and a small part of `spare`."""
+
+    @abstractmethod
+    def newton_step(self, theta: Floats, readings: int, rng: np.random.Generator) -> tuple[Floats, float]:
+        """Minus the measured gradient of about this many samples, over the curvature, and the cost at theta.
+
+        It measures fewer if the budget runs out, and shortens the step to match.
+        """
+
     def constrain(self, theta: Floats) -> Floats:
         """The nearest allowed theta."""
         return theta
 
     def tangent(self, shift: Floats, theta: Floats) -> Floats:
-        """The part of a perturbation that `constrain` would not undo. The rest only adds noise."""
+        """A perturbation made to suit the cost, such as without the part that `constrain` would undo."""
         return shift

@@ -35,10 +35,6 @@ class Function(Cost):
     def spent(self) -> int:
         return self.evaluations
 
-    @property
-    def left(self) -> int:
-        return self.run.budget - self.evaluations
-
     def __call__(self, theta: Floats) -> float:
         self.evaluations += 1
         theta = self.space.inside(theta)  # trainers stay inside, but for rounding

@@ -81,7 +81,7 @@ class SPSA(Descent):
             yield estimate
 
     def _calibrate(self, cost: SampledCost, rng: np.random.Generator) -> tuple[Floats, dict[str, float]]:
-        theta, travel = cost.prepare(cost.run.budget - cost.spent - self.least_budget(cost), rng)
+        theta, travel = cost.prepare(cost.left - self.least_budget(cost), rng)
         # Small batches give more directions per shot, and large ones fewer settings.
         batch = self.batch_size or int(np.clip(_steps_left(cost, 1) / (200 * len(theta)), _LEAST_BATCH, 128))
         steps = _steps_left(cost, batch)
@@ -103,7 +103,7 @@ class SPSA(Descent):
 
 
 def _steps_left(cost: SampledCost, batch: int) -> int:
-    return max(cost.run.budget - cost.spent, 0) // (2 * cost.price * batch)
+    return cost.left // (2 * cost.price * batch)
 
 
 def _advance(cost: SampledCost, stop: int, rng: np.random.Generator) -> float:

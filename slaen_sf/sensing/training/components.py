@@ -11,8 +11,11 @@ from slaen_sf.robust import glitches
 from slaen_sf.sensing.training.meter import Meter
 from slaen_sf.sensing.training.run import Run
 from slaen_sf.sensing.training.simulation import Mixture
+from slaen_sf.sensing.training.statistics import in_proportion
 from slaen_sf.sensing.training.tasks import Task, random_direction
 
+_SCREENING = 0.3
+"""Shots along theta for each shot of a full reading."""
 _FENCE = 1 / math.sqrt(glitches.SHARE)
 """In rms deviations. Values beyond it that are more common than a glitch push it outwards."""
 
@@ -53,6 +56,29 @@ class Components(Task):
             self.run.memory["scatter"] = np.zeros(2)
         return -_covariance_of_halves(outcomes, self.run.memory["scatter"])
 
+    def prepare_gradient(self, spare: int, rng: np.random.Generator) -> Floats:
+        return self.prepare(spare, rng)[0]
+
+    def newton_step(self, theta: Floats, readings: int, rng: np.random.Generator) -> tuple[Floats, float]:
+        """A step of the power method: the gradient is each sample's full reading times its score along theta.
+
+        So the scores are measured first, and samples are then read in full in proportion to them.
+        """
+        meter, memory = self.meter, self.run.memory
+        half = min(math.ceil(readings / 2), meter.estimates_left // (meter.n_inputs + 3) // 2)
+        spare = meter.estimates_left - 2 * half * meter.n_inputs
+        shots = min(int(2 * half * max(_SCREENING * meter.n_inputs, 4)), spare) if half else spare
+        samples, scores, variance = self._scores(theta, max(3 * half, 2), shots, rng)
+        if not half or not scores.min() < 0 < scores.max():
+            return 0 * theta, -variance
+        chosen = [in_proportion(np.maximum(sign * scores, 0), half, rng) for sign in (1, -1)]
+        inputs = meter.read_inputs(samples[np.concatenate(chosen)])
+        high, low = map(np.average, np.split(inputs, 2), (0, 0), np.split(glitches.trust(inputs), 2))
+        pull = self._orthogonal(high - low) * abs(scores).mean()
+        length = np.linalg.norm(pull)
+        memory["pull"] = np.array(0.7 * memory.get("pull", length) + 0.3 * length)
+        return self.tangent(pull, theta) / (memory["pull"] or 1) * min(2 * half / readings, 1), -variance
+
     def constrain(self, theta: Floats) -> Floats:
         theta = self._orthogonal(theta)
         return theta / math.sqrt(theta.dot(theta))
@@ -79,6 +105,17 @@ class Components(Task):
     ) -> tuple[Floats, tuple[Floats, ...]]:
         trust = glitches.trust(signals)
         return self.prepare(0, rng)[0], (self.found, trust / trust.sum())
+
+    def _scores(
+        self, theta: Floats, count: int, shots: int, rng: np.random.Generator
+    ) -> tuple[Indices, Floats, float]:
+        """Random samples, their centred scores with glitches at 0, and the variance of their signal."""
+        samples, repeats = self.draw((count,), rng), shots // count
+        outcomes = self.meter.measure(theta[None], np.tile(samples, repeats)).reshape(repeats, count)
+        trust = glitches.trust(outcomes.T)
+        scores = outcomes.mean(0) - np.average(outcomes.mean(0), weights=trust)
+        variance = trust @ (scores**2 - outcomes.var(0, ddof=1) / repeats) / max(trust.sum() - 1, 1)
+        return samples, trust * scores, float(variance)
 
     def _orthogonal(self, vector: Floats) -> Floats:
         return vector - (self.found @ vector) @ self.found if len(self.found) else vector

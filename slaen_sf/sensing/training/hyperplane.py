@@ -5,12 +5,15 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from slaen_sf.arrays import Array, Floats, Indices, tensorflow
 from slaen_sf.jit import kernel
 from slaen_sf.robust import glitches
+from slaen_sf.sensing.training.margin_gradient import MarginGradient
 from slaen_sf.sensing.training.meter import Meter
 from slaen_sf.sensing.training.simulation import Mixture
+from slaen_sf.sensing.training.statistics import pooled, whitener
 from slaen_sf.sensing.training.tasks import LEAST_READINGS, Task, random_direction
 
 _FAR = 6.0
@@ -45,44 +48,30 @@ class Hyperplane(Task):
 
     def prepare(self, spare: int, rng: np.random.Generator) -> tuple[Floats, float]:
         meter, spare = self.meter, spare // self.meter.repeats
-        self.survey(LEAST_READINGS + min(spare // 16 // meter.n_inputs, 400), rng)
-        theta, samples = self._start(rng), self.draw((LEAST_READINGS + min(spare // 200, 100),), rng)
-        # The best theta is short when shots are noisy, and when there are too few to find a long one.
-        first, second = np.split(
-            meter.measure(self.weights(theta)[None], np.concatenate((samples, samples))), 2
+        _, readings, weights = self._survey(
+            LEAST_READINGS + min(spare // 16 // meter.n_inputs, max(400, 20 * meter.n_inputs)), rng
         )
-        noise = math.sqrt(np.mean((first - second) ** 2) / 2) / float(np.linalg.norm(theta))
+        memory = self.run.memory
+        if (whitening := whitener((readings - memory["center"]) / memory["spread"], weights)) is not None:
+            memory["whitening"] = linalg.block_diag(whitening, 1)
+        start, samples = self._start(rng), self.draw((LEAST_READINGS + min(spare // 200, 100),), rng)
+        theta = self.tangent(start, start)
+        # The best theta is short when shots are noisy, and when there are too few to find a long one.
+        first, second = np.split(meter.measure(self.weights(theta)[None], np.tile(samples, 2)), 2)
+        noise = math.sqrt(np.mean((first - second) ** 2) / 2) / float(np.linalg.norm(start))
         return theta, 1 / max(1 / 35, noise / 4.5, math.sqrt(len(theta) / meter.estimates_left))
 
-    def survey(self, readings: int, rng: np.random.Generator) -> None:
-        """Find each input's centre and spread. Spreads that differ only by chance are pulled together."""
-        meter = self.meter
-        centers, variances, gaps = np.zeros((3, meter.n_inputs))
-        for m in range(meter.n_inputs):
-            samples = self._of_both_classes(readings, rng)
-            outcomes, signs = meter.measure(np.eye(1, meter.n_inputs, m), samples), self.signs[samples]
-            weights = glitches.trust(outcomes, signs) * self.representing(samples)
-            (centers[m],), (variances[m],) = glitches.centre_and_variance(outcomes, weights)
-            for members in (signs == sign for sign in np.unique(signs)):
-                gaps[m] = max(
-                    gaps[m], abs(np.average(outcomes[members, 0], weights=weights[members]) - centers[m])
-                )
-        spreads, varies = np.ones(meter.n_inputs), variances > (1e-12 * centers) ** 2
-        if varies.any():
-            logs = np.log(np.where(varies, variances, np.median(variances[varies])))
-            by_chance = 2 / (readings - 2)
-            kept = 1 - by_chance / max(logs.var(), by_chance)
-            spreads = np.exp((logs.mean() + kept * (logs - logs.mean())) / 2)
-        reach = np.array(_FAR + np.linalg.norm(gaps / spreads))
-        self.run.memory |= {"center": centers, "spread": spreads, "reach": reach}
+    def tangent(self, shift: Floats, theta: Floats) -> Floats:
+        """Where sensors are correlated, their differences need wider shifts than their sums."""
+        whitening = self.run.memory.get("whitening")
+        return shift if whitening is None else whitening @ shift
 
-    def representing(self, samples: Indices) -> Floats:
-        """Weights that give each class among `samples` its share of the whole."""
-        weights = self.sample_weight[samples]
-        for sign in np.unique(self.signs[samples]):
-            members = self.signs[samples] == sign
-            weights[members] *= self.sample_weight[self.signs == sign].sum() / weights[members].sum()
-        return weights
+    def prepare_gradient(self, spare: int, rng: np.random.Generator) -> Floats:
+        count = LEAST_READINGS + min(spare // self.price_of_gradient // 25, 200)
+        return self._gradient.begin(*self._survey(count, rng))
+
+    def newton_step(self, theta: Floats, readings: int, rng: np.random.Generator) -> tuple[Floats, float]:
+        return self._gradient.newton_step(theta, readings, rng)
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Indices:
         if self._edges is None:
@@ -136,6 +125,28 @@ class Hyperplane(Task):
             shares,
             np.array(self.penalty),
         )
+
+    def _survey(self, count: int, rng: np.random.Generator) -> tuple[Indices, Floats, Floats]:
+        """Find each input's centre and spread. Returns the samples, their readings and their weights."""
+        samples = self._of_both_classes(count, rng)
+        readings, signs = self.meter.read_inputs(samples), self.signs[samples]
+        weights = self.sample_weight[samples] * glitches.trust(readings, signs)
+        classes = [signs == sign for sign in np.unique(signs)]
+        for members in classes:  # each class gets its share of the whole
+            weights[members] *= (
+                self.sample_weight[self.signs == signs[members][0]].sum() / weights[members].sum()
+            )
+        centers, variances = glitches.centre_and_variance(readings, weights)
+        spreads = np.sqrt(pooled(variances * (variances > (1e-12 * centers) ** 2), count - 1))
+        spreads[spreads == 0] = 1
+        gaps = [np.average(readings[members], 0, weights[members]) - centers for members in classes]
+        reach = np.array(_FAR + np.linalg.norm(gaps / spreads, axis=1).max())
+        self.run.memory |= {"center": centers, "spread": spreads, "reach": reach}
+        return samples, readings, weights
+
+    @property
+    def _gradient(self) -> MarginGradient:
+        return MarginGradient(self.meter, self.signs, self.penalty, self.draw)
 
     def _start(self, rng: np.random.Generator) -> Floats:
         return np.append(random_direction(self.meter.n_inputs, rng) / 2, 0)

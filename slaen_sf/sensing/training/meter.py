@@ -63,6 +63,10 @@ class Meter:
         by_sample = outcomes.reshape(len(samples), self.repeats, -1).mT
         return by_sample.mean(-1) if self.combine is None else self.combine(by_sample)
 
+    def read_inputs(self, samples: Indices) -> Floats:
+        """Every input of these samples, one input per shot: (samples, inputs)."""
+        return np.hstack([self.measure(np.eye(1, self.n_inputs, m), samples) for m in range(self.n_inputs)])
+
     def noise(self, weights: Floats) -> Floats:
         """The variance of each row's estimate when the rows are read in one shot, without outlier states."""
         return self._steady.variance(weights if self.basis is None else weights @ self.basis) / self.repeats

@@ -35,6 +35,10 @@ class Task(SampledCost):
     def price(self) -> int:
         return self.reads * self.meter.repeats
 
+    @property
+    def price_of_gradient(self) -> int:
+        return (self.meter.n_inputs + 3) * self.meter.repeats
+
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Indices:
         return rng.integers(self.meter.n_samples, size=shape)
 

@@ -14,12 +14,13 @@ from slaen_sf.arrays import Floats, Indices
 from slaen_sf.robust import glitches
 from slaen_sf.sensing.training.hyperplane import Hyperplane
 from slaen_sf.sensing.training.readings import Readings
+from slaen_sf.sensing.training.statistics import in_proportion
 
 _THREADS = ThreadpoolController()
-_PILOT_SHARE = 0.15
-_GROWTH = 0.25
+_PILOT_SHARE = 0.07
+_GROWTH = 0.16
 """Each round spends this share of all that came before."""
-_SCREENING_SHARE = 0.3
+_SCREENING_SHARE = 0.45
 _SCREENING_PAYS = 4
 """From this many shots per full reading, it pays to screen samples with one shot along w."""
 _PRIOR_MARGIN, _PRIOR_VARIANCE = 0.8, 0.5
@@ -141,8 +142,9 @@ def _most_instructive(task: Hyperplane, readings: Readings, size: int, rng: np.r
             math.exp(log_level) * need - have, 0, 1 + readings.counts + size / np.count_nonzero(need)
         )
 
-    edges = np.cumsum(extra(optimize.brentq(lambda level: extra(level).sum() - size, -100, 100)))
-    return np.searchsorted(edges, (np.arange(size) + rng.random()) * edges[-1] / size)
+    return in_proportion(
+        extra(optimize.brentq(lambda level: extra(level).sum() - size, -100, 100)), size, rng
+    )
 
 
 def _weights(task: Hyperplane) -> Floats:
