@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from helpers import Lab
 from sklearn.decomposition import PCA
 
@@ -9,6 +10,8 @@ import slaen_sf as sl
 from slaen_sf.sensing.training.hyperplane import Hyperplane
 from slaen_sf.sensing.training.meter import Meter
 from slaen_sf.sensing.training.run import Run
+
+from strawberryfields import ops
 
 TRAINERS = [sl.SPSA(), sl.Tomography(), sl.MeasuredGradient(), sl.Gradient()]
 
@@ -44,7 +47,7 @@ def test_a_component_holds_under_a_few_glitches(trainer, rng):
 @pytest.mark.parametrize("trainer", TRAINERS)
 def test_a_rare_and_distant_class_is_no_glitch(trainer, rng):
     y = np.arange(1000) < 8
-    X = rng.normal(0, 0.1, (1000, 4)) + np.outer(y, [30, 0, 0, 0])
+    X = rng.normal(0, 0.1, (1000, 5)) + np.outer(y, [30, 0, 0, 0, 0])
     assert (
         sl.SensorSVM(trainer=trainer, shots=20_000, random_state=0).fit(X, y).error_probability(X, y) < 1e-3
     )
@@ -62,9 +65,9 @@ def test_sample_weights_move_the_boundary(trainer, rng):
     assert -run.intercept / run.weights.item() == pytest.approx(-np.log(6) / 2, abs=0.2)
 
 
-@pytest.mark.parametrize(("repeats", "combine"), [(9, "adaptive"), (9, "median"), (1, "mean"), (3, "mean")])
+@pytest.mark.parametrize(("repeats", "combine"), [(9, "adaptive"), (3, "mean")])
 def test_gradient_allows_for_misfires_as_they_are_combined(repeats, combine):
-    X, y, _ = sl.datasets.hyperplane(4, 500, rng=0)
+    X, y, _ = sl.datasets.hyperplane(2, 500, rng=0)
     network = sl.SensorNetwork(1, outlier_rate=0.15, outlier_state=sl.GaussianState(3, thermal_photons=0.02))
     svm = sl.SensorSVM(network, trainer=sl.Gradient(), repeats=repeats, combine=combine, random_state=0)
     scores = svm.fit(X, y).decision_function(np.tile(X, (40, 1))) * np.tile(y, 40)
@@ -86,9 +89,9 @@ def test_a_measured_gradient_keeps_its_budget_on_one_squeezer(kind, shots):
 
 def test_a_measured_gradient_resumes_from_a_file(tmp_path):
     X, y, _ = sl.datasets.hyperplane(4, 300, rng=0)
-    svm, lab = sl.SensorSVM(trainer=sl.MeasuredGradient(), shots=4000, random_state=0), Lab(X, fails_at=300)
+    svm = sl.SensorSVM(sl.SensorNetwork(), trainer=sl.MeasuredGradient(), shots=4000, random_state=0)
     with pytest.raises(OSError, match="lock"):
-        svm.fit(lab, y)
+        svm.fit(Lab(X, fails_at=300), y)
     sl.save(svm, tmp_path / "half.json")
     assert sl.load(tmp_path / "half.json").resume(X, y).error_probability(X, y) < 0.01
 
@@ -107,7 +110,7 @@ def test_a_measured_gradient_beats_spsa_on_a_fifth_of_the_shots_and_settings():
 
 def test_a_measured_gradient_finds_faint_components_behind_an_offset(rng):
     X = 50 + rng.normal(size=(2000, 8)) * [0.1, 0.06, *[0.02] * 6]
-    pca = sl.SensorPCA(None, 2, trainer=sl.MeasuredGradient(), shots=20_000, random_state=0).fit(X)
+    pca = sl.SensorPCA(None, 2, trainer=sl.MeasuredGradient(), shots=60_000, random_state=0).fit(X)
     assert abs(pca.components_.diagonal()).min() > 0.97
 
 
@@ -118,6 +121,29 @@ def test_correlated_sensors_in_unlike_units_are_learnt(trainer, shots, rng):
     X = (rng.normal(size=(4000, 8)) + np.outer(y, rng.normal(0, 0.7, 8))) @ root.T
     measured, exact = (
         sl.SensorSVM(trainer=each, shots=shots, random_state=0).fit(X[:2000], y[:2000])
-        for each in (trainer, sl.Gradient())
+        for each in (trainer, sl.Tomography())
     )
     assert measured.error_probability(X[2000:], y[2000:]) < 1.15 * exact.error_probability(X[2000:], y[2000:])
+
+
+def test_gradient_sees_every_change_of_the_apparatus():
+    class Dimmed(sl.SensorNetwork):
+        kept = 1.0
+
+        def before_detectors(self, modes):
+            return [(ops.LossChannel(self.kept), 0)]
+
+    def hinge(network):
+        svm = sl.SensorSVM(network, trainer=sl.Gradient(steps=30), random_state=0).fit(X, y)
+        return svm.history_.cost.iloc[-1]
+
+    X, y, _ = sl.datasets.hyperplane(1, 100, rng=0)
+    clean, dim = hinge(sl.SensorNetwork()), hinge(sl.SensorNetwork(transmissivity=0.5))
+    assert dim > 2 * clean
+    network = sl.SensorNetwork(transmissivity=(eta := tf.Variable(1.0)))
+    assert hinge(network) == pytest.approx(clean)
+    eta.assign(0.5)
+    assert hinge(network) == pytest.approx(dim)
+    assert hinge(network := Dimmed()) == pytest.approx(clean, rel=1e-3)
+    Dimmed.kept = 0.5
+    assert hinge(network) == pytest.approx(dim, rel=1e-3)

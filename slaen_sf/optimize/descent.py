@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from slaen_sf import checks
-from slaen_sf.arrays import Array
+from slaen_sf.arrays import Array, Floats
+from slaen_sf.jit import kernel
 from slaen_sf.optimize.trainer import Trainer
 
 
@@ -12,13 +13,16 @@ def step_size(step: Array, a: Array, stability: Array, alpha: Array) -> Array:
     return a / (step + 1 + stability) ** alpha
 
 
-def update(theta: Array, average: Array, direction: Array, length: Array, step: Array) -> tuple[Array, Array]:
-    """One step against `length * direction`, for Numba and TensorFlow alike.
+@kernel
+def update(
+    theta: Floats, average: Floats, direction: Floats, length: float, step: int, forgetting: float
+) -> tuple[Floats, Floats]:
+    """One step against `length * direction`.
 
-    The average weights step k by about k^3, so it forgets the start without knowing the end.
+    The average weights step k by about k^(forgetting - 1), so it forgets the start without knowing the end.
     """
     theta = theta - length * direction
-    return theta, average + 4 / (step + 4) * (theta - average)
+    return theta, average + forgetting / (step + forgetting) * (theta - average)
 
 
 def diverged(cost: float, a: float) -> ValueError:

@@ -13,14 +13,8 @@ import numpy as np
 from slaen_sf.arrays import Array, Floats
 from slaen_sf.optimize.function import Function
 
-_FIRST_WIDTH = 0.2
-_BALANCE = 1.5
-_WIDEST = 0.7
-_FIRST_RADIUS = 1.0
-_OVER_CHANCE = 3
-_OVER_NOISE = 2
-_DECAY = 0.5
-_NOISY_STEP = 1.0
+_FIRST_WIDTH, _WIDEST = 0.4, 0.7
+_FIRST_RADIUS = 2.0
 _CENTRE_READINGS, _LINE_READINGS = 2, 3
 
 
@@ -45,63 +39,76 @@ def evaluations_per_step(size: int) -> int:
 
 
 def improve(cost: Function) -> Iterator[float]:
-    run, space, size = cost.run, cost.space, cost.n_parameters
-    theta = average = space.start
-    hessian, noise, radius, last, noisy_steps = np.zeros((size, size)), 0.0, _FIRST_RADIUS, None, 0
-    floor = _FIRST_WIDTH
-    while cost.left >= evaluations_per_step(size):
-        known, axes = _principal_axes(
-            hessian,
-            space.inside(theta, floor if last is None else min(float(np.median(last.widths)), 0.1)) != theta,
+    search = _Search(cost)
+    while cost.left >= evaluations_per_step(cost.n_parameters):
+        survey = search.look_around()
+        search.move(survey)
+        cost.run.step += 1
+        cost.publish(search.average)
+        yield survey.value
+
+
+class _Search:
+    """A line search sets the length of a step that stands out of the noise. Others shrink and are averaged."""
+
+    def __init__(self, cost: Function) -> None:
+        self.cost, self.space = cost, cost.space
+        self.theta = self.average = cost.space.start
+        self.hessian = np.zeros((cost.n_parameters,) * 2)
+        self.noise, self.noisy_steps = 0.0, 0
+        self.radius, self.narrowest = _FIRST_RADIUS, _FIRST_WIDTH
+        self.last: _Survey | None = None
+
+    def look_around(self) -> _Survey:
+        """Measure the gradient, and learn from it of the noise and the Hessian."""
+        near = _FIRST_WIDTH if self.last is None else min(float(np.median(self.last.widths)), 0.1)
+        known, axes = _principal_axes(self.hessian, self.space.inside(self.theta, near) != self.theta)
+        reach = self.space.reach(self.average)
+        spread = math.sqrt(self.noise / (1 + self.noisy_steps)) * reach
+        # These widths balance the noise of a difference against its bias.
+        widths = np.clip(
+            1.7 * np.cbrt(spread / (known + 1e-100 * spread + 1e-300)), self.narrowest, _WIDEST * reach
         )
-        with np.errstate(divide="ignore", invalid="ignore"):
-            widths = _BALANCE * (noise / (1 + noisy_steps) / known**2) ** (1 / 6)
-        widths = np.clip(np.nan_to_num(widths, nan=0), floor, _WIDEST)
-        now = _survey(cost, theta, axes, widths)
-        noise += (now.variance - noise) / min(1 + run.step, 2 + noisy_steps)
-        slope_noise, curvature_noise = noise / (2 * now.widths**2), 4 * noise / now.widths**4
+        now = _survey(self.cost, self.theta, axes, widths)
+
+        rate = 1 / min(1 + self.cost.run.step, 2 + self.noisy_steps)
+        self.noise += rate * (now.variance - self.noise)
         # A new curvature replaces the old one as far as it stands out of its noise.
-        change = (abs(now.curvatures) - known) ** 2
-        share = np.maximum(
-            change / (change + 4 * curvature_noise + 1e-300), 1 / min(1 + run.step, 2 + noisy_steps)
+        change, by_chance = (abs(now.curvatures) - known) ** 2, 4 * self.noise / now.widths**4
+        share = np.maximum(change / (change + 4 * by_chance + 1e-300), rate)
+        curvatures = np.maximum(abs(known + share * (now.curvatures - known)), np.sqrt(share * by_chance))
+        curvatures = np.maximum(curvatures, 1e-9 * (curvatures.max() + abs(now.slopes).max()) or 1.0)
+        now = now._replace(curvatures=curvatures)
+        self.hessian = (axes * curvatures) @ axes.T
+        if self.last is not None:
+            self.hessian = _bfgs(self.hessian, self.last, now, self.noise)
+        self.last = now
+        return now
+
+    def move(self, now: _Survey) -> None:
+        theta, space, gradient = self.theta, self.space, now.gradient
+        free = ~((theta <= space.lower) & (gradient > 0) | (theta >= space.upper) & (gradient < 0))
+        gradient = gradient + self.hessian @ (theta - now.theta)
+        step = np.zeros(len(theta))
+        step[free] = _newton_step(self.hessian[np.ix_(free, free)], gradient[free], self.radius)
+        gain, distance = float(-gradient @ step), math.hypot(*step)
+        by_chance = np.sum(
+            self.noise / (2 * now.widths**2) / (now.curvatures + abs(now.slopes) / self.radius)
         )
-        curvatures = np.maximum(
-            abs(known + share * (now.curvatures - known)), np.sqrt(share * curvature_noise)
-        )
-        curvatures = np.maximum(curvatures, 1e-9 * curvatures.max() + 1e-9 * abs(now.slopes).max() or 1.0)
-        hessian = (axes * curvatures) @ axes.T
-        if last is not None:
-            hessian = _bfgs(
-                hessian,
-                now.theta - last.theta,
-                now.gradient - last.gradient,
-                axes,
-                2 * slope_noise,
-                curvatures,
-            )
-        free = ~((theta <= space.lower) & (now.gradient > 0) | (theta >= space.upper) & (now.gradient < 0))
-        step = np.zeros(size)
-        step[free] = _newton_step(
-            hessian[np.ix_(free, free)], (now.gradient + hessian @ (theta - now.theta))[free], radius
-        )
-        gain = float(-now.gradient @ step)
-        by_chance = slope_noise @ (1 / (curvatures + abs(now.slopes) / radius))
-        if gain > _OVER_NOISE * math.sqrt(noise) and gain > _OVER_CHANCE * by_chance:
-            length = _line_search(
-                cost, theta, step, now.value if now.theta is theta else cost(theta), gain, now.theta is theta
-            )
-            radius = max(math.hypot(*step) * (length or 0.05) * 2, radius / 4)
-            theta = average = space.inside(theta + length * step)
-            noisy_steps //= 2
+        if gain > max(math.sqrt(self.noise), 3 * by_chance):
+            length = _line_search(self.cost, theta, step, now.value if now.theta is theta else None, gain)
+            self.radius = max(2 * distance * (length or 0.05), self.radius / 4)
+            self.theta = self.average = space.inside(theta + length * step)
+            self.noisy_steps //= 2
         else:
-            noisy_steps += 1
-            length = _NOISY_STEP * noisy_steps**-_DECAY
-            theta = space.inside(theta + length * step)
-            average = average + 3 / (noisy_steps + 2) * (theta - average)
-        floor = min(max(0.1 * (length or 0.05) * math.hypot(*step) / math.sqrt(size), 1e-6), _FIRST_WIDTH)
-        last, run.step = now, run.step + 1
-        cost.publish(average)
-        yield now.value
+            self.noisy_steps += 1
+            length = self.noisy_steps**-0.4
+            self.theta = space.inside(theta + length * step)
+            self.average = self.average + 3 / (self.noisy_steps + 2) * (self.theta - self.average)
+            self.radius = max(self.radius, math.hypot(*now.widths))
+        self.narrowest = min(
+            max(0.1 * (length or 0.05) * distance / math.sqrt(len(theta)), 1e-6), _FIRST_WIDTH
+        )
 
 
 def _principal_axes(hessian: Floats, at_bound: np.ndarray) -> tuple[Floats, Floats]:
@@ -123,13 +130,12 @@ def _survey(cost: Function, theta: Floats, axes: Floats, widths: Floats) -> _Sur
     return _Survey(centre, (first + second) / 2, (first - second) ** 2 / 2, axes, widths, slopes, curvatures)
 
 
-def _bfgs(
-    hessian: Floats, step: Floats, change: Floats, axes: Floats, noise: Floats, curvatures: Floats
-) -> Floats:
+def _bfgs(hessian: Floats, last: _Survey, now: _Survey, noise: float) -> Floats:
     """Make the Hessian explain the gradient's change over the last step, as far as noise does not."""
+    step, change = now.theta - last.theta, now.gradient - last.gradient
     expected: Array = hessian @ step
-    surprise = axes.T @ (change - expected)
-    total, by_chance = float(surprise**2 @ (1 / curvatures)), float(noise @ (1 / curvatures))
+    total = float(np.sum((now.axes.T @ (change - expected)) ** 2 / now.curvatures))
+    by_chance = float(np.sum(noise / now.widths**2 / now.curvatures))
     change = expected + max(1 - 2 * by_chance / (total or 1), 0) * (change - expected)
     if (bend := step @ expected) <= 0:
         return hessian
@@ -146,14 +152,12 @@ def _newton_step(hessian: Floats, gradient: Floats, radius: float) -> Floats:
     return -axes @ steps[np.argmax(np.linalg.norm(steps, axis=1) <= radius)]
 
 
-def _line_search(
-    cost: Function, theta: Floats, step: Floats, value: float, gain: float, spare: bool
-) -> float:
+def _line_search(cost: Function, theta: Floats, step: Floats, value: float | None, gain: float) -> float:
     """The best multiple of `step` that a few readings find, each at the lowest point of a parabola."""
-    found, length = {0.0: value}, 1.0
-    for _ in range(_LINE_READINGS - (not spare)):
+    found, length = {0.0: cost(theta) if value is None else value}, 1.0
+    for _ in range(_LINE_READINGS - (value is None)):
         found[length] = cost(cost.space.inside(theta + length * step))
-        bend = 2 * (found[length] - value + gain * length) / length**2
+        bend = 2 * (found[length] - found[0] + gain * length) / length**2
         best = min(max(gain / bend if bend > 0 else math.inf, length / 10), 2.5 * length)
         if abs(best / length - 1) < 0.2:
             break

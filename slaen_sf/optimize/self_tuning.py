@@ -1,7 +1,8 @@
 """SPSA for a cost of which nothing is known. Its gains follow the noise and the curvature as it goes.
 
 Steps come in rounds. The first step of each also reads the cost twice at its centre, which gives the noise,
-and with the perturbed pair the curvature along the perturbation.
+and with the perturbed pair the curvature along the perturbation. The constants were chosen on meshes,
+quadratics and sums of cosines, from 5 to 130 parameters. Lengths are per parameter, in units of the reach.
 """
 
 import math
@@ -11,26 +12,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from slaen_sf.arrays import Floats
-from slaen_sf.jit import kernel
 from slaen_sf.optimize.descent import step_size, update
 from slaen_sf.optimize.function import Function
 from slaen_sf.optimize.trainer import CHECKPOINTS
 
 LEAST_EVALUATIONS = 4
-_FIRST_SHIFT = 0.1
-_BALANCE = 1.5
-_WIDEST_SHIFT = 0.3
-_NEWTON_SHARE = 0.6
-_SHAKE = 0.5
-_LONGEST_MOVE = 0.3
-_MEMORY = 10
-_CLEAR_SLOPE = 30
-_SHIFT_PER_MOVE = 2
+_FIRST_SHIFT, _WIDEST_SHIFT = 0.15, 0.5
+_TRAVEL, _SHAKE = 0.5, 0.35
+"""Step k moves by no more than these over sqrt(k + 10): in all, and through noise."""
+_OVERSHOOT = 1.2
 _LONGEST_ROUND = 16
-_TRAVEL = 0.7
-_NEAR = 1.5
-_STEPS_PER_ROUND = 12
-_update = kernel(update)
+_FORGETTING = 6.0
 
 
 @dataclass
@@ -44,9 +36,9 @@ class _Landscape:
     rounds: int = 0
     reach: float = 1.0
 
-    def meet(self, up: float, down: float, first: float, second: float, c: float) -> None:
+    def meet_centre(self, up: float, down: float, first: float, second: float, c: float) -> None:
         self.rounds += 1
-        rate = max(1 / self.rounds, 1 / (2 + min(self.rounds / 4, _MEMORY)))
+        rate = 1 / min(self.rounds, 2 + min(self.rounds / 4, 9))
         self.noise += rate * ((first - second) ** 2 / 2 - self.noise)
         self.curvature += rate * (((up + down - first - second) / c**2) ** 2 - self.curvature)
         self.curvature_noise += rate * (4 * self.noise / c**4 - self.curvature_noise)
@@ -57,22 +49,20 @@ class _Landscape:
         return math.sqrt(max(self.curvature - self.curvature_noise, self.curvature / 4))
 
     def step_size(self, step: int, c: float) -> float:
-        """Newton's along the perturbation, unless the noise would then shake theta too far."""
-        shaking = math.sqrt(self.noise / 2 * (step + 10)) / c / _SHAKE
-        moving = math.sqrt(self.slope) * max(1 / _LONGEST_MOVE, math.sqrt(step + 10) / _TRAVEL)
-        return 1 / (max(self.bend / _NEWTON_SHARE, max(shaking, moving) / self.reach) or 1)
+        """About Newton's along the perturbation, unless that would throw theta too far."""
+        speed = max(math.sqrt(self.noise / 2) / c / _SHAKE, math.sqrt(self.slope) / _TRAVEL)
+        return 1 / (max(self.bend / _OVERSHOOT, speed * math.sqrt(step + 10) / self.reach) or 1)
 
     def perturbation(self, step: int, size: int, a: float, c: float) -> float:
-        """Balances noise against the bias of a difference, and spans a step, so that kinks are smoothed."""
-        balanced = (
-            _BALANCE * (self.noise * size * self.reach**2 / (step + 10) / self.bend**2) ** (1 / 6)
-            if self.bend
-            else math.inf
-        )
-        wanted = min(
-            max(balanced, _SHIFT_PER_MOVE * a * math.sqrt(self.slope), 1e-5), _WIDEST_SHIFT * self.reach
-        )
+        """Balances noise against the bias of a difference, and spans two steps, which smooths kinks."""
+        spread = math.sqrt(self.noise * size / (step + 10)) * self.reach
+        balanced = 1.3 * (spread / self.bend) ** (1 / 3) if self.bend else math.inf
+        wanted = min(max(balanced, 2 * a * math.sqrt(self.slope), 1e-5), _WIDEST_SHIFT * self.reach)
         return min(max(wanted, c / 2), 2 * c)
+
+    def is_clear(self, c: float) -> bool:
+        """Whether slopes stand so far out of the noise that an average would only lag."""
+        return self.slope > 25 * self.noise / (2 * c**2)
 
 
 def signs(steps: int, size: int, rng: np.random.Generator) -> Floats:
@@ -84,42 +74,43 @@ def improve(cost: Function, given: dict[str, float], rng: np.random.Generator) -
     run, space, size = cost.run, cost.space, cost.n_parameters
     theta = average = space.start
     land, a, c = _Landscape(), 0.0, _FIRST_SHIFT
+    # The gradient at a bound does not vanish. Its running estimate is taken out of the slopes, and added to
+    # the steps, or it would shake all other parameters for ever.
     pull = np.zeros(size)
-    stride, total, count = cost.left / CHECKPOINTS, 0.0, 0
-    due = stride
+    probes = not (given["a"] and given["c"])
+    due = stride = cost.left / CHECKPOINTS
+    total, count = 0.0, 0
     while cost.left >= LEAST_EVALUATIONS:
-        steps = min(1 + run.step // _STEPS_PER_ROUND, _LONGEST_ROUND, cost.left // 2 - 1)
-        if given["c"]:
-            c = given["c"] / (run.step + 1) ** given["gamma"]
         try:
-            for i, direction in enumerate(signs(steps, size, rng)):
+            for i, direction in enumerate(
+                signs(min(1 + run.step // 8, _LONGEST_ROUND, cost.left // 2 - 1), size, rng)
+            ):
+                c = min(given["c"] / (run.step + 1) ** given["gamma"] or c, space.narrowest / 4)
                 centre, shift = space.inside(theta, c), c * direction
                 up, down = cost(centre + shift), cost(centre - shift)
                 slope = (up - down) / (2 * c)
                 if space.bounded:
                     pull *= centre != theta
                     slope -= pull.dot(direction)
-                land.slope += (slope**2 - land.slope) / min(1 + run.step / 3, 20)
-                if not i:
-                    land.meet(up, down, cost(centre), cost(centre), c)
-                a = land.step_size(run.step, c)
-                if given["a"]:
-                    a = step_size(run.step, given["a"], given["stability"], given["alpha"])
+                land.slope += (slope**2 - land.slope) / min(1 + run.step / 3, 8)
+                if probes and not i:
+                    land.meet_centre(up, down, cost(centre), cost(centre), c)
+                a = step_size(run.step, given["a"], given["stability"], given["alpha"]) or land.step_size(
+                    run.step, c
+                )
                 if space.bounded:
                     theta = theta - a * pull
                     pull += slope / (size + 4) * direction
-                theta, average = _update(theta, average, direction, a * slope, run.step)
+                theta, average = update(theta, average, direction, a * slope, run.step, _FORGETTING)
                 theta = space.inside(theta)
                 run.step, total, count = run.step + 1, total + up + down, count + 2
-            if land.slope > _CLEAR_SLOPE * land.noise / (2 * c**2):
+            if probes and land.is_clear(c):
                 average = theta
         finally:
             cost.publish(average)
-        run.gains = given | {
-            "a": a * (run.step + given["stability"]) ** given["alpha"],
-            "c": c * run.step ** given["gamma"],
-        }
-        land.reach = max(1, math.dist(average, space.start) / math.sqrt(size) / _NEAR)
+        a_now, c_now = a * (run.step + given["stability"]) ** given["alpha"], c * run.step ** given["gamma"]
+        run.gains = given | {"a": a_now, "c": c_now}
+        land.reach = space.reach(average)
         c = land.perturbation(run.step, size, a, c)
         if cost.spent >= due or cost.left < LEAST_EVALUATIONS:
             yield total / count

@@ -35,6 +35,7 @@ class Space:
         self.scale = 2 ** np.floor(np.log2(scale))
         self.start, self.lower, self.upper = values / self.scale, lower / self.scale, upper / self.scale
         self.bounded = bool(np.isfinite([lower, upper]).any())
+        self.narrowest = float((self.upper - self.lower).min())
 
     def values(self, theta: Array) -> Any:
         """In the form of the start, and never a view of theta. A tensor gives tensors."""
@@ -50,6 +51,10 @@ class Space:
                 for first, last, shape in zip(self._edges, self._edges[1:], self._shapes, strict=False)
             ]
         return parts[0] if self._names is None else dict(zip(self._names, parts, strict=True))
+
+    def reach(self, theta: Floats) -> float:
+        """How far the parameters are taken to vary: by 1, until the way from the start proves longer."""
+        return max(1.0, 1.25 * float(np.linalg.norm(theta - self.start)) / len(theta) ** 0.5)
 
     def inside(self, theta: Floats, margin: Floats | float = 0.0) -> Floats:
         """The nearest point that is at least `margin` within the bounds."""

@@ -10,7 +10,6 @@ import numpy as np
 
 from slaen_sf import checks, limits
 from slaen_sf.arrays import Floats
-from slaen_sf.jit import kernel
 from slaen_sf.optimize import self_tuning
 from slaen_sf.optimize.costs import Cost, SampledCost
 from slaen_sf.optimize.descent import Descent, diverged, step_size, update
@@ -19,7 +18,7 @@ from slaen_sf.optimize.trainer import CHECKPOINTS
 
 _LEAST_BATCH = 4
 _TRAVEL_PER_SQUARED_SHIFT = 6
-_update = kernel(update)
+_FORGETTING = 4.0
 
 
 @dataclass(repr=False, kw_only=True)
@@ -27,7 +26,8 @@ class SPSA(Descent):
     """Each step measures the cost at two settings, theta +- c_k * (random signs), and moves along that line.
 
     Every gain left as None is calibrated from measurements, and reported in a model's `gains_` or a result's
-    `gains`. Under `minimize`, those gains keep following the cost's noise and curvature.
+    `gains`. Under `minimize`, those gains keep following the cost's noise and curvature. They act on each
+    value over its scale, which is 1 unless its bounds are less than 2 apart or its start is 16 or more.
 
     Args:
         a, stability, alpha: step k has the size a / (k + 1 + stability)^alpha.
@@ -82,8 +82,7 @@ class SPSA(Descent):
 
     def _calibrate(self, cost: SampledCost, rng: np.random.Generator) -> tuple[Floats, dict[str, float]]:
         theta, travel = cost.prepare(cost.left - self.least_budget(cost), rng)
-        # Small batches give more directions per shot, and large ones fewer settings.
-        batch = self.batch_size or int(np.clip(_steps_left(cost, 1) / (200 * len(theta)), _LEAST_BATCH, 128))
+        batch = self.batch_size or batch_size(cost)
         steps = _steps_left(cost, batch)
         trials = 0 if self.a else min(max(steps // 20, 1), 100)
         steps -= trials
@@ -100,6 +99,11 @@ class SPSA(Descent):
         gradient = math.sqrt(len(theta) * np.mean(np.square(slopes))) if any(slopes) else 1.0
         first_step = travel / (gradient * math.sqrt(steps + 10))
         return theta, self._step_sizes(first_step, steps) | {"c": c, "gamma": self.gamma, "batch_size": batch}
+
+
+def batch_size(cost: SampledCost) -> int:
+    """Small batches give more directions per shot, and large ones fewer settings."""
+    return int(np.clip(_steps_left(cost, 1) / (200 * cost.n_parameters), _LEAST_BATCH, 128))
 
 
 def _steps_left(cost: SampledCost, batch: int) -> int:
@@ -120,7 +124,7 @@ def _advance(cost: SampledCost, stop: int, rng: np.random.Generator) -> float:
         ):
             shift = cost.tangent(drawn, theta)
             up, down = cost.measure(theta + shift, samples), cost.measure(theta - shift, samples)
-            theta, average = _update(theta, average, shift, rate * (up - down), run.step)
+            theta, average = update(theta, average, shift, rate * (up - down), run.step, _FORGETTING)
             theta = cost.constrain(theta)
             memory["theta"], memory["average"], run.step = theta, average, run.step + 1
             total += up + down

@@ -24,7 +24,7 @@ class Simulation:
 
     def __init__(self, meter: Meter, truncation: Truncation | None) -> None:
         instrument = meter.simulation()
-        network = instrument.network.direct().replace(backend=None)
+        network = instrument.network.numeric().direct().replace(backend=None)
         self._meter, self._data, self._rate = meter, instrument.data, float(network.outlier_rate)
         self._sources: list[SensorNetwork] = [network.replace(outlier_rate=0)]
         if self._rate:
@@ -37,8 +37,8 @@ class Simulation:
 
     def key(self) -> Hashable | None:
         """Equal for simulations whose `mixture` is the same function."""
-        fingerprint = None
-        return None if fingerprint is None else (fingerprint, self._rate, self._meter.repeats)
+        fingerprints = [source.fingerprint() for source in self._sources]
+        return None if None in fingerprints else (*fingerprints, self._rate, self._meter.repeats)
 
     def signals(self) -> tuple[Floats, Floats]:
         """The mean reading of each input of each sample (samples, inputs), and each input's noise."""
