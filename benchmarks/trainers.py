@@ -1,51 +1,135 @@
-"""SPSA against gradients and tomography, over 20 seeds. Writes docs/trainers.png.
+"""Which trainer to pick, and our SPSA beside the peers'. Writes docs/trainers.png.
 
-python benchmarks/trainers.py
+python benchmarks/trainers.py FOLDER
+
+It needs noisyopt and qiskit-algorithms: run it in the environment that `benchmarks/run_peers` makes. Each
+problem's runs are kept in FOLDER, so that a second call only does what is missing.
 """
 
-from timing import header, row, shown  # isort: skip
+from timing import header, row  # isort: skip
 
+import sys
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from peer_trainers import Noisyopt, Qiskit
+from problems import correlated, mesh, plane, small_gap
 
 import slaen_sf as sl
 from slaen_sf import studies
 
-SIZES, LOSSES = (2, 10, 30, 100), (1.0, 0.9)
+PEERS = {"noisyopt": Noisyopt(), "qiskit": Qiskit()}
 
 
-def costs_table(curves):
-    header("Task", "M", "Transmissivity", "Trainer", "Steps", "Time", "Shots on a bench", "Final merit")
-    for case in studies.cost_to_target(curves).itertuples():
-        costs = (f"{case.step:,.0f}", shown(case.seconds), f"{case.bench_shots:,.0f}")
-        reached = costs if np.isfinite(case.step) else ("not reached", "", "")
-        row(case.task, case.sensors, case.transmissivity, case.trainer, *reached, f"{case.final_merit:.2f}")
+class Entry(NamedTuple):
+    make: object
+    shots: float
+    """The largest budget, some five times what SPSA needs."""
+    tuning: int = 0
+    peers: bool = False
+    seeds: int = 5
 
 
-def in_fock_space():
-    """The only size that fits: two sensors, a tenth of a photon and twelve faint samples."""
-    trainers = {
-        f"Gradient, {method}": sl.Gradient(steps=10, method=method) for method in ("gaussian", "fock")
-    }
-    tasks = {"svm": {"n_samples": 12, "a0": 0.8}, "pca": {"n_samples": 12, "a0": 0.04}}
-    options = {"sensors": [2], "transmissivities": LOSSES, "trainers": trainers, "photons": 0.1}
-    header("Task", "Transmissivity", "Method", "Time per step", "Final merit")
-    for task, data in tasks.items():
-        last = studies.compare_trainers(task, data=data, **options).query("step == 10")
-        for (eta, method), runs in last.groupby(["transmissivity", "trainer"]):
-            row(task, eta, method, shown(runs.seconds.median() / 10), f"{runs.merit.median():.4f}")
+STUDY = [
+    Entry(partial(plane, 3), 25e3, 10, peers=True),
+    Entry(partial(plane, 10), 170e3, 10, peers=True),
+    Entry(partial(plane, 30), 800e3, 6),
+    Entry(partial(plane, 100), 5e6, 4, seeds=3),
+    Entry(partial(correlated, 10), 60e3, 10, peers=True),
+    Entry(partial(correlated, 30), 300e3),
+    Entry(partial(small_gap, 10, faint=False), 80e3, 10, peers=True),
+    Entry(partial(small_gap, 10, faint=True), 300e3),
+    Entry(partial(small_gap, 40, faint=False), 600e3),
+    Entry(partial(mesh, 3, 1000), 2e6, 10, peers=True),
+    Entry(partial(mesh, 4, 100), 7e5, 10, peers=True),
+    Entry(partial(mesh, 4, 1000), 3.5e6, 10, peers=True),
+    Entry(partial(mesh, 4, 100_000), 3e8, 10, peers=True),
+    Entry(partial(mesh, 8, 1000), 2e7, 10, peers=True),
+    Entry(partial(mesh, 8, 100_000), 2e9),
+    Entry(partial(mesh, 15, 100_000), 1e10, seeds=3),
+]
+
+
+def curves_of(entry, folder):
+    problem = entry.make()
+    if not (path := folder / f"{problem.name}.csv").exists():
+        trainers = {"SPSA": sl.SPSA(), "MeasuredGradient": sl.MeasuredGradient()} | (
+            PEERS if entry.peers else {}
+        )
+        if isinstance(problem, studies.ModelProblem):
+            trainers |= {"Tomography": sl.Tomography(squeezers=1), "Gradient": sl.Gradient(steps=300)}
+        options = {"seeds": entry.seeds, "shots": entry.shots, "tuning": entry.tuning, "progress": False}
+        curves = studies.compare_trainers(problem, trainers=trainers, **options)
+        curves.assign(most=entry.shots).to_csv(path, index=False)
+    return pd.read_csv(path)
+
+
+def count(value):
+    if not np.isfinite(value):
+        return "" if np.isnan(value) else "missed"
+    return (
+        f"{value / 1e6:.2g}M".replace("e+02", "e2") if 1e6 <= value < 1e8 else f"{float(f'{value:.2g}'):,.0f}"
+    )
+
+
+def print_costs(shots, settings, steps):
+    ours = ["SPSA", "MeasuredGradient", "Tomography"]
+    header("Problem", *(f"`{name}`" for name in ours), "`Gradient`, steps")
+    for task in shots.index:
+        pairs = ((count(shots.loc[task, name]), count(settings.loc[task, name])) for name in ours)
+        row(task, *(" / ".join(dict.fromkeys(pair)) for pair in pairs), count(steps.loc[task, "Gradient"]))
+
+
+def print_savings(shots):
+    header("Problem", "SPSA", "SPSA, tuned", "Best with one squeezer", "Fewer than the better SPSA")
+    for task, needs in shots.dropna(subset=["Tomography", "SPSA, tuned"]).iterrows():
+        best = needs[["MeasuredGradient", "Tomography"]].idxmin()
+        fewer = needs[["SPSA", "SPSA, tuned"]].min() / needs[best]
+        row(
+            task,
+            count(needs["SPSA"]),
+            count(needs["SPSA, tuned"]),
+            f"{count(needs[best])}, `{best}`",
+            f"{fewer:.1f}x",
+        )
+
+
+def print_peers(shots, most):
+    """Our default's shots over each rival's. A rival that missed is counted at the largest budget."""
+    rivals = [*PEERS, *(f"{name}, tuned" for name in (*PEERS, "SPSA"))]
+    shots = shots.dropna(subset=rivals)
+    ratios = shots[rivals].clip(upper=most, axis=0).rdiv(shots["SPSA"], axis=0).dropna(how="all")
+    header("Problem", *rivals)
+    for task in shots.index:
+        row(
+            task,
+            *(f"{'< ' * (shots.loc[task, name] == np.inf)}{ratios.loc[task, name]:.2f}" for name in rivals),
+        )
+    row("**Median**", *(f"**{ratios[name].median():.2f}**" for name in rivals))
+
+
+def draw(costs):
+    figure, axes = sl.plot.figure(1, 2, sharey=True, figsize=(11, 7))
+    for x, ax in zip(("shots", "settings"), axes, strict=True):
+        sl.plot.trainer_costs(costs[costs.trainer.isin(["SPSA", "MeasuredGradient", "Tomography"])], x, ax)
+    sl.plot.save(figure, Path(__file__).parents[1] / "docs" / "trainers.png")
+
+
+def report(curves):
+    costs = studies.cost_to_target(curves)
+    shots, settings, steps = (
+        costs.pivot(index="task", columns="trainer", values=name).loc[costs.task.unique()]
+        for name in ("shots", "settings", "step")
+    )
+    print_costs(shots, settings, steps)
+    print_savings(shots)
+    print_peers(shots, curves.groupby("task").most.first())
+    draw(costs)
 
 
 if __name__ == "__main__":
-    data = {"svm": {}, "pca": {"n_samples": 1000, "a0": 0.05}}
-    curves = pd.concat(studies.compare_trainers(task, SIZES, LOSSES, data=data[task]) for task in data)
-    costs_table(curves)
-    figure, axes = sl.plot.figure(2, 3)
-    for task, panels in zip(data, axes, strict=True):
-        case = curves[(curves.task == task) & (curves.sensors == 30) & (curves.transmissivity == 1)]
-        for x, ax in zip(("step", "seconds", "bench_shots"), panels, strict=True):
-            sl.plot.trainer_comparison(case, x, ax).set_title(f"{task.upper()}, 30 sensors, no loss")
-    sl.plot.save(figure, Path(__file__).parents[1] / "docs" / "trainers.png")
-    in_fock_space()
+    (folder := Path(sys.argv[1])).mkdir(exist_ok=True)
+    report(pd.concat(curves_of(entry, folder) for entry in STUDY))

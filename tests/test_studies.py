@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-import slaen_sf as sl
 from slaen_sf import studies
 
 # Phase RMSE in mrad of mean, median, bisquare and gamma at n = 5000, from an independent implementation.
@@ -43,18 +42,3 @@ def test_bias_and_mse_against_shots():
 def test_breakdown_points():
     points = studies.breakdown_points(studies.breakdown_curve(studies.SCENARIOS["single"], rng=0))
     assert points.to_dict() == {"mean": 0.05, "median": 0.5, "bisquare": 0.5, "gamma": 0.5}
-
-
-@pytest.mark.parametrize(
-    ("task", "data"), [("svm", {"n_samples": 200}), ("pca", {"n_samples": 200, "a0": 0.1})]
-)
-def test_trainers_are_compared_on_the_same_data(task, data):
-    curves = studies.compare_trainers(task, [3], seeds=3, data=data)
-    costs = studies.cost_to_target(curves).set_index("trainer")
-    assert costs.bench_shots["Tomography"] < costs.bench_shots["SPSA"] < np.inf
-    assert costs.shots["Gradient"] == 0
-    assert costs.bench_shots["Gradient"] == costs.step["Gradient"] * 600
-    assert studies.cost_to_target(curves, svm=0, pca=2).shots.min() == np.inf
-
-    ax = sl.plot.trainer_comparison(curves)
-    assert [line.get_label() for line in ax.lines] == ["SPSA", "Gradient", "Tomography"]

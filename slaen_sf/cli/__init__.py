@@ -5,6 +5,7 @@ import sys
 import typer
 
 from slaen_sf.cli.classify import classify
+from slaen_sf.cli.compare import compare
 from slaen_sf.cli.pca import pca
 from slaen_sf.cli.phase import phase
 from slaen_sf.cli.reproduce import reproduce
@@ -18,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in classify, pca, phase, state, squeezing, reproduce:
+for command in classify, pca, compare, phase, state, squeezing, reproduce:
     app.command()(command)
 
 

@@ -20,11 +20,24 @@ def training_curves(
 ) -> Axes:
     """Tables from `svm.training_curve`, by a label such as the probe's name, each over its dotted floor.
 
-    A table with an `overlap` column in place of `error` is drawn as PCA's convergence.
+    A table with an `overlap` column in place of `error` is drawn as PCA's convergence. A trainer that uses no
+    shots is drawn against its steps: along the top if there are others, with a dashed line where it ends.
     """
     ax, y = style.axes(ax), "error" if all("error" in curve for curve in curves.values()) else "overlap"
+    shotless = [label for label, curve in curves.items() if x == "shots" and _uses_no_shots(curve)]
+    if len(shotless) == len(curves):
+        x, shotless = "step", []
+    if shotless:
+        top = ax.twiny()
+        top.set(xscale="log", xlabel=f"training steps of {style.plain(', '.join(shotless))}")
+        top.spines["right"].set_visible(False)
     for label, curve in curves.items():
-        [drawn] = ax.plot(curve[x], curve[y], **style.line(label, ax))
+        line = style.line(label, ax)
+        if label in shotless:
+            top.plot(curve.step, curve[y], **line)
+            drawn = ax.axhline(curve[y].iloc[-1], **line | {"linestyle": "--", "linewidth": 1})
+        else:
+            [drawn] = ax.plot(curve[x], curve[y], **line)
         if floors and label in floors:
             ax.axhline(floors[label], color=drawn.get_color(), linestyle=":", linewidth=1)
     if floors:
@@ -33,33 +46,16 @@ def training_curves(
     return style.finish(ax, x, y)
 
 
+def _uses_no_shots(curve: pd.DataFrame) -> bool:
+    return "step" in curve and curve.shots.nunique() == 1 and (len(curve) > 1 or not curve.shots.any())
+
+
 def error_against_photons(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """A table from `studies.error_against_photons`."""
     ax = style.axes(ax)
     for probe, rows in table.groupby("probe", sort=False):
         ax.loglog(rows.photons, rows.error, **style.line(str(probe), ax))
     return style.finish(ax, "squeezed photons per shot", "error")
-
-
-def trainer_comparison(curves: pd.DataFrame, x: str = "bench_shots", ax: Axes | None = None) -> Axes:
-    """One case from `studies.compare_trainers`: the median over seeds, in a band between the quartiles."""
-    if len(cases := curves[["task", "sensors", "transmissivity"]].drop_duplicates()) != 1:
-        raise ValueError(
-            f"curves must hold one task, size and loss, got {len(cases)}: select some of its rows"
-        )
-    ax, is_svm = style.axes(ax), curves.task.iloc[0] == "svm"
-    for trainer, rows in curves[curves[x] > 0].groupby("trainer", sort=False):
-        runs = [run for _, run in rows.groupby("seed")]
-        grid = np.geomspace(
-            np.median([run[x].min() for run in runs]), np.median([run[x].max() for run in runs]), 60
-        )
-        low, median, high = np.percentile(
-            [np.interp(grid, run[x], run.merit) for run in runs], [25, 50, 75], axis=0
-        )
-        [drawn] = ax.plot(grid, median, **style.line(str(trainer), ax))
-        ax.fill_between(grid, low, high, color=drawn.get_color(), alpha=0.2, linewidth=0)
-    ax.set(xscale="log", yscale="log" if is_svm else "linear")
-    return style.finish(ax, x, "error / floor" if is_svm else "overlap")
 
 
 def decision_boundary(svm: SensorSVM, X: ArrayLike, y: ArrayLike, ax: Axes | None = None) -> Axes:

@@ -17,7 +17,7 @@ BLUE, VERMILION, GREEN, ORANGE, SKY, PURPLE, GREY, BLACK = (
 
 COLOURS = {
     "entangled": BLUE, "separable": VERMILION, "vacuum": GREY,
-    "SPSA": GREEN, "Gradient": ORANGE, "Tomography": PURPLE,
+    "SPSA": GREEN, "Gradient": ORANGE, "Tomography": PURPLE, "MeasuredGradient": BLUE,
     "adaptive": GREEN, "mean": ORANGE, "median": PURPLE, "bisquare": BLUE, "gamma": VERMILION, "huber": SKY,
     "oracle": BLACK,
 }  # fmt: skip
@@ -25,6 +25,7 @@ COLOURS = {
 LABELS = {
     "shots": "shots",
     "bench_shots": "shots on a bench",
+    "settings": "changes of setting",
     "step": "training steps",
     "seconds": "wall time (s)",
     "error": "error probability",
@@ -65,8 +66,9 @@ def line(label: str, ax: Axes) -> dict[str, Any]:
 
 
 def plain(label: object) -> str:
-    """A user's text, kept from being read as mathematics."""
-    return str(label).replace("$", r"\$")
+    """A user's text, kept from being read as mathematics, or dropped from a legend for a leading "_"."""
+    text = str(label).replace("$", r"\$")
+    return f"\N{ZERO WIDTH SPACE}{text}" if text.startswith("_") else text
 
 
 class _LogTicks(ticker.LogLocator):
