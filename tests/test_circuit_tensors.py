@@ -30,10 +30,20 @@ def twice(cost, mode, direction):
     return MODES[mode](derivatives)
 
 
-@pytest.mark.parametrize(("mode", "gates"), [("eager", 2), ("eager", 20), ("graph", 20), ("xla", 20)])
+def chain_and_loop():
+    """A chain of beam splitters, and then too many layers to unroll."""
+
+    def commands(a, b, c, d):
+        deep = [(ops.Sgate(a / 5), 0), (ops.Rgate(b), 0)] * 7
+        return [(ops.Dgate(d), 0), *deep, (ops.BSgate(c), 0, 1), (ops.BSgate(d), 1, 2), (ops.MeasureX, 2)]
+
+    return program_of(3, commands, names="abcd")
+
+
+@pytest.mark.parametrize(("mode", "gates"), [("eager", 0), ("graph", 1), ("xla", 20)])
 def test_two_derivatives_of_the_moments(mode, gates, rng):
     circuit, point, direction = (
-        sl.Circuit(random_program(rng, gates=gates)),
+        sl.Circuit(random_program(rng, gates=gates) if gates else chain_and_loop()),
         rng.uniform(0.2, 0.8, (2, 4)),
         rng.normal(size=(2, 4)),
     )

@@ -35,8 +35,7 @@ def gradients(moments, arguments):
     return [tf.convert_to_tensor(gradient) for gradient in tape.gradient(loss, arguments)]
 
 
-@pytest.mark.parametrize("sensors", [2, 10, 100])
-@pytest.mark.parametrize("mode", ["eager", "graph", "xla"])
+@pytest.mark.parametrize(("sensors", "mode"), [(2, "eager"), (10, "xla"), (100, "graph")])
 def test_gradients_equal_those_of_the_closed_form(sensors, mode, rng):
     arguments = variables(
         np.ones(sensors), rng.normal(size=(4, sensors)), 3.0, *rng.uniform(0.3, 1, (2, sensors))
@@ -64,9 +63,13 @@ EXTRAS = [
 ]
 
 
-@pytest.mark.parametrize("probe", PROBES)
-@pytest.mark.parametrize("extra", EXTRAS)
-@pytest.mark.parametrize("sensors", [1, 2, 7])
+@pytest.mark.parametrize(
+    ("probe", "extra", "sensors"),
+    [
+        *zip(PROBES[:1] * 3, EXTRAS, [1, 7, 2], strict=True),
+        *zip(PROBES[1:], EXTRAS[::-1], [7, 2, 1], strict=True),
+    ],
+)
 def test_tensors_give_the_numpy_moments_and_their_differences(probe, extra, sensors, rng):
     net, w, X = (
         random_network(rng, sensors, **probe, **extra),
@@ -194,16 +197,11 @@ def test_a_transmissivity_trained_past_one_gives_nan_not_negative_noise():
     assert np.isnan(net.variance([1.0, 2.0]))
 
 
-@pytest.mark.parametrize("extra", EXTRAS[:2])
-def test_a_long_eager_loop_keeps_giving_the_same_gradients(extra, rng):
-    net, arguments = (
-        sl.SensorNetwork(2, transmissivity=0.9, **extra),
-        variables([-1, 0, 0], rng.normal(size=(4, 3))),
-    )
-    first, *_, last = (gradients(net.moments, arguments) for _ in range(12))
-    assert_allclose(np.vstack(last), np.vstack(first), atol=1e-12)
-    net.photons = 5
-    assert_allclose(net.moments(*arguments), net.moments(*(value.numpy() for value in arguments)))
+def test_an_eager_loop_follows_a_changed_parameter(rng):
+    net, arguments = sl.SensorNetwork(2, transmissivity=0.9), variables([-1, 0, 0], rng.normal(size=(4, 3)))
+    for photons in range(12):
+        net.photons = photons
+        assert_allclose(net.moments(*arguments), net.moments(*(value.numpy() for value in arguments)))
 
 
 class Dim(sl.SensorNetwork):

@@ -1,7 +1,7 @@
 """A lowered Program. It takes batches of arrays or of tensors, and picks the walker."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -103,8 +103,19 @@ class Compiled:
         if not (count := len(self.expressions)):
             return batch
         if (columns[self.expressions.by] < 0).all():
-            shared = join([shared, self.expressions(shared[:, None])[:, 0]])
-            return Batch(shared, np.append(columns, np.full(count, -1)), data, linear)
+            if type(shared) is np.ndarray:
+                derived = _derived(self, shared[self.expressions.by].tobytes())
+            else:
+                derived = self.expressions(shared[:, None])[:, 0]
+            return Batch(join([shared, derived]), np.concatenate([columns, np.full(count, -1)]), data, linear)
         derived = namespace(data).transpose(self.expressions(batch.values()))
         columns = np.append(columns, data.shape[1] + np.arange(count))
         return Batch(join([shared, np.zeros(count)]), columns, join([data, derived], 1))
+
+
+@lru_cache(maxsize=16)
+def _derived(compiled: Compiled, inputs: bytes) -> Floats:
+    """Most expressions are of parameters that stay as they are between calls, such as a bath's photons."""
+    values = np.zeros((compiled.n_parameters, 1))
+    values[compiled.expressions.by, 0] = np.frombuffer(inputs)
+    return compiled.expressions(values)[:, 0]

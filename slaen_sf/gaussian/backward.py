@@ -22,7 +22,7 @@ LANES = 32
 EACH_ROW = np.zeros((0, 0, 0))
 """The gain that observes each of the rows as it is."""
 OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
-inlined = njit(inline="always", **OPTIONS)
+inlined = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **OPTIONS)
 
 _NO_RESPONSE = np.zeros((0, 0))
 
@@ -186,7 +186,7 @@ def read_arguments(
         elif width > 1:
             cos_and_sin(arguments[0, g], arguments[1, g], arguments[2, g])
     if width == 1:
-        cos_and_sin(arguments[0].ravel(), arguments[1].ravel(), arguments[2].ravel())
+        cos_and_sin(arguments[0].reshape(-1), arguments[1].reshape(-1), arguments[2].reshape(-1))
     return not wrong
 
 

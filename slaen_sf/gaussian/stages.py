@@ -11,7 +11,7 @@ from slaen_sf.arrays import Indices
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.table import GateTable
 
-_SHORTEST_CHAIN, _MOST_CHAINS = 4, 6
+_SHORTEST_CHAIN, _MOST_CHAINS = 2, 6
 _MOST_UNROLLED = 12
 """More layers in a row than this run as a loop."""
 

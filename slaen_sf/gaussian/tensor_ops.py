@@ -101,11 +101,44 @@ def flattened(layers: Array) -> Array:
     return tf.reshape(layers, (layers.shape[0] * layers.shape[1], layers.shape[2], -1))
 
 
-def along_chain(factors: Array, terms: Array) -> Array:
-    """y[0] = terms[0] and y[i] = factors[i - 1] y[i - 1] + terms[i], by repeated doubling."""
-    span = 1
-    while span < terms.shape[0]:
-        terms += tf.pad(factors * terms[:-span], [[span, 0]] + [[0, 0]] * (len(terms.shape) - 1))
-        factors = factors[span:] * factors[:-span]
-        span *= 2
-    return terms
+def along_chain(factors: Array, terms: Array, backwards: bool = False) -> Array:
+    """y[0] = terms[0] and y[i] = factors[i - 1] y[i - 1] + terms[i], or that from the far end, by doubling.
+
+    `terms` is (length, k, samples), and `factors` (length - 1, 1, samples).
+    """
+
+    def sides(array: Array, span: int) -> tuple[Array, Array]:
+        """The entries that give, and those that take, across `span`."""
+        return (array[span:], array[:-span]) if backwards else (array[:-span], array[span:])
+
+    @tf.custom_gradient
+    def solve(factors: Array, terms: Array) -> tuple[Array, Array]:
+        def gradient(by_y: Array) -> tuple[Array, Array]:
+            pulled = along_chain(factors, tf.convert_to_tensor(by_y), not backwards)
+            return tf.reduce_sum(sides(pulled, 1)[1] * sides(y, 1)[0], 1, True), pulled
+
+        span, products = 1, factors
+        while span < terms.shape[0]:
+            padding = [0, span] if backwards else [span, 0]
+            terms += tf.pad(products * sides(terms, span)[0], [padding, [0, 0], [0, 0]])
+            products, span = products[span:] * products[:-span], 2 * span
+        return terms, gradient
+
+    y = solve(tf.identity(factors), terms)  # a gradient's own gradient cannot reach the forward graph
+    return y
+
+
+def cos_and_sin(angles: Array) -> tuple[Array, Array]:
+    """From one tangent. XLA takes a sine for cheap, and would compute it again wherever it is used."""
+
+    @tf.custom_gradient
+    def both(angles: Array) -> tuple[tuple[Array, Array], Array]:
+        half = tf.tan(angles / 2)
+        norm = 1 + half * half
+        return (
+            (1 - half) * (1 + half) / norm,
+            2 * half / norm,
+        ), lambda by_cos, by_sin: by_sin * cos - by_cos * sin
+
+    cos, sin = both(angles)
+    return cos, sin

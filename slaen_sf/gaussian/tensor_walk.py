@@ -9,77 +9,84 @@ from slaen_sf.arrays import Array, Indices, as_tensor, tensorflow
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.stages import Chain, Layers, by_depth, stages
 from slaen_sf.gaussian.table import Batch, GateTable, Moments
-from slaen_sf.gaussian.tensor_ops import against_layers, along_chain, flattened, pick, swap, through_layers
+from slaen_sf.gaussian.tensor_ops import (
+    against_layers,
+    along_chain,
+    cos_and_sin,
+    flattened,
+    pick,
+    swap,
+    through_layers,
+)
 
 tf = tensorflow()
 
 
 class _Entries:
-    """The seven entries of every gate's action, or with `order` 1 of its derivative. Gate -1 does nothing."""
+    """The seven entries of some gates' actions, or with `order` 1 of their derivatives. Gate -1 is idle."""
 
-    def __init__(self, table: GateTable, values: Array, order: int = 0) -> None:
-        self._pools: list[Array] = []
-        self._pool, self._place = np.full((2, len(table.gates) + 1, 7), -1)
-        self._constant = np.zeros((len(table.gates) + 1, 7))
+    def __init__(self, table: GateTable, values: Array, wanted: Indices, order: int = 0) -> None:
+        wanted = wanted[wanted >= 0]
+        wanted = wanted[np.sort(np.unique(wanted, return_index=True)[1])]
+        self._number = np.full(len(table.gates) + 1, -1)
+        self._number[wanted] = np.arange(len(wanted))
+        self._parts: list[Array] = []
+        self._part, self._place = np.full((len(wanted) + 1, 7), -1), np.zeros(len(wanted) + 1, np.intp)
+        self._constant = np.zeros((len(wanted) + 1, 7))
         self._constant[-1] = gates.shift(0.0)[0] if order == 0 else 0
-        kinds = np.maximum(table.gates["kind"], gates.SPLIT)
-        for kind in np.unique(kinds).tolist():
-            for free in False, True:
-                chosen = np.flatnonzero((kinds == kind) & ((table.gates["slot"] >= 0) == free))
-                if len(chosen):
-                    self._add(kind, chosen, table.gates[chosen], values if free else None, order)
-
-    def _add(self, kind: int, chosen: Indices, table: np.ndarray, values: Array, order: int) -> None:
-        if values is None:
-            found = gates.maths(np, kind, table["offset"])[order]
-        else:
-            argument = (
-                table["factor"][:, None] * pick(values, table["slot"])
-                if (table["factor"] != 1).any()
-                else pick(values, table["slot"])
-            )
-            argument = argument + table["offset"][:, None] if table["offset"].any() else argument
-            if gates.unphysical(kind, -1.0):  # a variable can be trained out of its range: then give NaN
-                argument += tf.where(gates.unphysical(kind, argument), as_tensor(np.nan), as_tensor(0))
-            found = gates.maths(tf, kind, argument)[order]
-        start, parts = 0, list({id(part): part for part in found if tf.is_tensor(part)}.values())
-        for entry, part in enumerate(found):
-            if tf.is_tensor(part):
-                start = len(chosen) * [id(other) for other in parts].index(id(part))
-                self._pool[chosen, entry], self._place[chosen, entry] = (
-                    len(self._pools),
-                    start + np.arange(len(chosen)),
-                )
-            else:
-                self._constant[chosen, entry] = part
-        if parts:
-            self._pools.append(tf.concat(parts, 0))
+        kinds, free = np.maximum(table.gates["kind"][wanted], gates.SPLIT), table.gates["slot"][wanted] >= 0
+        for kind, is_free in sorted(set(zip(kinds.tolist(), free.tolist(), strict=True))):
+            members = np.flatnonzero((kinds == kind) & (free == is_free))
+            self._place[members] = np.arange(len(members))
+            for entry, part in enumerate(_maths(kind, table.gates[wanted[members]], values)[order]):
+                if not tf.is_tensor(part):
+                    self._constant[members, entry] = part
+                    continue
+                if not any(part is known for known in self._parts):
+                    self._parts.append(part)
+                self._part[members, entry] = [part is known for known in self._parts].index(True)
 
     def differs(self, gate: Indices, entry: Indices | int, value: float) -> np.ndarray:
         """Where an entry may be other than `value`."""
-        return (self._pool[gate, entry] >= 0) | (self._constant[gate, entry] != value)
+        at = self._number[gate], entry
+        return (self._part[at] >= 0) | (self._constant[at] != value)
 
     def __call__(self, gate: Indices, entry: Indices | int) -> Array:
         """Of the shape of `gate`, and then (1, samples or 1)."""
-        pools, constant = self._pool[gate, entry], self._constant[gate, entry][..., None]
-        parts = [
-            pick(self._pools[pool], np.where(pools == pool, self._place[gate, entry], -1))
-            for pool in np.unique(pools[pools >= 0]).tolist()
-        ]
-        if constant.any() or not parts:
-            parts.append(as_tensor(constant))
-        return tf.expand_dims(sum(parts[1:], parts[0]), -2)
+        number = self._number[gate]
+        part, constant = self._part[number, entry], self._constant[number, entry][..., None, None]
+        if not len(used := np.unique(part[part >= 0])):
+            return as_tensor(constant)
+        starts = np.zeros(len(self._parts), np.intp)
+        starts[used] = np.cumsum([0] + [self._parts[i].shape[0] for i in used[:-1]])
+        pool = tf.expand_dims(tf.concat([self._parts[i] for i in used], 0), 1)
+        found = pick(pool, np.where(part < 0, -1, starts[part] + self._place[number]))
+        return found + constant if constant.any() else found
+
+
+def _maths(kind: int, table: np.ndarray, values: Array) -> gates.Maths:
+    if table["slot"][0] < 0:
+        return gates.maths(np, kind, table["offset"])
+    argument = pick(values, table["slot"])
+    if (table["factor"] != 1).any():
+        argument *= table["factor"][:, None]
+    if table["offset"].any():
+        argument += table["offset"][:, None]
+    if gates.unphysical(kind, -1.0):  # a variable can be trained out of its range: then give NaN
+        argument += tf.where(gates.unphysical(kind, argument), as_tensor(np.nan), as_tensor(0))
+    return gates.turn(*cos_and_sin(argument)) if kind <= gates.SPLIT else gates.maths(tf, kind, argument)
 
 
 def moments(table: GateTable, batch: Batch, rows: Indices, gain: Array = None) -> Moments:
     """As `backward.moments`, on tensors."""
     linear = batch.linear and (gain is None or gain.shape[0] == 1)
     values = batch.shared[:, None] if linear else _values(batch)
-    entries, c = _Entries(table, values), _seed(table, rows, gain)
+    c = _seed(table, rows, gain)
     mean = tf.zeros((tf.shape(batch.data)[0], c.shape[1]), tf.float64)
     covariance = tf.zeros((1, c.shape[1], c.shape[1]), tf.float64)
     columns = np.append(batch.columns, -1)[np.append(table.gates["slot"], -1)]
     for stage in stages(table):
+        entries = _Entries(table, values, stage.gate)
         if isinstance(stage, Chain):
             c = _chain(stage, entries, c)
             continue
@@ -100,7 +107,7 @@ def jacobian(
 ) -> tuple[Array, Array]:
     """As `adjoint.jacobian`, on tensors."""
     values, layers = _values(batch), by_depth(table, 0, len(table.gates))
-    action, slope, seed = _Entries(table, values), _Entries(table, values, 1), _seed(table, rows, gain)
+    action, seed = _Entries(table, values, layers.gate), _seed(table, rows, gain)
     gate, side, partner = layers
     own, other, c = _loop(layers, action, seed, values)
     on_u = (side == 0)[..., None, None].astype(float)
@@ -113,6 +120,7 @@ def jacobian(
     place = places[np.append(table.gates["slot"], -1)][gate].ravel()
     at = np.flatnonzero(place >= 0)
     gate, side = gate.ravel()[at], side.ravel()[at]
+    slope = _Entries(table, values, gate, 1)
     met, beside, pulled = (pick(flattened(part), at) for part in (c[:-1], swap(c[:-1], partner), pulled[1:]))
     moved = slope(gate, _OWN[side]) * met + slope(gate, _OTHER[side]) * beside
     on_u = (side == 0)[:, None, None].astype(float)
@@ -161,20 +169,17 @@ def _loop(layers: Layers, entries: _Entries, c: Array, values: Array) -> tuple[A
 
 
 def _chain(chain: Chain, entries: _Entries, c: Array) -> Array:
-    def entry(entries_by_side: Indices, side: int) -> Array:
-        return entries(chain.gate, entries_by_side[side])[:, None]
-
-    wires = tf.reshape(c, (c.shape[0] // 2, 2, c.shape[1], -1))
+    wires = tf.reshape(c, (c.shape[0] // 2, 2 * c.shape[1], -1))  # a real splitter treats x and p alike
     fresh, a, b = pick(wires, chain.fresh), chain.side, 1 - chain.side
-    passed = entry(_OWN, b) * fresh
-    first = pick(wires, chain.carried[:1]) + tf.zeros_like(passed[:1])
-    carries = along_chain(entry(_OTHER, b), tf.concat([first, passed], 0))
-    left = entry(_OWN, a) * carries[:-1] + entry(_OTHER, a) * fresh
+    passed, factors = entries(chain.gate, _OWN[b]) * fresh, entries(chain.gate, _OTHER[b])
+    lanes = tf.zeros_like(passed[:1, :1])
+    carries = along_chain(factors + lanes, tf.concat([pick(wires, chain.carried[:1]) + lanes, passed], 0))
+    left = entries(chain.gate, _OWN[a]) * carries[:-1] + entries(chain.gate, _OTHER[a]) * fresh
     places = np.full(wires.shape[0], -1)
     places[np.append(chain.carried, chain.fresh[-1])] = np.arange(len(chain.gate) + 1)
     after = pick(tf.concat([left, carries[-1:]], 0), places)
     if (places < 0).any():
-        after += wires * (places < 0)[:, None, None, None]
+        after += wires * (places < 0)[:, None, None]
     return tf.reshape(after, (c.shape[0], c.shape[1], -1))
 
 
