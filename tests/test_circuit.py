@@ -209,3 +209,15 @@ def test_sines_and_cosines(largest, rng):
     found = np.empty((2, len(angles)))
     cos_and_sin(angles, *found)
     assert_allclose(found, [np.cos(angles), np.sin(angles)], rtol=1e-15, atol=0)
+
+
+def test_a_diagram_labels_the_parameters():
+    def commands(r, angle):
+        return [
+            (ops.Sgate(r / 2), 0),
+            (ops.BSgate(angle, 0.3), 0, 1),
+            (ops.Rgate(pf.atan2(r, angle) ** 2 + r), 1),
+        ]
+
+    ax = sl.plot.circuit(sl.Circuit(program_of(2, commands, names=["r", "angle"])))
+    assert {"r/2", "angle", "f(r, angle)"} < {text.get_text() for text in ax.texts}

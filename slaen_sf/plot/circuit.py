@@ -1,44 +1,69 @@
 """A diagram of any Program, with the loss and homodyne that Strawberry Fields cannot draw."""
 
+import re
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from sympy import Symbol, preorder_traversal
 
+from slaen_sf.circuit.circuit import Circuit
 from slaen_sf.plot import style
 
 import strawberryfields as sf
+from strawberryfields.parameters import par_is_symbolic
 
 _SYMBOLS = {
     "Sgate": ("S", "squeezer", style.SKY, "s"),
     "Rgate": ("R", "phase shift", "#DDDDDD", "s"),
     "Dgate": ("D", "displacement", style.ORANGE, "s"),
+    "Xgate": ("D", "displacement", style.ORANGE, "s"),
+    "Zgate": ("D", "displacement", style.ORANGE, "s"),
     "LossChannel": ("η", "loss", style.PURPLE, "D"),
     "ThermalLossChannel": ("η", "loss", style.PURPLE, "D"),
+    "Coherent": ("C", "coherent state", style.ORANGE, "o"),
     "Thermal": ("T", "thermal state", "#F0E442", "s"),
     "MeasureHomodyne": ("H", "homodyne", style.GREEN, "o"),
+    "MeasureHeterodyne": ("Z", "heterodyne", style.GREEN, "o"),
 }
 _LINK_WIDTH = 0.35
 """Of a beam splitter, in units of a box, so that long chains stay compact."""
+_LETTER_WIDTH = 0.16
+_LONGEST_LABEL = 18
 
 
-def circuit(program: sf.Program, ax: Axes | None = None) -> Axes:
-    """Light runs from left to right, with one line per mode."""
+def circuit(program: sf.Program | Circuit, ax: Axes | None = None) -> Axes:
+    """Draw a Program or a `Circuit`. Light runs from left to right, and free parameters label their gates."""
+    program = program.program() if isinstance(program, Circuit) else program
     placed, modes = list(_placed(program)), len(program.reg_refs)
-    length = max((x for x, _, _ in placed), default=0) + 1
+    length = max((x for x, *_ in placed), default=0) + 1
     if ax is None:
-        inches = min(max(0.55 * length, 6.5), 13), min(0.4 * modes, 0.22 * modes + 1, 12) + 1.2
+        tall = min(0.4 * modes, 0.22 * modes + 1) * (1.5 if program.free_params else 1)
+        inches = min(max(0.55 * length, 6.5), 13), min(tall, 12) + 1.2
         ax = style.figure(figsize=inches)[1]
     width, height = (pixels * 72 / ax.figure.dpi for pixels in ax.bbox.size)
     box = min(17, 0.75 * height / (modes + 0.5), 0.75 * width / (length + 0.5))
     ax.hlines(range(modes), 0, length, color=style.GREY, linewidth=0.6, zorder=1)
     legend = {}
-    for x, name, wires in placed:
+    letter_size = min(8, 1.5 * _LETTER_WIDTH * width / (length + 0.2))
+    for x, name, wires, label in placed:
+        if label and letter_size >= 3:
+            lift = 0, 1 + box / (2 if len(wires) == 1 else 7)
+            text = style.plain(label)
+            ax.annotate(
+                text,
+                (x, min(wires)),
+                lift,
+                textcoords="offset points",
+                ha="center",
+                va="bottom",
+                size=letter_size,
+            )
         letter, meaning, colour, marker = _SYMBOLS.get(name, (name[0], name, "white", "s"))
         if len(wires) > 1:
-            meaning = "beam splitter" if name == "BSgate" else name
+            meaning = {"BSgate": "beam splitter", "S2gate": "two-mode squeezer"}.get(name, name)
             look: dict[str, Any] = {"color": style.BLUE if name == "BSgate" else style.BLACK, "marker": "o"}
             ax.plot([x] * len(wires), wires, markersize=box / 4, linewidth=1.3, **look)
         else:
@@ -54,7 +79,7 @@ def circuit(program: sf.Program, ax: Axes | None = None) -> Axes:
         legend[meaning] = Line2D([], [], markersize=7, label=meaning, **look)
     ax.set(
         xlim=(-0.2, length),
-        ylim=(modes - 0.4, -0.6),
+        ylim=(modes - 0.4, -0.8 if program.free_params else -0.6),
         xticks=[],
         ylabel="mode",
         xlabel="direction of the light →",
@@ -73,15 +98,29 @@ def circuit(program: sf.Program, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _placed(program: sf.Program) -> Iterator[tuple[float, str, list[int]]]:
-    """Each gate's position. A run of gates of one kind starts after all that came before it."""
-    start = 0.3
-    for name, commands in groupby(program.circuit, lambda command: type(command.op).__name__):
-        free = dict.fromkeys(program.reg_refs, start)
-        for command in commands:
-            wires = [ref.ind for ref in command.reg]
-            crossed, width = range(min(wires), max(wires) + 1), 1 if len(wires) == 1 else _LINK_WIDTH
-            left = max(free[wire] for wire in crossed)
+def _placed(program: sf.Program) -> Iterator[tuple[float, str, list[int], str]]:
+    """Each gate's position, name, modes and label. A run of gates of one kind starts in one column."""
+    free = dict.fromkeys(program.reg_refs, 0.3)
+    for name, run in groupby(program.circuit, lambda command: type(command.op).__name__):
+        gates = [([ref.ind for ref in command.reg], _label(command.op)) for command in run]
+        start = max(free[wire] for wires, _ in gates for wire in wires)
+        letters = max(len(label) for _, label in gates)
+        for wires, label in gates:
+            crossed = range(min(wires), max(wires) + 1)
+            width = max(1 if len(wires) == 1 else _LINK_WIDTH, _LETTER_WIDTH * letters)
+            left = max(start, *(free[wire] for wire in crossed))
             free |= dict.fromkeys(crossed, left + width)
-            yield left + width / 2, name, wires
-        start = max(free.values())
+            yield left + width / 2, name, wires, label
+
+
+def _label(operation: Any) -> str:
+    """Its arguments that are not numbers. A long expression is shown as a function of its parameters."""
+    arguments = [value for value in operation.p if par_is_symbolic(value)]
+    text = ", ".join(map(str, arguments)).replace("{", "").replace("}", "")
+    text = re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.3g}", text)
+    if len(text) <= _LONGEST_LABEL:
+        return text
+    names = list(
+        dict.fromkeys(symbol.name for symbol in preorder_traversal(arguments) if isinstance(symbol, Symbol))
+    )
+    return f"f({', '.join(names[:2])}{', …' * (len(names) > 2)})"
