@@ -3,13 +3,14 @@
 Each peer's numbers are checked against ours before it is timed.
 """
 
-from timing import header, race, row, seconds, shown  # isort: skip
+from timing import header, race, report, seconds, shown  # isort: skip
 
 from functools import partial
 
 import jax
 import noisyopt
 import numpy as np
+import peer_meshes
 import tensorflow as tf
 from numpy.testing import assert_allclose
 from peer_circuits import ETA, PHOTONS, piquasso_hinge, piquasso_moments, walrus_moments
@@ -28,14 +29,6 @@ import strawberryfields as sf
 NET = sl.SensorNetwork(PHOTONS, transmissivity=ETA)
 STOCK = NET.replace(backend=sf.Engine("gaussian"))
 RNG = np.random.default_rng(0)
-
-
-def report(task, times, note=""):
-    ours, floor = times.pop("ours"), times.pop("floor", None)
-    fastest = min(times, key=times.get)
-    peers = ", ".join(f"{name} {shown(time)}" for name, time in times.items())
-    over_floor = f"{ours / floor:.2f}x ({shown(floor)})" if floor else ""
-    row(task, shown(ours), f"{times[fastest] / ours:.1f}x", over_floor, peers + note)
 
 
 def samplers(w, X):
@@ -183,3 +176,4 @@ if __name__ == "__main__":
         for size in sizes:
             task(size)
     bisquare()
+    peer_meshes.main()

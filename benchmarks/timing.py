@@ -7,11 +7,13 @@ for library in "OMP", "OPENBLAS", "MKL", "NUMBA", "TF_NUM_INTRAOP", "TF_NUM_INTE
     os.environ[f"{library}_THREADS" if library.startswith("TF") else f"{library}_NUM_THREADS"] = "1"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 
+clock = time.perf_counter
+
 
 def seconds(function):
-    start = time.perf_counter()
+    start = clock()
     function()
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def race(entrants, rounds=9):
@@ -24,10 +26,10 @@ def race(entrants, rounds=9):
     for turn in range(rounds):
         for name, function in entrants.items():
             if turn < 3 or best[name] < 0.3:
-                start = time.perf_counter()
+                start = clock()
                 for _ in range(calls[name]):
                     function()
-                best[name] = min(best[name], (time.perf_counter() - start) / calls[name])
+                best[name] = min(best[name], (clock() - start) / calls[name])
     return best
 
 
@@ -44,3 +46,11 @@ def header(*cells):
     print()
     row(*cells)
     row(*["---"] * len(cells))
+
+
+def report(task, times, note=""):
+    """A row of ours against each peer, and against NumPy's "floor" if there is one."""
+    ours, floor = times.pop("ours"), times.pop("floor", None)
+    peers = ", ".join(f"{name} {shown(time)} ({time / ours:.1f}x)" for name, time in times.items())
+    over_floor = f"{ours / floor:.2f}x ({shown(floor)})" if floor else ""
+    row(task, shown(ours), f"{min(times.values()) / ours:.1f}x", over_floor, peers + note)
