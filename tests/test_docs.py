@@ -4,6 +4,7 @@ import doctest
 import importlib
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import nbclient
@@ -17,6 +18,10 @@ from slaen_sf.cli import app
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+RELEASE, RELEASED_PAGES = (
+    "b17dd85",
+    ["api", "architecture", "backends", "files", "physics", "robust", "training"],
+)
 WITH_EXAMPLES = sorted(path for path in ROOT.glob("slaen_sf/**/*.py") if ">>>" in path.read_text("utf-8"))
 
 
@@ -27,8 +32,20 @@ def each(paths):
 @each(PAGES)
 def test_a_pages_code_runs_in_order(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    run_page(path.read_text("utf-8"))
+
+
+@pytest.mark.notebooks
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in RELEASED_PAGES)])
+def test_the_released_manual_still_runs(page, tmp_path, monkeypatch):
+    text = subprocess.check_output(["git", "show", f"{RELEASE}:{page}"], cwd=ROOT, encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    run_page(text)
+
+
+def run_page(text):
     namespace = {"__name__": "page"}
-    for language, code in re.findall(r"```(python|sh)\n(.*?)```", path.read_text("utf-8"), re.DOTALL):
+    for language, code in re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(code, namespace)
         for arguments in re.findall(r"^slaen (.*)", code, re.MULTILINE):
