@@ -2,6 +2,7 @@
 
 from timing import header, race, row, shown  # isort: skip
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from scipy.signal import lfilter
 
 import slaen_sf as sl
 
-RUNS = 200
+RUNS = 100
 RNG = np.random.default_rng(0)
 U = np.linspace(0, 1, 1000)
 
@@ -104,5 +105,5 @@ def spans(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for table in speed, levels, spans:
-            table(Path(scratch))
+        for name in sys.argv[1:] or ["levels", "spans", "speed"]:
+            {"levels": levels, "spans": spans, "speed": speed}[name](Path(scratch))
