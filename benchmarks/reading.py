@@ -29,7 +29,7 @@ def speed(folder):
     ]:
         names, rows = pd.DataFrame(table).to_csv(index=False).split("\n", 1)
         (path := folder / "table.csv").write_text(f"{names}\n{rows * repeats}")
-        times = race({f: lambda f=f, path=path: f(path) for f in (read, pd.read_csv)}, rounds=3)
+        times = race({f: lambda f=f, path=path: f(path) for f in (read, pd.read_csv)}, rounds=2)
         row(name, shown(times[read]), f"{times[read] / times[pd.read_csv]:.2f}x")
 
 

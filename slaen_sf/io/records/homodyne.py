@@ -124,18 +124,17 @@ def read_homodyne(
     if shots.angle_stderr:
         calibration = (calibration or Calibration())._replace(angle_stderr=shots.angle_stderr)
 
+    reading = Reading(tuple(columns.account() for columns in opened), tuple(notes))
+    outcomes, lengths = _in_order(traces, roles.is_iq), [len(trace) for trace in traces]
+    per_trace, times = shots.angles or [], shots.times
+    del opened, columns, parts, shots, traces  # so that the angles can take the tables' memory
     each = [
-        own if isinstance(own, np.ndarray) else np.broadcast_to(own, len(trace))
-        for own, trace in zip(shots.angles or (), traces, strict=False)
+        own if isinstance(own, np.ndarray) else np.broadcast_to(own, length)
+        for own, length in zip(per_trace, lengths, strict=False)
     ]
-    return HomodyneRecord(
-        _in_order(traces, roles.is_iq),
-        _in_order(each, roles.is_iq) if each else None,
-        vacuum is not None or vacuum_variance is not None,
-        calibration,
-        Reading(tuple(columns.account() for columns in opened), tuple(notes)),
-        shots.times,
-    )
+    radians = _in_order(each, roles.is_iq) if each else None
+    calibrated = vacuum is not None or vacuum_variance is not None
+    return HomodyneRecord(outcomes, radians, calibrated, calibration, reading, times)
 
 
 def _paths(path: File | Sequence[File], vacuum: Any) -> list[Path]:

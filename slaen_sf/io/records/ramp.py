@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slaen_sf.arrays import Floats
+from slaen_sf.robust import correlation
 from slaen_sf.robust.iteration import MAD_PER_SIGMA
 
 _POINTS = 4096
@@ -83,8 +84,7 @@ def long_run_variance(residuals: Floats) -> float:
     """What the variance of independent points would be, for a mean as uncertain as that of these."""
     spread = np.median(np.abs(residuals)) / MAD_PER_SIGMA
     kept = residuals.clip(-4 * spread, 4 * spread)
-    lag = np.clip(kept[1:] @ kept[:-1] / (kept @ kept or 1), 0, 0.999)
-    return float(np.mean(kept**2) * (1 + lag) / (1 - lag))
+    return float(np.mean(kept**2) * correlation.inflation((kept - kept.mean())[None])[0, 0])
 
 
 class _Fringes(NamedTuple):
