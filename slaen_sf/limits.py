@@ -1,6 +1,15 @@
-"""The largest jobs that are accepted. Larger ones are refused before any memory is taken."""
+"""The largest jobs that are accepted. Larger ones are refused before any memory is taken.
+
+Examples:
+    >>> sl.datasets.hyperplane(n_sensors=sl.limits.MAX_SENSORS + 1)
+    Traceback (most recent call last):
+    ValueError: n_sensors is 100,001, over the limit of 100,000: use fewer sensors
+"""
+
+__all__ = ["MAX_FILE_BYTES", "MAX_LAYERED", "MAX_OUTCOMES", "MAX_SENSORS", "MAX_WEIGHTS"]
 
 MAX_SENSORS = 100_000
+"""Sensors in one network."""
 MAX_WEIGHTS = 4_000_000
 """Rows times sensors in one circuit setting."""
 MAX_OUTCOMES = 200_000_000
@@ -8,6 +17,7 @@ MAX_OUTCOMES = 200_000_000
 MAX_LAYERED = 100_000_000
 """A circuit's depth times its quadratures, on tensors."""
 MAX_FILE_BYTES = 4 * 2**30
+"""Bytes in a file that is read, also once it is unpacked."""
 
 CHUNK = 2**18
 """Values in a temporary array, where a job runs in pieces."""

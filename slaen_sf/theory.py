@@ -19,6 +19,12 @@ from slaen_sf.sensing.network.wiring import Wiring
 
 from strawberryfields import ops
 
+__all__ = [
+    "advantage_db", "cramer_rao_bound", "error_per_sample", "error_probability", "helstrom_error",
+    "homodyne_error", "log_negativity", "mean_squared_error", "phase_sensitivity", "photons_for_error",
+    "variance",
+]  # fmt: skip
+
 
 def variance(network: SensorNetwork, w: ArrayLike) -> float:
     """The variance of one estimate of w.x at zero signal, without outlier states.

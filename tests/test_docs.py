@@ -9,11 +9,14 @@ from pathlib import Path
 
 import nbclient
 import nbformat
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 import slaen_sf as sl
 from slaen_sf.cli import app
+
+import strawberryfields as sf
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -68,7 +71,7 @@ def test_the_api_page_has_every_public_name():
 @each(WITH_EXAMPLES)
 def test_docstring_examples(path):
     module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
-    failed, attempted = doctest.testmod(module)
+    failed, attempted = doctest.testmod(module, extraglobs={"np": np, "sf": sf, "sl": sl})
     assert attempted
     assert not failed
 
