@@ -4,7 +4,7 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,9 @@ from slaen_sf.gaussian.normals import standard_normal
 from slaen_sf.gaussian.table import Batch, Moments
 
 import strawberryfields as sf
+
+if TYPE_CHECKING:
+    from slaen_sf.circuit.fit import Fit
 
 PullBack = Callable[[ArrayLike, ArrayLike], Floats]
 
@@ -172,6 +175,43 @@ class Circuit:
         entry is infinite if its parameter makes a pure state mixed, as loss does to squeezed light.
         """
         return self._information(fisher.quantum, self._state, values, about)
+
+    def fit(self, outcomes: ArrayLike, known: Any = None, start: Any = None) -> "Fit":
+        """Find unknown parameters from recorded shots, by maximum likelihood. It needs no TensorFlow.
+
+        Shots that the model gives less than once in 10,000 are left out as outliers. It warns if the model
+        does not fit, and names any combination of unknowns that the shots cannot fix.
+
+        Args:
+            outcomes: `(n, k)` in amplitude units, in the order in which they were taken.
+            known: the known parameters by name, each as one number or one per shot.
+            start: a guess for each of the others, by name.
+
+        Returns:
+            A `Fit`, with `values` and `stderr` by name.
+
+        Examples:
+            >>> program = sf.Program(1)
+            >>> r, angle = program.params("r", "angle")
+            >>> with program.context as q:
+            ...     _ = sf.ops.Sgate(r) | q
+            ...     _ = sf.ops.MeasureHomodyne(angle) | q
+            >>> circuit, angles = Circuit(program), np.linspace(0, np.pi, 10_000)
+            >>> outcomes = circuit.sample({"r": 0.8, "angle": angles}, rng=0)[:, 0]
+            >>> fit = circuit.fit(outcomes, known={"angle": angles}, start={"r": 0.3})
+            >>> round(fit.values["r"], 1), round(fit.stderr["r"], 3)
+            (0.8, 0.008)
+        """
+        from slaen_sf.circuit import fit
+
+        self._need_detectors("fit")
+        outcomes = fit.checked_outcomes(outcomes, self.n_outcomes)
+        found = fit.fit(
+            fit.CircuitModel(self.compiled, self.parameters, known, start, len(outcomes)), outcomes
+        )
+        fit.warn_of_misfit(found)
+        fit.warn_of_undetermined(found)
+        return found
 
     def replace(self, *, backend: Any) -> "Circuit":
         """The same circuit on another backend, without compiling it again."""
