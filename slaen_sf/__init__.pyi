@@ -19,6 +19,10 @@ from .optimize.gradient import Gradient
 from .optimize.measured_gradient import MeasuredGradient
 from .optimize.minimization import minimize
 from .optimize.spsa import SPSA
+from .sensing.bench.benches import Bench, SimulatedBench
+from .sensing.bench.calibration import calibrate
+from .sensing.bench.dials import train_dials
+from .sensing.bench.source import infer_source
 from .sensing.models.pca import SensorPCA
 from .sensing.models.svm import SensorSVM
 from .sensing.network.imperfections import Imperfections
@@ -27,11 +31,13 @@ from .sensing.network.rescale import Rescale
 from .sensing.network.sensor_network import SensorNetwork
 from .sensing.network.transducers import MachZehnder, PhaseShift, RFPhotonic
 from .sensing.training.tomography import Tomography
+from .studies.budget import error_budget
 from .studies.sweeps import sweep
 
 __all__ = [
     "SPSA",
     "BackendError",
+    "Bench",
     "Circuit",
     "Distributed",
     "FastGaussian",
@@ -53,14 +59,18 @@ __all__ = [
     "SensorNetwork",
     "SensorPCA",
     "SensorSVM",
+    "SimulatedBench",
     "SimulatedInstrument",
     "StateEstimate",
     "Tomography",
+    "calibrate",
     "datasets",
+    "error_budget",
     "estimate_phase",
     "estimate_state",
     "export_blackbird",
     "export_settings",
+    "infer_source",
     "limits",
     "load",
     "minimize",
@@ -74,4 +84,5 @@ __all__ = [
     "sweep",
     "theory",
     "track_phase",
+    "train_dials",
 ]

@@ -86,18 +86,24 @@ def mean_squared_error(
         0.5
     """
     w, signal = checks.finite("w", w), checks.non_negative("signal", signal)
-    offset, slopes, spread = _response(_at_the_sensors(network), w if setting is None else setting)
+    offset, slopes, spread = _response(_at_the_sensors(network), setting or w)
     return spread + offset**2 + signal**2 * float(np.sum((slopes - w) ** 2))
 
 
-def advantage_db(network: SensorNetwork, w: ArrayLike, over: str = "separable", signal: float = 0.0) -> float:
+def advantage_db(
+    network: SensorNetwork,
+    w: ArrayLike,
+    over: str = "separable",
+    signal: float = 0.0,
+    setting: Setting | None = None,
+) -> float:
     """How far the network's noise lies below that of the probe `over`, at its optimal allocation.
 
     Gates that a subclass adds are in the rival too. Its "vacuum" is the same circuit with the squeezer off.
 
     On an imperfect bench, noise is referred to the signal along w that gets through. What leaks in from other
     directions counts too, for sensed values of rms `signal`. The rival has the same losses and detectors, and
-    is corrected for all faults.
+    is corrected for all faults. A `setting` replaces the network's own dials.
 
     Examples:
         >>> round(advantage_db(SensorNetwork(squeezing_db=10), [1, 2], over="vacuum"), 6)
@@ -107,7 +113,7 @@ def advantage_db(network: SensorNetwork, w: ArrayLike, over: str = "separable", 
     if over == "vacuum" and network.modified and not isinstance(network.transducer, PhaseShift):
         rival = rival.replace(probe=network.probe, photons=0)
     signal = checks.non_negative("signal", signal)
-    return 10 * math.log10(_referred_noise(rival, w, signal) / _referred_noise(network, w, signal))
+    return 10 * math.log10(_referred_noise(rival, w, signal) / _referred_noise(network, w, signal, setting))
 
 
 def error_probability(
@@ -219,11 +225,14 @@ def _response(network: SensorNetwork, w: Floats | Setting) -> tuple[float, Float
     return offset.item(), tuned.slopes()[:, 0], spread.item()
 
 
-def _referred_noise(network: SensorNetwork, w: ArrayLike, signal: float = 0.0) -> float:
+def _referred_noise(
+    network: SensorNetwork, w: ArrayLike, signal: float = 0.0, setting: Setting | None = None
+) -> float:
     """The variance, and the leak from other directions, once the gain is put right for signals along w."""
-    if not network.imperfect:
+    if not network.imperfect and setting is None:
         return variance(network, w)
-    _, slopes, spread = _response(_at_the_sensors(network), w := checks.finite("w", w))
+    w = checks.finite("w", w)
+    _, slopes, spread = _response(_at_the_sensors(network), setting or w)
     along = slopes @ w / (w @ w)
     return float((spread + signal**2 * np.sum((slopes - along * w) ** 2)) / (along**2 + 1e-300))
 

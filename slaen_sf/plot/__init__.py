@@ -1,5 +1,6 @@
 """Plots. Each takes `ax`, or makes one, and returns it."""
 
+from slaen_sf.plot.budget import error_budget
 from slaen_sf.plot.circuit import circuit
 from slaen_sf.plot.learning import (
     decision_boundary,
@@ -13,7 +14,7 @@ from slaen_sf.plot.traces import noise_trace
 from slaen_sf.plot.trainers import trainer_comparison, trainer_costs
 
 __all__ = [
-    "COLOURS", "circuit", "decision_boundary", "error_against_photons", "estimator_curves", "figure",
-    "histogram", "noise_trace", "phase_space", "phase_track", "save", "trainer_comparison", "trainer_costs",
-    "training_curves", "variance_against_angle",
+    "COLOURS", "circuit", "decision_boundary", "error_against_photons", "error_budget", "estimator_curves",
+    "figure", "histogram", "noise_trace", "phase_space", "phase_track", "save", "trainer_comparison",
+    "trainer_costs", "training_curves", "variance_against_angle",
 ]  # fmt: skip

@@ -13,6 +13,7 @@ from slaen_sf.backends.portable import portable
 from slaen_sf.circuit.circuit import Circuit
 from slaen_sf.sensing.network import overrides
 from slaen_sf.sensing.network.estimates import SampleBySample, Tuned
+from slaen_sf.sensing.network.imperfections import Imperfections
 from slaen_sf.sensing.network.layout import Layout
 from slaen_sf.sensing.network.optics import Optics
 from slaen_sf.sensing.network.setting import Setting
@@ -88,7 +89,10 @@ class Blueprint(Optics):
             return self._tuned(_checked_weights(w), misfiring)
         rows, sensors = w.shape
         self._rewired(self.layout(rows, sensors), "shots at a Setting")
-        (tuned := self._tuned(np.eye(rows, sensors) + 1, misfiring)).dial(w)
+        trimmed = (
+            self if self.imperfect or not np.any(w.trims) else self.replace(corrected_for=Imperfections())
+        )
+        (tuned := trimmed._tuned(np.eye(rows, sensors) + 1, misfiring)).dial(w)
         return tuned
 
     def transduce(self, X: Array) -> Array:

@@ -50,8 +50,8 @@ class Tuned:
     def dial(self, setting: Setting) -> None:
         """Turn every dial to a setting of the caller's."""
         given, own, start = setting.dials(), self.dials | self.layout.fixed, 0
-        if not self.layout.design.trimmed and not given["trim"].any():
-            del given["trim"]
+        if not given["trim"].any():
+            given["trim"] = np.zeros(np.size(own.get("trim", ())))
         for name, value in (given | {"gain": np.ravel(setting.gain)}).items():
             size = np.size(self.gain if name == "gain" else own.get(name, ()))
             if checks.finite(f"the setting's {name}", value).shape != (size,):

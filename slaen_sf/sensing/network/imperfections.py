@@ -32,6 +32,8 @@ FAULTS = {
     "dark_noise": Fault(0.0, 0.0, 1e6, "of the vacuum's variance", ("dark_noise",)),
     "jitter": Fault(0.0, 0.0, 1.5, "rad rms", ("jitter",)),
 }
+PHASES_AND_ANGLES = ("splitter_errors", "path_phases", "drift")
+"""The faults that settings can undo, and of which they know nothing unless they are told."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from slaen_sf import checks
-from slaen_sf.arrays import Array, as_tensor, is_tensor, namespace, numeric
+from slaen_sf.arrays import Array, Floats, as_tensor, is_tensor, namespace, numeric
 from slaen_sf.circuit.builder import Builder
 
 from strawberryfields import ops
@@ -36,6 +36,10 @@ class OpticalTransducer(ABC):
     def sense(circuit: Builder) -> None:
         """Append each sensor's gates, taking its quantity from the `data` dial."""
 
+    def signal(self, X: Floats) -> Floats:
+        """What a network's estimates weigh, for the sensed quantities X."""
+        return X
+
 
 @dataclass(frozen=True)
 class MachZehnder(OpticalTransducer):
@@ -57,6 +61,9 @@ class MachZehnder(OpticalTransducer):
     def dials(xp: Any, numbers: Mapping[str, Array]) -> tuple[dict[str, Array], Array]:
         amplitude = xp.sqrt(numbers["carrier_photons"])
         return {"carrier": amplitude}, amplitude / 2
+
+    def signal(self, X: Floats) -> Floats:
+        return np.sqrt(numeric(self.photons)) * np.sin(X / 2)
 
     @staticmethod
     def sense(circuit: Builder) -> None:
@@ -107,6 +114,9 @@ class PhaseShift(OpticalTransducer):
                 'PhaseShift needs photons, which count the carrier: coherent light is probe="vacuum"'
             )
         return {}, 1.0
+
+    def signal(self, X: Floats) -> Floats:
+        return np.sin(X)
 
     @staticmethod
     def sense(circuit: Builder) -> None:

@@ -1,0 +1,1 @@
+"""From a real bench to its model, and back to its dials."""
