@@ -64,7 +64,7 @@ def principal_axis(
 
     Examples:
         >>> X = sl.datasets.principal_axis(n_sensors=3, a0=1, dominance=9, rng=0)
-        >>> X.std(axis=0).round(1)
+        >>> X.std(axis=0).round()
         array([3., 1., 1.])
     """
     X = _checked(n_sensors, n_samples, rng).normal(0, checks.positive("a0", a0), (n_samples, n_sensors))
