@@ -4,7 +4,6 @@ Maths that must serve NumPy, Numba and TensorFlow takes the library as its first
 only the names that `numpy` and `tensorflow` share.
 """
 
-import itertools
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache, partial
@@ -19,8 +18,6 @@ Array: TypeAlias = Any
 """A number, a NumPy array or a TensorFlow tensor."""
 Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | None
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-_GRAPHS = itertools.count()
 
 
 def is_tensor(value: object) -> bool:
@@ -87,16 +84,27 @@ def static(function: Function) -> Function:
 def in_graph(function: Callable[..., Any], *fixed: Hashable) -> Callable[..., Any]:
     """`function` with its first arguments fixed, for tensors. Eager operations are slow, so they get a graph.
 
-    The graph is kept, so the fixed arguments must be immutable, and the function must read nothing else.
+    The graph is kept, so the fixed arguments must be immutable, and the function must read nothing else. The
+    last argument is a batch, and one graph serves all its lengths.
     """
-    return _graph(function, *fixed) if tensorflow().executing_eagerly() else partial(function, *fixed)
+    tf = tensorflow()
+
+    def spec(tensor: Array) -> Any:
+        return tf.TensorSpec(tensor.shape, tensor.dtype)
+
+    def call(*tensors: Array) -> Any:
+        *others, batch = (
+            tuple(map(spec, part)) if isinstance(part, list) else spec(part) for part in tensors
+        )
+        graph = _graph(function, fixed, (*others, tf.TensorSpec([None, *batch.shape[1:]], batch.dtype)))
+        return graph(*(tuple(part) if isinstance(part, list) else part for part in tensors))
+
+    return call if tf.executing_eagerly() else partial(function, *fixed)
 
 
 @lru_cache(maxsize=32)
-def _graph(function: Callable[..., Any], *fixed: Hashable) -> Callable[..., Any]:
+def _graph(function: Callable[..., Any], fixed: tuple[Hashable, ...], specs: tuple[Any, ...]) -> Any:
     def graph(*tensors: Array) -> Any:
         return function(*fixed, *tensors)
 
-    # TensorFlow takes graphs of one piece of code for one graph, and would warn that it is traced too often.
-    graph.__code__ = graph.__code__.replace(co_name=f"graph_{next(_GRAPHS)}")
-    return tensorflow().function(graph, autograph=False, reduce_retracing=True)
+    return tensorflow().function(graph, autograph=False).get_concrete_function(*specs)

@@ -190,6 +190,12 @@ def test_bad_values(method, values, message):
         getattr(sl.Circuit(lossy_squeezer()), method)(values)
 
 
+def test_limits_refuse_before_allocating():
+    circuit = sl.Circuit(program_of(300, lambda s: [(ops.Rgate(s), 0)], names="s"))
+    with pytest.raises(ValueError, match="covariances is 360,000,000,000, over the limit"):
+        circuit.moments(np.zeros((10**6, 1)))
+
+
 def test_bad_programs():
     with pytest.raises(sl.BackendError, match="Kgate"):
         sl.Circuit(program_of(1, (ops.Kgate(0.1), 0)))

@@ -157,3 +157,22 @@ def test_a_tensor_in_a_program_is_refused_before_its_gradient_is_lost(argument):
         sf.Engine(sl.FastGaussian()).run(program, args={"r": tf.Variable(0.5)})
     with pytest.raises(sl.BackendError, match="gradient would be lost"):
         sl.Circuit(program_of(1, (ops.Sgate(tf.Variable(0.5)), 0)))
+
+
+def test_functions_with_corners_and_constants():
+    def commands(s, t):
+        return [
+            (ops.Dgate(pf.erf(s) + pf.Piecewise((s, s > t), (s**2, True)) + pf.Max(s, t)), 0),
+            (ops.MeasureX, 0),
+        ]
+
+    circuit, points = sl.Circuit(program_of(1, commands, names="st")), np.array([[0.5, 0.2], [0.5, 0.7]])
+    assert_allclose(
+        circuit.fisher_information(tf.constant(points)), circuit.fisher_information(points), rtol=1e-12
+    )
+
+
+def test_one_loss_for_all_and_one_for_each_do_not_share_a_graph():
+    for eta in 0.5, [0.5, 0.25]:
+        network = sl.SensorNetwork(probe="vacuum", transmissivity=eta)
+        assert float(network.variance(tf.ones(2))) == pytest.approx(network.variance([1, 1]))

@@ -91,10 +91,8 @@ class Expressions:
             numbers = [as_tensor(row[:, None]) if tensors else row[:, None] for row in constants]
             function = _function(form, len(inputs), len(numbers), derivatives, tensors)
             if tensors:
-                parts += [
-                    as_tensor(part) + tensorflow().zeros_like(inputs[0])
-                    for part in function(*inputs, *numbers)
-                ]
+                zero = tensorflow().zeros_like(inputs[0])
+                parts += [as_tensor(part) + zero for part in function(zero, *inputs, *numbers)]
                 continue
             with np.errstate(all="ignore"):  # callers report what is not finite
                 results = map(np.real_if_close, function(*inputs, *numbers))
@@ -138,8 +136,9 @@ def _function(
     if not tensors:
         return sympy.lambdify(inputs, results, ["scipy", "numpy"])
     try:
+        zero = sympy.Symbol("zero", real=True)
         return sympy.lambdify(
-            inputs, [_for_tensors(result) for result in results], "tensorflow", use_imps=False
+            [zero, *inputs], [_for_tensors(result, zero) for result in results], "tensorflow"
         )
     except NotImplementedError as error:
         raise BackendError(f"an expression cannot run on tensors: {str(error).splitlines()[0]}") from None
@@ -151,10 +150,10 @@ def _smooth(derivative: Any) -> Any:
     return derivative.xreplace(dict.fromkeys(spikes, sympy.S.Zero))
 
 
-def _for_tensors(expression: Any) -> Any:
-    """TensorFlow has no step function, and would take a function of a plain number in float32."""
+def _for_tensors(expression: Any, zero: Any) -> Any:
+    """TensorFlow has no step function, and takes a plain number in float32 unless it meets a tensor."""
     steps = {step: (1 + sympy.sign(step.args[0])) / 2 for step in expression.atoms(sympy.Heaviside)}
-    numbers = {
-        part: sympy.Float(part, 17) for part in expression.atoms(sympy.Pow, sympy.Function) if part.is_number
-    }
-    return expression.xreplace(numbers | steps)
+    numbers = {part: part.evalf(17) for part in expression.atoms(sympy.Pow, sympy.Function) if part.is_number}
+    return expression.xreplace(numbers | steps).replace(
+        sympy.Piecewise, lambda *pieces: sympy.Piecewise(*((zero + value, where) for value, where in pieces))
+    )

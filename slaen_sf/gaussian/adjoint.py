@@ -7,6 +7,7 @@ seed, that is the covariance of each row with the observables, and one pass give
 
 import numpy as np
 
+from slaen_sf import limits
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.backward import (
@@ -48,6 +49,8 @@ def jacobian(
 ) -> tuple[Floats, Floats]:
     """The derivatives of the mean (samples, slots, k) and of the covariance (samples, slots, k, k)."""
     n, k = len(batch.data), gain.shape[1] or len(rows)
+    size = n * len(slots) * k * k
+    limits.enforce("the size of the Jacobian", size, limits.MAX_OUTCOMES, "take fewer parameters or samples")
     places, found = np.full(table.n_slots, -1), np.zeros((n, len(slots), k, k + 1))
     places[slots] = np.arange(len(slots))
     seeds = np.eye(1, k + 1, k), np.eye(k + 1, k)[None]

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from slaen_sf import limits
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.table import Batch, GateTable, Moments
@@ -34,6 +35,8 @@ def moments(table: GateTable, batch: Batch, rows: Indices, gain: Floats = EACH_R
         offset, covariance, response = linear_response(table, batch, rows, gain)
         return Moments(affine(data, response, offset), covariance)
     n, k = len(data), gain.shape[1] or len(rows)
+    if n * k * k > limits.MAX_OUTCOMES:
+        limits.enforce("the size of the covariances", n * k * k, limits.MAX_OUTCOMES, "pass a smaller batch")
     mean, covariance = np.empty((n, k)), np.empty((n, k, k))
     if not _moments(
         table.gates,

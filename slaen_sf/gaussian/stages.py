@@ -60,7 +60,7 @@ def by_depth(table: GateTable, start: int, end: int) -> Layers:
             depth = max(depths[u], depths[v])
             depths[u] = depths[v] = depth + 1
             placed += [(depth, u, gate, 0, v), (depth, v, gate, 1, u)]
-    shape = max(depths, default=0), table.n_rows
+    shape = max([1, *depths]), table.n_rows
     limits.enforce(
         "the circuit's depth times its quadratures",
         shape[0] * shape[1],

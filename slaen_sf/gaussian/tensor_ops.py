@@ -67,7 +67,7 @@ def through_layers(own: Array, other: Array, partner: Indices, terms: Array) -> 
 
     def step(y: Array, layer: tuple[Array, ...]) -> Array:
         own, other, partner, term = layer
-        return own * y + other * tf.gather(y, partner) + term
+        return tf.ensure_shape(own * y + other * tf.gather(y, partner) + term, y.shape)
 
     @tf.custom_gradient
     def solve(own: Array, other: Array, terms: Array) -> tuple[Array, Array]:
