@@ -12,6 +12,9 @@ BISQUARE, GAMMA, HUBER = range(3)
 FAR = 1e100
 """Scaled residuals are clipped here, so that an infinite outcome is an outlier like any other."""
 
+_FAST = {"reassoc", "contract", "nsz", "nnan", "arcp"}
+"""Without "arcp", the compiler turns the products with reciprocals back into divisions."""
+
 
 @register_jitable(inline="always")
 def weight(kind: int, tuning: float, u: Array) -> Array:
@@ -38,7 +41,7 @@ def row_sums(kind: int, tuning: float, row: Floats, center: float, scale: float)
     return w_sum, psi_sum, moment, psi_squared
 
 
-@kernel(nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "nnan"})
+@kernel(nogil=True, error_model="numpy", fastmath=_FAST)
 def sums(kind: int, tuning: float, rows: Floats, chosen: Indices, center: Floats, scale: Floats) -> Floats:
     """The sums of W, W u, W u^2 and (W u)^2 over each chosen row, which is sorted. Shape (4, chosen)."""
     out = np.empty((4, len(chosen)))
@@ -54,7 +57,7 @@ def sums(kind: int, tuning: float, rows: Floats, chosen: Indices, center: Floats
     return out
 
 
-@kernel(nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "nnan"})
+@kernel(nogil=True, error_model="numpy", fastmath=_FAST)
 def scores(kind: int, tuning: float, rows: Floats, center: Floats, scale: Floats, out: Floats) -> None:
     """W u of each sample of each row, which need not be sorted."""
     for i in range(len(rows)):
