@@ -60,8 +60,10 @@ def test_a_quantised_detector_with_most_shots_at_its_rail(rng):
     assert found.scale.mean() == pytest.approx(8, rel=0.03)
 
 
-def test_a_quadrature_that_is_wholly_at_its_rail_gives_no_phase(rng):
-    found = sl.estimate_phase(outcomes(rng, ANGLES["two"]).clip(max=7), ANGLES["two"])
+@pytest.mark.parametrize("epsilon", [0, 0.2])
+@pytest.mark.parametrize("angles", [ANGLES["two"], np.arange(SHOTS) % 4 * np.pi / 2], ids=["two", "four"])
+def test_a_quadrature_that_is_wholly_at_its_rail_gives_no_phase(angles, epsilon, rng):
+    found = sl.estimate_phase(outcomes(rng, angles, epsilon=epsilon).clip(-7, 7), angles)
     assert not found.phase_known
     assert "rail" in found.notes[0]
 
@@ -95,3 +97,16 @@ def test_a_vacuum_records_error_counts_its_correlation(rng):
     found = [calibration.calibrate(3 + 0.1 * noise, 0.25) for noise in filtered(rng, 0.9, (150, 3000))]
     assert_normal([(offset - 3) * gain / error.offset_stderr for offset, gain, error in found], 0, 1)
     assert_normal([np.log(gain / 5) / error.gain_stderr for _, gain, error in found], 0, 1)
+
+
+@pytest.mark.parametrize("jitter", [1e-5, 1e-3, 0.03])
+def test_two_angles_with_a_little_jitter(jitter, rng):
+    angles = ANGLES["two"][:300] + rng.normal(0, jitter, 300)
+    found = [sl.estimate_phase(outcomes(rng, angles, r=1, squeezing_angle=1), angles) for _ in range(25)]
+    assert_normal(errors(found), 0, 1)
+
+
+def test_outcomes_too_coarse_for_a_mixture_say_so(rng):
+    found = sl.estimate_phase(outcomes(rng, ANGLES["two"]).round(), ANGLES["two"])
+    assert abs(found.phase - PHASE) < 4 * found.stderr
+    assert "too coarse" in found.notes[0]

@@ -207,7 +207,7 @@ def test_the_error_bars_of_a_piezo_scan_match_its_scatter(rng, shape, span, bend
         np.savez("scan.npz", x=x, piezo=5 + 2 * position + 0.01 * rng.normal(size=600))
         found = sl.read_homodyne("scan.npz", angle_column="piezo", span=span).estimate_phase("mean")
         scores.append((found.phase - 0.6) / found.stderr)
-        assert found.stderr < 0.1
+        assert found.stderr < 0.07
     assert_normal(scores, 0, 1)
 
 

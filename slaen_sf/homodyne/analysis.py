@@ -137,7 +137,7 @@ def needed_analysis(record: Record, **options: Any) -> Analysis:
     if analysis is None:
         raise ValueError(
             "the outcomes do not show their noise: it is absent or below their quantisation step, "
-            "or one of two quadratures has fewer than 20 shots"
+            "or one of two quadratures has fewer than 16 shots or lies beyond a rail"
         )
     return analysis
 
@@ -148,7 +148,7 @@ def analyse(
     shift: Floats | float = 0.0,
     wanted: Sequence[int] = (OFFSET, ALONG, ACROSS),
 ) -> Analysis | None:
-    """None if the outcomes are too few, too coarse or too alike.
+    """None if the outcomes are too few, too coarse or too alike, or a quadrature lies beyond a rail.
 
     Args:
         is_lobe: as for `separation.separate`.
@@ -174,4 +174,4 @@ def analyse(
                 break
         removed, amplitude = trends.found.sizes, frame.amplitude(frame.rough + trends.found.shift)
     assert frame is not None
-    return Analysis(record, frame, found, trends)
+    return None if found.best.is_hidden() else Analysis(record, frame, found, trends)

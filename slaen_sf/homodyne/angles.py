@@ -11,6 +11,9 @@ from slaen_sf import checks, limits
 from slaen_sf.arrays import Array, Floats
 from slaen_sf.robust.locations import NAN_POLICIES
 
+TO_MATRIX = np.array([[[1, 1, 0], [0, 0, 1]], [[0, 0, 1], [1, -1, 0]]])
+"""From the `harmonics` of a variance to the covariance matrix of x and p."""
+
 
 class Quadratures(NamedTuple):
     """Shots at one or two angles, or at their opposites."""

@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from slaen_sf.arrays import Floats
 from slaen_sf.homodyne import scan
-from slaen_sf.homodyne.angles import Quadratures, axes_of, harmonics, turned
+from slaen_sf.homodyne.angles import TO_MATRIX, Quadratures, axes_of, harmonics, turned
 from slaen_sf.jit import kernel
 from slaen_sf.robust import iteration, separation
 from slaen_sf.robust.cells import Cells, Design, Sides, gather, railed
+
+_FEWEST_IN_GROUP = 8
 
 
 class Frame(NamedTuple):
@@ -42,14 +44,14 @@ class Record:
             raise ValueError("half of the outcomes or more are infinite, so they have no centre")
         self.sides: Sides
         if quadratures is None:
-            self.axes, self.sides = axes_of(angles), railed(outcomes)
+            self.axes, self.sides = axes_of(angles), railed(outcomes, is_noisy=True)
             self._steps = [iteration.grid_step(np.sort(self._off_rail(outcomes, slice(20_000))))]
             return
         self.axes = axes_of(quadratures.angles).take(quadratures.groups, 1) * quadratures.signs
         self._rows = [np.flatnonzero(quadratures.groups == g) for g in range(len(quadratures.angles))]
-        self.sides, self._steps = np.empty(len(outcomes), np.int8), []
+        self.sides, self._steps = railed(outcomes, is_noisy=True), []
         for rows in self._rows:  # each quadrature may have a detector of its own
-            self.sides[rows] = railed(outcomes[rows])
+            self.sides[rows] |= railed(outcomes[rows], is_noisy=True)
             self._steps.append(iteration.grid_step(np.sort(self._off_rail(outcomes, rows[:20_000]))))
 
     def frame(self, shift: Floats | float) -> Frame | None:
@@ -58,6 +60,21 @@ class Record:
         if self.quadratures is None:
             return self._of_scan(outcomes)
         return self._of_quadratures(outcomes, self.quadratures)
+
+    def is_stuck(self) -> bool:
+        """Whether nearly all the shots of one of two quadratures have one value, which no noise allows."""
+        return self.quadratures is not None and any(
+            len(rows) >= 4
+            and not step
+            and np.equal(
+                *np.quantile(
+                    self.outcomes[rows][self.quadratures.signs[rows] == self.quadratures.signs[rows[0]]],
+                    [0.3, 0.7],
+                    method="nearest",
+                )
+            )
+            for rows, step in zip(self._rows, self._steps, strict=True)
+        )
 
     def gross_offset(self) -> float:
         """An offset so large that a rough fit without it would fail, or 0."""
@@ -82,7 +99,7 @@ class Record:
             [iteration.main_cluster(self._off_rail(folded, rows))[:2] for rows in self._rows]
         )
         sizes = [len(rows) for rows in self._rows]
-        if min(sizes) < 20 or not all(map(_is_noisy, scales, self._steps, np.abs(centers))):
+        if min(sizes) < 2 * _FEWEST_IN_GROUP or not all(map(_is_noisy, scales, self._steps, np.abs(centers))):
             return None
         design, per_shot = Design(np.diag(1 / scales), np.diag(scales**-2), scales**-2), (1 / scales)[groups]
         folded -= centers[groups]
@@ -95,30 +112,67 @@ class Record:
 
     def _of_scan(self, outcomes: Floats) -> Frame | None:
         free = self.sides == 0 if self.sides.any() else slice(None)
-        center, shape, floor = scan.main_curve(outcomes[free], self.axes[:, free])
+        axes = self.axes[:, free]
+        center, shape, floor = scan.main_curve(outcomes[free], axes)
         turn = turned(math.atan2(*self.axes[::-1, 0]))
-        covariance = np.array([[shape[0] + shape[1], shape[2]], [shape[2], shape[0] - shape[1]]])
-        values, vectors = np.linalg.eigh(turn @ covariance @ turn.T)
-        values = np.maximum(values, max(floor, 1e-5 * values[1]))
-        if not _is_noisy(math.sqrt(values[0]), self._steps[0], np.abs(center).max()):
+        covariance = (
+            turn
+            @ _plausible(shape, floor, axes[:, np.random.default_rng(0).integers(axes.shape[1], size=300)])
+            @ turn.T
+        )
+        least = np.linalg.eigvalsh(covariance)[0]
+        if not _is_noisy(math.sqrt(max(least, 0)), self._steps[0], np.abs(center).max()):
             return None
-        whitening = np.linalg.cholesky(vectors * values @ vectors.T).T @ turn
+        whitening = np.linalg.cholesky(covariance).T @ turn
         sectors = min(round(32 * (len(outcomes) / 5000) ** 0.25), 128)
         residuals, groups, gains, sums = _sectors(outcomes, self.axes, center, whitening, sectors)
-        occupied = sums[:, 0] > 0
-        groups = (np.cumsum(occupied, dtype=np.int32) - np.int32(1))[groups]
-        means = sums[occupied, 1:] / sums[occupied, :1]
+        joined = _joined(sums[:, 0])
+        if not joined[-1]:
+            return None
+        sums, groups = np.add.reduceat(sums, np.searchsorted(joined, range(joined[-1] + 1))), joined[groups]
+        means = sums[:, 1:] / sums[:, :1]
         along, terms, uniform = means[:, :2], means[:, 2:], means[:, 2]
         if len(means) == 2:  # two angles with a little jitter: each sector gets coefficients of its own
             mean_map, basis = along / np.sqrt(uniform[:, None]), terms / uniform[:, None]
         else:
-            _, sizes, basis = np.linalg.svd(terms, full_matrices=False)
-            mean_map, basis = np.eye(2), basis[sizes > 1e-6 * sizes[0]]
+            _, sizes, basis = np.linalg.svd(terms / uniform[:, None], full_matrices=False)
+            mean_map, basis = np.eye(2), basis[sizes > 1e-3 * sizes[0]]
         design = Design(along @ np.linalg.inv(mean_map), terms @ np.linalg.pinv(basis), uniform)
         cells = gather(residuals, groups, self.sides * np.sign(gains).astype(np.int8), design, self._steps[0])
         return Frame(
             cells, groups, gains, np.append(mean_map @ center, np.zeros(len(basis))), mean_map, basis
         )
+
+
+def _plausible(shape: Floats, floor: float, axes: Floats) -> Floats:
+    """A covariance matrix that has about the variances of `shape` at these axes.
+
+    Angles that hardly differ from two values leave one harmonic open, which is then made the roundest.
+    """
+    terms, signature = harmonics(axes), np.array([1, -1, -1])
+    variances = np.maximum(shape @ terms, floor)
+    sizes, directions = np.linalg.eigh(terms @ terms.T)
+    open_one = directions[:, 0]
+    if sizes[0] < 0.02 * sizes[2] and open_one**2 @ signature < -0.05:
+        shape = shape - open_one * (shape * open_one @ signature) / (open_one**2 @ signature)
+    swing = math.hypot(*shape[1:])
+    if shape[0] - swing < variances.min() / 10:  # no shot shows the variance that low
+        least = variances.min()
+        largest = max(shape[0] + swing if sizes[0] > 0.01 * sizes[2] else 0, variances.max())
+        shape = np.append((largest + least) / 2, shape[1:] * (largest - least) / (2 * swing + 1e-300))
+    return TO_MATRIX @ shape
+
+
+def _joined(sizes: Floats) -> NDArray[np.int32]:
+    """A group for each sector. Neighbours are joined until they have enough shots to show a variance."""
+    groups, group, held = np.empty(len(sizes), np.int32), 0, 0.0
+    for sector, (size, later) in enumerate(
+        zip(sizes.tolist(), np.cumsum(sizes[::-1])[::-1].tolist(), strict=True)
+    ):
+        if size and held >= _FEWEST_IN_GROUP <= later:
+            group, held = group + 1, 0.0
+        groups[sector], held = group, held + size
+    return groups
 
 
 def _is_noisy(scale: float, step: float, size: float) -> bool:

@@ -28,15 +28,18 @@ def stretching(directions: Floats, factors: Floats) -> Array:
     return np.linalg.solve(directions, np.sqrt(factors)[:, None] * directions)
 
 
+def errors_along(directions: Array, covariance: Floats) -> Floats:
+    return np.sqrt(np.abs(np.vecdot(directions @ covariance, directions)))
+
+
 def widened(own: Moments, rivals: Sequence[Rival], directions: Floats) -> tuple[Floats, list[str | None]]:
     """A covariance whose 95% range along each direction takes in every rival's, and why, where notably."""
-    errors = np.sqrt(np.vecdot(directions @ own.covariance, directions))
+    errors = errors_along(directions, own.covariance)
     if not rivals or not errors.all():
         return own.covariance, [None] * len(directions)
     reach = np.array(
         [
-            np.abs(directions @ (values - own.values)) / 1.96
-            + np.sqrt(np.vecdot(directions @ covariance, directions))
+            np.abs(directions @ (values - own.values)) / 1.96 + errors_along(directions, covariance)
             for _, (values, covariance) in rivals
         ]
     )

@@ -2,7 +2,7 @@
 
 import cmath
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -154,11 +154,25 @@ def estimate_phase(
             f"angles cannot fix both quadratures: all are {angles[0]:.4g} rad, or pi away from it. Measure "
             "at a second angle, give the probe if it is known, or use robust.location for this quadrature."
         )
-    if isinstance(estimator, Adaptive) and len(outcomes) >= separation.FEWEST:
-        analysis = analyse(Record(outcomes, angles, quadratures), is_dim_lobe)
-        if analysis is not None:
-            return from_analysis(analysis, valid, confidence, calibration)
-    return _by_reweighting(outcomes, angles, quadratures, estimator, valid, confidence, calibration)
+    record = Record(outcomes, angles, quadratures) if isinstance(estimator, Adaptive) else None
+    is_railed = record is not None and bool(record.sides.any())
+    if (
+        record
+        and (is_railed or len(outcomes) >= separation.FEWEST)
+        and (analysis := analyse(record, is_dim_lobe))
+    ):
+        return from_analysis(analysis, valid, confidence, calibration)
+    found = _by_reweighting(outcomes, angles, quadratures, estimator, valid, confidence, calibration)
+    if record and (is_railed or record.is_stuck()):
+        note = "a quadrature shows too little of its noise, so its detector may be stuck or at a rail"
+        circle = found.phase - math.pi, found.phase + math.pi
+        return replace(
+            found, stderr=math.inf, interval=circle, covariance=np.full((2, 2), np.inf), notes=(note,)
+        )
+    if record and len(outcomes) >= separation.FEWEST and found.stderr > 1e-9:
+        note = "the outcomes are too coarse, or too few at one angle, to show close outliers, offset or drift"
+        return replace(found, notes=(note,))
+    return found
 
 
 def from_analysis(
@@ -196,7 +210,7 @@ def _by_reweighting(
         fit = fit_scan(outcomes, angles, estimator)
     else:
         fit = _fit_quadratures(outcomes, quadratures, estimator)
-    covariance, shots, notes = fit.covariance, len(outcomes), []
+    covariance, shots = fit.covariance, len(outcomes)
     turn = turned(cmath.phase(complex(*fit.quadratures)))
     factors, freedom = correlation.inflation(turn @ fit.influence)
     if np.isfinite(covariance).all():
@@ -206,23 +220,13 @@ def _by_reweighting(
     if calibration:
         by_offset, (x, p) = offset_response(axes_of(angles)), fit.quadratures
         added = calibration.covariance(by_offset, fit.quadratures, np.array([-p, x]))
-    if isinstance(estimator, Adaptive) and shots >= separation.FEWEST and _is_stuck(fit, quadratures):
-        covariance = np.full((2, 2), np.inf)
-        notes = ["one quadrature shows no noise, so its detector may be stuck or at a rail"]
     spread = intervals.uncertainty(
         Moments(fit.quadratures, covariance), [], added, min(fit.degrees_of_freedom, freedom[1]), confidence
     )
     chance = np.zeros(len(valid))
     chance[valid] = np.abs(fit.residuals) > OUTLIER_SCALES
-    findings = Findings(chance, float(chance.sum() / shots), (), shots / factors[1], notes=tuple(notes))
+    findings = Findings(chance, float(chance.sum() / shots), (), shots / factors[1])
     return _result(findings, fit.quadratures, spread, confidence, fit.iterations, fit.converged)
-
-
-def _is_stuck(fit: Fit, quadratures: Quadratures | None) -> bool:
-    if quadratures is None:
-        return False
-    first, second = (np.median(np.abs(fit.residuals[quadratures.groups == g])) == 0 for g in (0, 1))
-    return bool(first != second)
 
 
 def _fit_quadratures(outcomes: Floats, quadratures: Quadratures, estimator: Estimator) -> Fit:

@@ -12,7 +12,7 @@ from slaen_sf.arrays import Floats
 from slaen_sf.gaussian.gates import VACUUM_VARIANCE
 from slaen_sf.homodyne import intervals, lobes
 from slaen_sf.homodyne.analysis import Analysis, Rival, needed_analysis
-from slaen_sf.homodyne.angles import axes_of, checked_shots, harmonics, quadratures_of, turned
+from slaen_sf.homodyne.angles import TO_MATRIX, axes_of, checked_shots, harmonics, quadratures_of, turned
 from slaen_sf.homodyne.findings import Findings
 from slaen_sf.homodyne.frame import Record
 from slaen_sf.robust import separation
@@ -20,8 +20,6 @@ from slaen_sf.robust.calibration import Calibration
 from slaen_sf.robust.mixture import Moments
 
 _DECIBELS = 10 / math.log(10)
-_TO_MATRIX = np.array([[[1, 1, 0], [0, 0, 1]], [[0, 0, 1], [1, -1, 0]]])
-"""From the harmonics of the variance to the covariance matrix."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -147,8 +145,8 @@ def estimate_state(
         )
     return StateEstimate(
         **vars(analysis.findings(valid, effective_shots, notes)), **fields, amplitude=complex(*values[:2]),
-        amplitude_stderr=complex(*np.sqrt(np.diag(errors)[:2])), covariance=_TO_MATRIX @ terms,
-        covariance_stderr=np.sqrt(np.vecdot(_TO_MATRIX @ terms_errors, _TO_MATRIX)), is_gaussian=is_gaussian,
+        amplitude_stderr=complex(*intervals.errors_along(np.eye(2, 5), errors)), covariance=TO_MATRIX @ terms,
+        covariance_stderr=intervals.errors_along(TO_MATRIX, terms_errors), is_gaussian=is_gaussian,
         harmonics_covariance=terms_errors,
     )  # fmt: skip
 
@@ -186,12 +184,12 @@ def _ellipse(terms: Floats, errors: Floats, origin_stderr: float) -> dict[str, A
     (along, across), swing = np.insert(turned(math.atan2(sin, cos)), 0, 0, 1), math.hypot(cos, sin)
 
     def stderr(slope: Floats) -> float:
-        return math.sqrt(slope @ errors @ slope)
+        return math.sqrt(abs(slope @ errors @ slope))
 
     is_round = swing < 2 * stderr(along)
     scatter = stderr(across) ** 2 - (2 * swing * origin_stderr) ** 2
     swing = math.sqrt(max(swing**2 - scatter, 0))  # noise alone makes any circle an ellipse
-    least, largest = noise - swing if noise > swing else math.nan, noise + swing
+    least, largest = (value if value > 0 else math.nan for value in (noise - swing, noise + swing))
     by_least, by_largest = (np.eye(3)[0] - along) / least, (np.eye(3)[0] + along) / largest
     purity = VACUUM_VARIANCE / math.sqrt(least * largest)
     return {

@@ -145,7 +145,7 @@ def smooth(information: Floats, responses: Floats, reach: float, centres: Floats
     if centres is None:
         centres = np.unique(np.linspace(0, n - 1, max(int(2 * n / reach) + 2, min(n, 25))).round())
     normal, squared, right = _local_sums(information, responses, reach, centres)
-    inverse = np.linalg.inv(normal + 1e-12 * normal.mean(0) * np.eye(3))
+    inverse = np.linalg.inv(normal + 1e-9 * (normal + normal.mean(0)) * np.eye(3) + 1e-200 * np.eye(3))
     phase, _, modulus = np.matvec(inverse, right).T
     variance = np.vecdot(inverse[:, 0], np.matvec(squared, inverse[:, 0]))
     own = inverse[:, 0, 0], 2 * inverse[:, 0, 2], inverse[:, 2, 2]

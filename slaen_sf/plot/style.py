@@ -44,7 +44,10 @@ LABELS = {
 
 
 def figure(rows: int = 1, columns: int = 1, **options: Any) -> tuple[Any, Any]:
-    """`plt.subplots`, at a size that suits these plots."""
+    """`plt.subplots`, at a size that suits these plots.
+
+    >>> drawn, (left, right) = figure(1, 2)
+    """
     options = {"figsize": (5 * columns, 4.3 * rows), "layout": "constrained", **options}
     return plt.subplots(rows, columns, **options)
 
@@ -115,7 +118,12 @@ def checked_path(path: Path) -> Path:
 
 
 def save(drawn: Any, path: str | os.PathLike[str]) -> None:
-    """Write a figure and close it."""
+    """Write a figure, in the format of the path's suffix, and close it.
+
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     save(figure()[0], f"{folder}/empty.svg")
+    """
     try:
         drawn.savefig(path, dpi=130)
     finally:

@@ -116,8 +116,11 @@ def _bin(
     return index, group, side, sums, (max(by_time, by_group) - level) / max(power - level, 1e-300)
 
 
-def railed(samples: Floats) -> Sides:
-    """Which samples sit at a rail: a largest or smallest value at which they pile up."""
+def railed(samples: Floats, is_noisy: bool = False) -> Sides:
+    """Which samples sit at a rail: a largest or smallest value at which they pile up.
+
+    A majority that stands apart from the rest is taken for the true value, unless that `is_noisy`.
+    """
     sides = np.zeros(len(samples), np.int8)
     low, high = samples.min(), samples.max()
     if not np.isfinite(high - low):
@@ -132,6 +135,6 @@ def railed(samples: Floats) -> Sides:
         if len(levels) < 6 or pile < counts[0] + 3 * np.sqrt(counts[0]):
             continue  # the last level of coarsely quantised samples
         adjoins = np.diff(levels, prepend=0).max() < levels[-1] / 2
-        if adjoins or (2 * pile < len(samples) and len(levels) >= 12):
+        if adjoins or ((is_noisy or 2 * pile < len(samples)) and len(levels) >= 12):
             sides[at_rail] = side
     return sides

@@ -14,12 +14,22 @@ from slaen_sf.robust import weights
 
 @dataclass(frozen=True)
 class Mean:
-    """The maximum-likelihood estimate for clean data. One outlier can move it anywhere."""
+    """The maximum-likelihood estimate for clean data. One outlier can move it anywhere.
+
+    >>> from slaen_sf.robust import location
+    >>> round(float(location([1, 2, 3, 4, 100], Mean()).value), 2)
+    22.0
+    """
 
 
 @dataclass(frozen=True)
 class Median:
-    """Bounded under any minority of outliers, but biased by each of them."""
+    """Bounded under any minority of outliers, but biased by each of them.
+
+    >>> from slaen_sf.robust import location
+    >>> round(float(location([1, 2, 3, 4, 100], Median()).value), 2)
+    3.0
+    """
 
 
 @dataclass(frozen=True)
@@ -98,7 +108,12 @@ class Reweighting:
 
 @dataclass(frozen=True)
 class MEstimator(Reweighting):
-    """Reweighting by your own `weight`: a function from an array of scaled residuals to weights."""
+    """Reweighting by your own `weight`: a function from an array of scaled residuals to weights.
+
+    >>> from slaen_sf.robust import location
+    >>> round(float(location([1, 2, 3, 4, 100], MEstimator(lambda u: 1.0 * (abs(u) < 3))).value), 2)
+    2.5
+    """
 
     weight: Callable[[Floats], Floats]
 
@@ -151,7 +166,12 @@ class _BuiltIn(Reweighting):
 
 @dataclass(frozen=True)
 class Bisquare(_BuiltIn):
-    """W = (1 - (u / c)^2)^2 for |u| < c, else 0. The paper's c = 4.68 is 95% efficient."""
+    """W = (1 - (u / c)^2)^2 for |u| < c, else 0. The paper's c = 4.68 is 95% efficient.
+
+    >>> from slaen_sf.robust import location
+    >>> round(float(location([1, 2, 3, 4, 100], Bisquare(efficiency=0.9)).value), 2)
+    2.5
+    """
 
     c: float | None = None
     _kind, _constant, _default = weights.BISQUARE, "c", 4.68
@@ -159,7 +179,12 @@ class Bisquare(_BuiltIn):
 
 @dataclass(frozen=True)
 class Gamma(_BuiltIn):
-    """W = exp(-gamma u^2 / 2). The paper's gamma = 0.5 is 84% efficient."""
+    """W = exp(-gamma u^2 / 2). The paper's gamma = 0.5 is 84% efficient.
+
+    >>> from slaen_sf.robust import location
+    >>> round(float(location([1, 2, 3, 4, 100], Gamma(0.2)).value), 2)
+    2.5
+    """
 
     gamma: float | None = None
     _kind, _constant, _default = weights.GAMMA, "gamma", 0.5
@@ -167,7 +192,12 @@ class Gamma(_BuiltIn):
 
 @dataclass(frozen=True)
 class Huber(_BuiltIn):
-    """W = min(1, k / |u|). The default k = 1.345 is 95% efficient."""
+    """W = min(1, k / |u|). The default k = 1.345 is 95% efficient.
+
+    >>> from slaen_sf.robust import location
+    >>> round(float(location([1, 2, 3, 4, 100], Huber(k=1.5)).value), 2)
+    3.06
+    """
 
     k: float | None = None
     _kind, _constant, _default = weights.HUBER, "k", 1.345

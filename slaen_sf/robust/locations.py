@@ -21,7 +21,13 @@ OUTLIER_SCALES = 3.5
 
 
 class Cluster(NamedTuple):
-    """A group of outliers: its centre and width, in the samples' units, and its share of all samples."""
+    """A group of outliers: its centre and width, in the samples' units, and its share of all samples.
+
+    >>> samples = np.random.default_rng(0).normal(size=1000) + 20 * (np.arange(1000) % 10 == 0)
+    >>> [cluster] = location(samples).outlier_clusters
+    >>> round(cluster.center), round(cluster.share, 2)
+    (20, 0.1)
+    """
 
     center: float
     scale: float

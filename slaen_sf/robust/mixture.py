@@ -93,12 +93,27 @@ class Mixture:
         """What a sample of each cell adds to the main coefficients' error. Shape (coefficients, cells)."""
         return self._influence(self.main)
 
+    def is_hidden(self) -> bool:
+        """Whether a rail hides nearly all that the samples would say about one of the main means."""
+        cells = self.cells
+        if not cells.side.any():
+            return False
+        rows = cells.design.means / np.linalg.norm(cells.design.means, axis=1, keepdims=True)
+        counts = cells.counts * self.chances[:, self.main]
+        seen, whole = (
+            np.linalg.eigvalsh(rows.T * np.bincount(cells.group, part) @ rows)[0]
+            for part in (counts * (cells.side == 0), counts)
+        )
+        # A component that has grown very wide has taken outliers for its own samples.
+        variances = self.local[:, self.main, VARIANCE] / cells.design.uniform
+        return seen < min(8, whole / 4) or variances.max() > 3000 * variances.min()
+
     def lead(self, component: int) -> float:
         """By how many standard errors the main component outweighs this one."""
         cells = self.cells
         contrast = cells.sizes @ (self._map[:, self.main, WEIGHT] - self._map[:, component, WEIGHT])
         variance = abs(contrast @ self._inverse @ contrast) * cells.redundancy
-        return float(contrast @ self._parameters / math.sqrt(variance))
+        return float(contrast @ self._parameters / math.sqrt(variance + 1e-300))
 
     def profiled(self) -> Moments:
         """The main component's moments, with the means' errors from the likelihood itself where it is flat.
@@ -106,9 +121,12 @@ class Mixture:
         Its curvature misleads there: components that nearly coincide can part a long way at no cost.
         """
         values, covariance = (part.copy() for part in self.moments)
-        least = np.diag(np.linalg.inv(self._slopes.labelled))
+        least = np.diag(_inverse(self._slopes.labelled))
         for i, column in enumerate(self._mean_columns[self.main]):
-            if 0 < self._inverse[column, column] < 8 * least[column]:
+            if (
+                0 < self._inverse[column, column] < 8 * least[column]
+                or not least[column] * covariance[i, i] > 0
+            ):
                 continue
             low, high = (self._reach(column, sign * 5 * math.sqrt(least[column])) for sign in (-1, 1))
             stretch = (high - low) / (2 * 1.96 * math.sqrt(covariance[i, i]))
@@ -167,7 +185,7 @@ class Mixture:
 
     @cached_property
     def _inverse(self) -> Array:
-        return np.linalg.inv(self._slopes.information + 1e-6 * self._slopes.labelled)
+        return _inverse(self._slopes.information + 1e-6 * self._slopes.labelled)
 
     @cached_property
     def _scores(self) -> Floats:
@@ -176,6 +194,14 @@ class Mixture:
         local = self._slopes.scores.copy()
         local[:, WEIGHT::3] -= np.exp(self.local[group, :, WEIGHT])
         return (local[:, problem.rows] * problem.factors[group]) @ np.eye(self.size)[problem.columns]
+
+
+def _inverse(information: Floats) -> Array:
+    """Also where the parameters differ greatly in size, or the samples say nothing about one of them."""
+    size = np.sqrt(np.abs(np.diag(information))) + 1e-150
+    return (
+        np.linalg.inv(information / size / size[:, None] + 1e-13 * np.eye(len(size))) / size / size[:, None]
+    )
 
 
 def _linear_map(cells: Cells, form: Form) -> tuple[Floats, list[list[int]]]:
@@ -207,4 +233,4 @@ def _nearest(linear: Floats, local: Floats, sizes: Floats) -> Array:
     ] ** np.arange(3)
     flat = linear.reshape(-1, linear.shape[-1])
     weighted = flat.T * precision.ravel()
-    return np.linalg.solve(weighted @ flat, weighted @ local.ravel())
+    return _inverse(weighted @ flat) @ (weighted @ local.ravel())

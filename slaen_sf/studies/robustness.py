@@ -40,7 +40,12 @@ def epsilon_curve(
     runs: int = 500,
     rng: Seed = None,
 ) -> pd.DataFrame:
-    """The estimates against the share of outliers, with the columns of `error_against_shots`."""
+    """The estimates against the share of outliers, with the columns of `error_against_shots`.
+
+    >>> curve = epsilon_curve(SCENARIOS["single"], [0.1], ["mean", "gamma"], shots=500, runs=20, rng=0)
+    >>> curve.phase_bias.abs().round(1).tolist()
+    [0.1, 0.0]
+    """
     rng, named = np.random.default_rng(rng), _named(estimators)
     return pd.concat(
         [_errors(source.replace(epsilon=e), named, shots, runs, rng) for e in epsilons], ignore_index=True
@@ -58,6 +63,9 @@ def error_against_shots(
 
     For each of `phase`, `real` and `imag` there is the mean estimate, its `_bias` and its `_mse`. There are
     also `phase_rmse` with its `_stderr`, the mean `iterations`, and the share of runs that `converged`.
+
+    >>> error_against_shots(SCENARIOS["single"], [100, 200], ["median"], runs=10, rng=0).shots.tolist()
+    [100, 200]
     """
     rng, named = np.random.default_rng(rng), _named(estimators)
     return pd.concat([_errors(source, named, n, runs, rng) for n in shots], ignore_index=True)
@@ -70,7 +78,13 @@ def breakdown_curve(
     step: int = 250,
     rng: Seed = None,
 ) -> pd.DataFrame:
-    """The estimates of one record, as `step` more of its outcomes at a time are replaced by N(1000, 0.1)."""
+    """The estimates of one record, as `step` more of its outcomes at a time are replaced by N(1000, 0.1).
+
+    The columns are `estimator`, `replaced`, `share`, `phase`, and the amplitude's `error`.
+
+    >>> breakdown_curve(SCENARIOS["single"], ["mean"], shots=100, step=50, rng=0).share.tolist()
+    [0.0, 0.5, 1.0]
+    """
     rng = np.random.default_rng(rng)
     [record], _ = _records(source, shots, 1, rng)
     replaced = np.arange(0, record.size + 1, checks.count("step", step))
@@ -87,7 +101,11 @@ def breakdown_curve(
 
 
 def breakdown_points(curve: pd.DataFrame, tolerance: float = 10.0) -> pd.Series:
-    """The first share in a `breakdown_curve` at which the amplitude is off by more than `tolerance`."""
+    """The first share in a `breakdown_curve` at which the amplitude is off by more than `tolerance`.
+
+    >>> breakdown_points(breakdown_curve(SCENARIOS["single"], ["mean", "median"], rng=0)).to_dict()
+    {'mean': 0.05, 'median': 0.5}
+    """
     return curve.share.where(curve.error > tolerance).groupby(curve.estimator, sort=False).min()
 
 
