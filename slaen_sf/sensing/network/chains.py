@@ -64,6 +64,29 @@ def chains(weights: Floats, scales: Floats, tree: bool) -> tuple[Floats, Floats,
     return angles, phases, rows[:, :k].copy()
 
 
+@kernel
+def aim(
+    weights: Floats, scales: Floats, tree: bool, combined: bool, alike: bool, dials: Floats, gain: Floats
+) -> None:
+    """`Layout.tune` for an entangled probe, in one call: on a few sensors, calls are most of a shot's time.
+
+    The angles and phases are added to the start of `dials`. `scales` has a row for each of: the readout, its
+    splitters, the probe, its splitters, and the detectors. If `alike`, the probe follows the readout.
+    """
+    found, start = (np.zeros(0), np.zeros(0), weights * scales[0]), 0
+    readout = found[2]
+    for side in range(1 - combined, 2):
+        if not (side and combined and alike):
+            found = chains(readout * scales[2] if side else readout, scales[1 + 2 * side], tree)
+        for part in found[0], found[1]:
+            for i in range(len(part)):
+                dials[start + i] += part[i]
+            start += len(part)
+        if side != combined:
+            for i, j in np.ndindex(gain.shape):
+                gain[i, j] = (found[2] if combined else readout)[i, j] * scales[4, j]
+
+
 def tensor_chains(weights: Array, scales: Array, tree: bool) -> tuple[Array, Array, Array]:
     """As `chains`, for one row, and a whole layer of splitters at a time."""
     tf, w = tensorflow(), off_zero(weights[0])

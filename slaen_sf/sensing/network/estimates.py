@@ -34,8 +34,7 @@ class Tuned:
 
     def __init__(self, layout: Layout, weights: Array, rewired: Wiring | None = None) -> None:
         self.layout, self.wiring = layout, rewired or layout.wiring
-        self.dials, self.gain = layout.tune(weights)
-        self.values = layout.values(self.dials)
+        self.values, self.gain = layout.aim(weights)
         self.linear = self.wiring.linear
         if rewired or layout.design.extras:
             batch = self.wiring.batch(self.values, 0 * weights)
@@ -45,11 +44,11 @@ class Tuned:
         """If `single`, the gain is that of a plain vector of weights."""
         gain: Any = self.gain[0] if single else self.gain
         plain = single and self.layout.design.combined
-        return Setting.of(self.layout.fixed | self.dials, float(gain[0]) if plain else gain)
+        return Setting.of(self.layout.dials(self.values), float(gain[0]) if plain else gain)
 
     def dial(self, setting: Setting) -> None:
         """Turn every dial to a setting of the caller's."""
-        given, own, start = setting.dials(), self.dials | self.layout.fixed, 0
+        given, own = setting.dials(), self.layout.dials(self.values)
         if not given["trim"].any():
             given["trim"] = np.zeros(np.size(own.get("trim", ())))
         for name, value in (given | {"gain": np.ravel(setting.gain)}).items():
@@ -58,10 +57,8 @@ class Tuned:
                 raise ValueError(
                     f"this network needs {size} values for {name}, and the setting has {value.size}"
                 )
-        for name, value in own.items():
-            if name in given:
-                self.values[start : start + len(value)] = given[name]
-            start += np.size(value)
+        for name in own.keys() & given.keys():
+            own[name][:] = given[name]
         self.gain = np.reshape(setting.gain, self.gain.shape).astype(float)
 
     def program(self, x: Floats) -> sf.Program:

@@ -77,6 +77,10 @@ class Imperfections:
             check = checks.non_negative if name == "elapsed" else _checked
             vars(self)[name] = checks.or_tensor(check)(name, value)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()  # copies of arrays would be writable
+
     def replace(self, **changes: Any) -> Self:
         """A copy with some values changed."""
         return dataclasses.replace(self, **changes)

@@ -10,6 +10,7 @@ from slaen_sf.arrays import Array, Floats, as_tensor, join, take
 from slaen_sf.sensing.network import allocation
 from slaen_sf.sensing.network.chains import (
     TINY,
+    aim,
     chains,
     fault_of_each,
     off_zero,
@@ -90,6 +91,7 @@ class Layout:
         self._entangled, self._combined = design.entangled, design.combined
         self._optimal = design.probe == "separable" and design.allocation == "optimal"
         self._carried = design.transducer is not None and issubclass(design.transducer, PhaseShift)
+        self._in_one_call = xp is np and self._entangled and not self._carried
         self._find = chains if xp is np else tensor_chains
 
         # The gain undoes what loss, and the local oscillators' jitter, take from the signal.
@@ -114,6 +116,10 @@ class Layout:
 
     @cached_property
     def wiring(self) -> Wiring:
+        return self.wired(self._tuned_sizes)
+
+    @cached_property
+    def _tuned_sizes(self) -> dict[str, int]:
         design = self.design
         splitters = design.rows * (2 * design.sensors - design.rows - 1) // 2
         sizes = {"carriers": design.sensors} if self._carried else {}
@@ -121,9 +127,7 @@ class Layout:
             sizes["squeezing"] = design.sources
         if self._combined:
             sizes |= {"readout": splitters, "phases": design.rows}
-        return self.wired(
-            sizes | ({"probe": splitters, "probe_phases": design.rows} if self._entangled else {})
-        )
+        return sizes | ({"probe": splitters, "probe_phases": design.rows} if self._entangled else {})
 
     def wired(self, tuned: Mapping[str, int]) -> Wiring:
         """With dials of these sizes before the fixed ones."""
@@ -139,6 +143,42 @@ class Layout:
         """Of all the circuit's parameters, at zero signal, given the dials that follow the weights."""
         parts = [*dials.values(), self._rest]
         return np.concatenate(parts) if self.xp is np else join(parts)
+
+    def dials(self, values: Floats) -> dict[str, Floats]:
+        """The inverse of `values`: views of all the dials, by name."""
+        sizes = self._tuned_sizes | {name: np.size(value) for name, value in self.fixed.items()}
+        return dict(zip(sizes, np.split(values, np.cumsum(list(sizes.values()))[:-1]), strict=True))
+
+    def aim(self, weights: Array) -> tuple[Array, Array]:
+        """The `values` for these weights, and the gain."""
+        if not self._in_one_call:
+            dials, gain = self.tune(weights)
+            return self.values(dials), gain
+        blank, scales, shape = self._for_one_call
+        aim(
+            weights,
+            scales,
+            self._tree,
+            self._combined,
+            self._uniform,
+            values := blank.copy(),
+            gain := np.empty(shape),
+        )
+        return values, gain
+
+    @cached_property
+    def _for_one_call(self) -> tuple[Floats, Floats, tuple[int, int]]:
+        design, errors = self.design, self._angle_errors
+        blank = self.values(
+            {name: np.zeros(size) - errors.get(name, 0) for name, size in self._tuned_sizes.items()}
+        )
+        detectors = 1.0 if self._detector_gain is None else self._detector_gain
+        scales = self._readout_scale, self._readout_steps, self._probe_scale, self._probe_steps, detectors
+        return (
+            blank,
+            np.array([np.resize(row, design.sensors) for row in scales]),
+            (design.rows, design.detectors),
+        )
 
     def tune(self, weights: Array) -> tuple[dict[str, Array], Array]:
         """The dials that follow `weights` (rows, sensors), and the gain (rows, detectors)."""

@@ -10,6 +10,7 @@ from slaen_sf import limits
 from slaen_sf.arrays import Array, is_tensor, numeric
 from slaen_sf.sensing.network.apparatus import Apparatus
 from slaen_sf.sensing.network.extras import Gates, lifted
+from slaen_sf.sensing.network.imperfections import Imperfections
 from slaen_sf.sensing.network.layout import ASSUMED, NEUTRAL, Design, Layout
 from slaen_sf.sensing.network.transducers import OpticalTransducer
 
@@ -18,6 +19,10 @@ import strawberryfields as sf
 PLACES = ("after_sources", "before_sensors", "after_sensors", "before_detectors")
 
 Frozen = tuple[Design, tuple[tuple[str, float | bytes], ...]]
+
+_KEPT = 64
+_IMMUTABLE = {int, bool, float, str, type, type(None), Imperfections}
+_BY_PARAMETERS: dict[tuple[Any, ...], Layout] = {}
 
 
 class Optics(Apparatus):
@@ -94,8 +99,22 @@ class Optics(Apparatus):
             ]
         )
 
-    def layout(self, rows: int, sensors: int, *, misfiring: bool = False) -> Layout:
-        return _layout(self.frozen(rows, sensors, misfiring=misfiring))
+    def layout(self, rows: int, sensors: int, misfiring: bool = False) -> Layout:
+        """A stock network whose parameters are all immutable is looked up by them, which is quicker."""
+        key = rows, sensors, misfiring, type(self), *vars(self).values()
+        immutable = _IMMUTABLE.issuperset(map(type, key))
+        if immutable and (found := _BY_PARAMETERS.get(key)):
+            return found
+        found = _layout(self.frozen(rows, sensors, misfiring=misfiring))
+        if (
+            immutable
+            and type(self).__module__.startswith(__package__)
+            and not self.has_tensors(rows, sensors)
+        ):
+            if len(_BY_PARAMETERS) >= _KEPT:
+                _BY_PARAMETERS.clear()
+            _BY_PARAMETERS[key] = found
+        return found
 
     def now(self, name: str) -> Any:
         """A parameter as a number or an array. A variable may have been trained out of its range."""
@@ -144,7 +163,7 @@ class Optics(Apparatus):
         return array.tobytes() if array.ndim else float(array)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=_KEPT)
 def _layout(frozen: Frozen) -> Layout:
     design, numbers = frozen
     limits.enforce("the number of sensors", design.sensors, limits.MAX_SENSORS, "use fewer sensors")

@@ -61,7 +61,7 @@ class SensorNetwork(Blueprint):
         if self.backend is not None or self.transducer is not None:
             checks.finite("X", data)
         outcomes = self.shoot(weights, data, np.random.default_rng(rng))
-        if not math.isfinite(outcomes.ravel().dot(outcomes.ravel())):  # far cheaper than scanning X
+        if not math.isfinite((flat := outcomes.ravel()).dot(flat)):  # far cheaper than scanning X
             checks.finite("X", data)
             checks.finite("X @ w", outcomes)
         return outcomes.reshape(shape)
@@ -105,7 +105,7 @@ class SensorNetwork(Blueprint):
 
     def shoot(self, weights: Floats, data: Floats, rng: np.random.Generator) -> Floats:
         """`measure` without its checks, for weights (k, sensors) and transduced data (n, sensors)."""
-        if self.outlier_state is None and not self.now("outlier_rate"):
+        if type(rate := self.outlier_rate) is float and not rate:
             return shots.estimates(self._tuned(weights), data, self.backend, rng)
         return self._mixed(shots.estimates, lambda misfiring: self._tuned(weights, misfiring), data, rng)
 

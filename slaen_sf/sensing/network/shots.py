@@ -9,6 +9,7 @@ from slaen_sf.arrays import Floats
 from slaen_sf.backends.external import run_each
 from slaen_sf.gaussian import sampling
 from slaen_sf.gaussian.normals import standard_normal
+from slaen_sf.gaussian.table import Batch
 from slaen_sf.sensing.network.estimates import Tuned
 
 import strawberryfields as sf
@@ -20,7 +21,9 @@ def estimates(tuned: Tuned, data: Floats, backend: Any, rng: np.random.Generator
     layout, k = tuned.layout, len(tuned.gain)
     direct = backend is None and layout.own_jitter is None
     if direct and tuned.linear and not layout.jitters:
-        return sampling.draw(tuned.observe(data, tuned.gain), rng)
+        wiring = tuned.wiring
+        batch = Batch(tuned.values, wiring.columns, data, True)
+        return sampling.draw(wiring.circuit.compiled.moments(batch, tuned.gain[None]), rng)
     if backend is not None:
         return outcomes(tuned, data, backend, rng) @ tuned.gain.T
     found = np.empty((len(data), k))
