@@ -69,7 +69,8 @@ def test_the_api_page_has_every_public_name():
 
 
 @each(WITH_EXAMPLES)
-def test_docstring_examples(path):
+def test_docstring_examples(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
     failed, attempted = doctest.testmod(module, extraglobs={"np": np, "sf": sf, "sl": sl})
     assert attempted
