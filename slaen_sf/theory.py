@@ -119,14 +119,36 @@ def advantage_db(
 def error_probability(
     network: SensorNetwork, w: ArrayLike, X: ArrayLike, y: ArrayLike, intercept: float = 0.0
 ) -> float:
-    """The mean of `error_per_sample`. For the true hyperplane this is the *floor* of a task."""
+    """The exact chance that one shot labels a sample wrongly: the mean of `error_per_sample`.
+
+    For the true hyperplane this is the floor of a task.
+
+    Examples:
+        >>> X, y, normal = sl.datasets.hyperplane(n_sensors=3, n_samples=200, rng=0)
+        >>> floor = sl.theory.error_probability(sl.SensorNetwork(photons=10), normal, X, y)
+        >>> print(f"{floor:.2%}")
+        0.37%
+    """
     return float(error_per_sample(network, w, X, y, intercept).mean())
 
 
 def error_per_sample(
     network: SensorNetwork, w: ArrayLike, X: ArrayLike, y: ArrayLike, intercept: float = 0.0
 ) -> Floats:
-    """The exact chance that one shot's sign(f_w + intercept) is not y = +-1."""
+    """For each sample, the exact chance that one shot's estimate of w.x + intercept has the wrong sign.
+
+    Args:
+        w: the hyperplane's weights (sensors,).
+        X: the samples (n, columns), in amplitude units or as the network's transducer takes them.
+        y: their labels (n,), each +1 or -1.
+
+    Returns:
+        The chances (n,).
+
+    Examples:
+        >>> sl.theory.error_per_sample(sl.SensorNetwork(photons=0), [1.0], [[0.5], [1.0]], [1, 1]).round(3)
+        array([0.159, 0.023])
+    """
     w, X, y = checks.finite("w", w), checks.finite("X", X), checks.floats("y", y)
     network.numeric().moments(w, X[:1])  # checks the shapes
     if w.ndim != 1 or y.shape != (len(X),) or np.any(np.abs(y) != 1):
@@ -138,12 +160,26 @@ def homodyne_error(network: SensorNetwork, difference: ArrayLike) -> float:
     """The error of one shot in telling two channels apart whose displacements differ by `difference`.
 
     It is Phi(-d / (2 sigma)), with the weights set along the difference.
+
+    Args:
+        difference: (sensors,), in amplitude units. Its length is d, and sigma is the noise along it.
+
+    Examples:
+        >>> round(sl.theory.homodyne_error(sl.SensorNetwork(photons=0), [0.6, 0.8]), 4)  # Phi(-1)
+        0.1587
     """
     return float(special.ndtr(-math.sqrt(_signal_to_noise(network, difference)) / 2))
 
 
 def helstrom_error(network: SensorNetwork, difference: ArrayLike) -> float:
-    """The same for the best measurement there is: (1 - sqrt(1 - exp(-d^2 / (4 sigma^2)))) / 2."""
+    """As `homodyne_error`, for the best measurement that quantum mechanics allows, on a lossless network.
+
+    It is (1 - sqrt(1 - exp(-d^2 / (4 sigma^2)))) / 2.
+
+    Examples:
+        >>> round(sl.theory.helstrom_error(sl.SensorNetwork(photons=0), [0.6, 0.8]), 4)
+        0.1025
+    """
     network = network.numeric()
     if (
         np.any(network.transmissivity * network.transmissivity_before < 1)
@@ -165,6 +201,11 @@ def cramer_rao_bound(network: SensorNetwork, w: ArrayLike) -> float:
 
     It comes from the quantum Fisher matrix of the displacements, for the state that leaves the sensors. For
     `PhaseShift` it is that of the phases, and the bound is in rad^2.
+
+    Examples:
+        >>> network, w = sl.SensorNetwork(photons=1), [0.6, -0.8]
+        >>> round(sl.theory.cramer_rao_bound(network, w) / network.variance(w), 6)  # homodyne is the best
+        1.0
     """
     w = checks.finite("w", w)
     circuit, values = _until(network, w, ("readout_", "efficiency_", "light_share_"))
@@ -180,6 +221,16 @@ def log_negativity(network: SensorNetwork, w: ArrayLike, sensors: ArrayLike = 0)
     """Logarithmic negativity (natural log) between `sensors` and the others, as the probe reaches them.
 
     Above zero, it certifies entanglement.
+
+    Args:
+        w: the weights (sensors,), which shape the probe.
+        sensors: the index of one, or a list.
+
+    Examples:
+        >>> for probe in "entangled", "separable":
+        ...     print(round(sl.theory.log_negativity(sl.SensorNetwork(1, probe=probe), [1, 1]), 3))
+        0.881
+        0.0
     """
     w = checks.finite("w", w)
     part = [checks.count("sensors", sensor, least=0) for sensor in np.atleast_1d(sensors).tolist()]
@@ -194,7 +245,13 @@ def log_negativity(network: SensorNetwork, w: ArrayLike, sensors: ArrayLike = 0)
 def photons_for_error(
     network: SensorNetwork, target: float, w: ArrayLike, X: ArrayLike, y: ArrayLike, intercept: float = 0.0
 ) -> float:
-    """The fewest photons for which `error_probability` is at most `target`, or inf if 1e12 are not enough."""
+    """The fewest photons for which `error_probability` is at most `target`, or inf if 1e12 are not enough.
+
+    Examples:
+        >>> X, y, normal = sl.datasets.hyperplane(n_sensors=3, n_samples=200, rng=0)
+        >>> round(sl.theory.photons_for_error(sl.SensorNetwork(), 0.01, normal, X, y), 1)
+        5.2
+    """
     checks.number("target", target, "in (0, 1)", lambda p: 0 < p < 1)
 
     def excess(r: float) -> float:

@@ -23,10 +23,18 @@ from strawberryfields import ops
 
 @dataclass(frozen=True)
 class Distributed:
-    """`state`, displaced further by a random amplitude in each shot.
+    """`state`, displaced further by a random amplitude in each shot. A `LightSource` can emit it.
 
-    `spread` is the standard deviation of that amplitude's two normal parts, or a function
-    `(rng, shots) -> complex array` that draws it.
+    Args:
+        state: a `GaussianState`.
+        spread: the standard deviation of that amplitude's real and imaginary part, which are normal, in
+            amplitude units. Or a function `(rng, shots) -> complex array` that draws it.
+
+    Examples:
+        >>> cloud = sl.Distributed(sl.GaussianState(3), spread=1.2)
+        >>> outcomes = sl.LightSource(cloud).measure(10_000, angles=0, rng=0).outcomes
+        >>> print(f"{outcomes.mean():.1f} +- {outcomes.std():.1f}")  # 1.3^2 = 1.2^2 + 1/4
+        3.0 +- 1.3
     """
 
     state: GaussianState
@@ -48,9 +56,19 @@ class Shots(NamedTuple):
 
 @dataclass(repr=False, eq=False)
 class LightSource(Parameters):
-    """Emits `state`, or with probability `epsilon` one of `outliers`, chosen with equal chances.
+    """A simulated source that now and then emits the wrong state, an outlier.
 
-    A complex number stands for the coherent state of that amplitude. `backend` is as for `SensorNetwork`.
+    Args:
+        state: what it should emit: a `GaussianState`, a `Distributed` one, or a complex number, which stands
+            for the coherent state of that amplitude.
+        outliers: one such state, or a list of them that have equal chances.
+        epsilon: the chance that a shot meets an outlier.
+        backend: what takes the shots, as for `SensorNetwork`.
+
+    Examples:
+        >>> shots = sl.LightSource(10 + 4j, outliers=15 + 15j, epsilon=0.2).measure(5000, rng=0)
+        >>> print(shots.outcomes.shape, shots.is_outlier.mean().round(1))
+        (5000,) 0.2
     """
 
     state: Any
@@ -78,7 +96,14 @@ class LightSource(Parameters):
         return [_circuit(state.dials(), self.backend) for state in states]
 
     def measure(self, shots: int, angles: ArrayLike | None = None, rng: Seed = None) -> Shots:
-        """One homodyne outcome per shot, at one angle, one per shot, or by default 0 or pi/2 at random."""
+        """One homodyne outcome per shot.
+
+        Args:
+            angles: the oscillator's, in radians: one, one per shot, or by default 0 or pi/2 at random.
+
+        Returns:
+            `outcomes` in amplitude units, `angles` and `is_outlier`, as a named tuple of arrays (shots,).
+        """
         shots, rng = checks.count("shots", shots), np.random.default_rng(rng)
         limits.enforce_outcomes(shots)
         if self.epsilon and not self.outliers:

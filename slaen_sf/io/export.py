@@ -20,7 +20,18 @@ _ON_THE_BENCH = (
 
 
 def export_blackbird(model: SensorSVM | SensorPCA, path: str | os.PathLike[str], hyperplane: int = 0) -> None:
-    """Write the circuit around zero signal, as a file that `sf.load` runs."""
+    """Write a trained model's circuit, around zero signal, as a Blackbird file that `sf.load` runs.
+
+    Args:
+        hyperplane: which one, for a classifier of more than two classes.
+
+    Examples:
+        >>> X, y, _ = sl.datasets.hyperplane(n_sensors=2, n_samples=100, rng=0)
+        >>> svm = sl.SensorSVM(trainer=sl.Tomography(), shots=500, random_state=0).fit(X, y)
+        >>> sl.export_blackbird(svm, "circuit.xbb")
+        >>> sf.load("circuit.xbb").num_subsystems
+        2
+    """
     program = model.program(hyperplane=hyperplane) if isinstance(model, SensorSVM) else model.program()
     write_atomically(path, sf.io.to_blackbird(program).serialize())
 
@@ -30,6 +41,20 @@ def export_settings(model: SensorSVM | SensorPCA, path: str | os.PathLike[str] |
 
     Its last rows for each circuit say how outcomes in amplitude units become scores: the sum of `gain` times
     the outcome on `mode`, plus `offset`.
+
+    Args:
+        path: where to write the table too, if given.
+
+    Returns:
+        A row for each element, with its `circuit`, `stage`, `mode` and `value`: r for a squeezer, an
+        amplitude for a carrier, and else an angle in radians. A beam splitter has an `other_mode` and a
+        `transmissivity`, and a score has the class or component that is its `output`.
+
+    Examples:
+        >>> X, y, _ = sl.datasets.hyperplane(n_sensors=2, n_samples=100, rng=0)
+        >>> svm = sl.SensorSVM(trainer=sl.Tomography(), shots=500, random_state=0).fit(X, y)
+        >>> sl.export_settings(svm).element.tolist()
+        ['Sgate', 'Rgate', 'BSgate', 'BSgate', 'Rgate', 'gain', 'offset']
     """
     check_is_fitted(model)
     network = model._part("network")

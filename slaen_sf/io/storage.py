@@ -50,9 +50,16 @@ _DISPENSABLE = ("callback", "random_state")
 
 
 def save(model: SensorNetwork | SensorModel, path: str | os.PathLike[str]) -> list[str]:
-    """Write a network or a model, fitted, half fitted or not at all.
+    """Write a network or a model, fitted, half fitted or not at all, as JSON that `load` reads back exactly.
 
-    Returns the names of the parameters that could not be stored, such as a function or a connection.
+    Returns:
+        The names of the parameters that could not be stored, such as a function or a connection.
+
+    Examples:
+        >>> X, y, _ = sl.datasets.hyperplane(n_sensors=2, n_samples=100, rng=0)
+        >>> svm = sl.SensorSVM(trainer=sl.Tomography(), shots=500, random_state=0).fit(X, y)
+        >>> sl.save(svm, "model.json")
+        []
     """
     if type(model) not in (SensorNetwork, SensorSVM, SensorPCA):
         raise ValueError(
@@ -75,7 +82,17 @@ def save(model: SensorNetwork | SensorModel, path: str | os.PathLike[str]) -> li
 
 
 def load(path: str | os.PathLike[str], **given: Any) -> Any:
-    """Read what `save` wrote. Pass by name what it could not store: `load(path, transducer=np.sin)`."""
+    """The network or model that `save` wrote. A damaged, edited or newer file is refused.
+
+    Args:
+        given: by name, the parameters that `save` could not store.
+
+    Examples:
+        >>> sl.save(sl.SensorNetwork(photons=2, transducer=np.sin), "network.json")
+        ['transducer']
+        >>> sl.load("network.json", transducer=np.sin).photons
+        2.0
+    """
     limits.enforce(
         f"the size of {path} in bytes", Path(path).stat().st_size, limits.MAX_FILE_BYTES, "it is no model"
     )

@@ -35,7 +35,11 @@ _LONGEST_LABEL = 18
 
 
 def circuit(program: sf.Program | Circuit, ax: Axes | None = None) -> Axes:
-    """Draw a Program or a `Circuit`. Light runs from left to right, and free parameters label their gates."""
+    """Draw a Program or a `Circuit`. Light runs from left to right, and free parameters label their gates.
+
+    Examples:
+        >>> ax = sl.plot.circuit(sl.SensorNetwork().program(w=[0.6, -0.8], x=[0.3, 0.1]))
+    """
     program = program.program() if isinstance(program, Circuit) else program
     placed, modes = list(_placed(program)), len(program.reg_refs)
     length = max((x for x, *_ in placed), default=0) + 1

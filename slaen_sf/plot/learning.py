@@ -22,6 +22,11 @@ def training_curves(
 
     A table with an `overlap` column in place of `error` is drawn as PCA's convergence. A trainer that uses no
     shots is drawn against its steps: along the top if there are others, with a dashed line where it ends.
+
+    Examples:
+        >>> X, y, _ = sl.datasets.hyperplane(n_sensors=2, n_samples=100, rng=0)
+        >>> svm = sl.SensorSVM(trainer=sl.Tomography(), shots=500, random_state=0).fit(X, y)
+        >>> ax = sl.plot.training_curves({"entangled": svm.training_curve(X, y)})
     """
     ax, y = style.axes(ax), "error" if all("error" in curve for curve in curves.values()) else "overlap"
     shotless = [label for label, curve in curves.items() if x == "shots" and _uses_no_shots(curve)]
@@ -51,7 +56,13 @@ def _uses_no_shots(curve: pd.DataFrame) -> bool:
 
 
 def error_against_photons(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """A table from `studies.error_against_photons`."""
+    """Each probe's error against the photon number, from a table of `studies.error_against_photons`.
+
+    Examples:
+        >>> X, y, normal = sl.datasets.hyperplane(n_sensors=3, n_samples=200, rng=0)
+        >>> table = sl.studies.error_against_photons(sl.SensorNetwork(), [0.1, 1, 10], normal, X, y)
+        >>> ax = sl.plot.error_against_photons(table)
+    """
     ax = style.axes(ax)
     for probe, rows in table.groupby("probe", sort=False):
         ax.loglog(rows.photons, rows.error, **style.line(str(probe), ax))
@@ -63,6 +74,11 @@ def decision_boundary(svm: SensorSVM, X: ArrayLike, y: ArrayLike, ax: Axes | Non
 
     With two sensors the axes are theirs. With more, they are the distance from the boundary, and the
     direction within it in which the samples vary most.
+
+    Examples:
+        >>> X, y, _ = sl.datasets.hyperplane(n_sensors=2, n_samples=100, rng=0)
+        >>> svm = sl.SensorSVM(trainer=sl.Tomography(), shots=500, random_state=0).fit(X, y)
+        >>> ax = sl.plot.decision_boundary(svm, X, y)
     """
     if len(svm.classes_) != 2:
         raise ValueError(f"a decision boundary needs two classes, got {len(svm.classes_)}")

@@ -28,7 +28,14 @@ _FEWEST_FITS, _MOST_FITS, _SHOTS_FOR_ALL_RUNS = 6, 20, 300_000
 
 
 def rival_networks(network: SensorNetwork) -> dict[str, SensorNetwork]:
-    """`network` with each probe. The separable one comes twice: as in the paper, and at its best."""
+    """A dict of copies of `network` with each probe, at equal photons.
+
+    The separable probe comes twice: with equal photons for each sensor as in the paper, and at its best.
+
+    Examples:
+        >>> list(sl.studies.rival_networks(sl.SensorNetwork()))
+        ['entangled', 'separable', 'vacuum', 'separable, optimal']
+    """
     rivals = {probe: network.replace(probe=probe, allocation="equal") for probe in PROBES}
     return rivals | {"separable, optimal": network.replace(probe="separable", allocation="optimal")}
 
@@ -141,9 +148,18 @@ def compare_on_hyperplanes(
 def compare_pca(
     network: SensorNetwork, X: ArrayLike, n_components: int = 1, shots: int | None = None, rng: Seed = None
 ) -> pd.DataFrame:
-    """The same contest for PCA. `overlaps` are the |cosines| to the components of the noiseless data.
+    """How well each probe finds the principal components of X (n, columns), by SPSA and by `Tomography`.
 
-    Glitches are left out of those, as the trainers leave them out.
+    Returns:
+        A row for each `probe` and `trainer`. `overlaps` are the |cosines| to the components of the noiseless
+        data without its glitches, and `curve` follows the first of them through the training. There are also
+        the `explained_variance`, the `shots` and `settings` that were used, and the `model`.
+
+    Examples:
+        >>> X = sl.datasets.principal_axis(n_sensors=2, n_samples=200, a0=0.5, rng=0)
+        >>> table = sl.studies.compare_pca(sl.SensorNetwork(), X, shots=1000, rng=0)
+        >>> len(table), table.overlaps[0][0] > 0.99
+        (6, True)
     """
     X, rows = checks.finite("X", X), []
     data = network.transduce(X)
@@ -169,7 +185,20 @@ def error_against_photons(
     y: ArrayLike,
     intercept: float = 0.0,
 ) -> pd.DataFrame:
-    """The exact error of one hyperplane for each of the `rival_networks` and each photon number."""
+    """The exact error of one hyperplane for each of the `rival_networks` and each photon number.
+
+    Args:
+        w, X, y, intercept: as for `theory.error_per_sample`.
+
+    Returns:
+        A table of `probe`, `photons` and `error`.
+
+    Examples:
+        >>> X, y, normal = sl.datasets.hyperplane(n_sensors=3, n_samples=200, rng=0)
+        >>> table = sl.studies.error_against_photons(sl.SensorNetwork(), [1, 10], normal, X, y)
+        >>> print(*table.loc[table.error.idxmin(), ["probe", "photons"]])
+        entangled 10
+    """
     rows = [
         (probe, n, theory.error_probability(rival.replace(photons=n), w, X, y, intercept))
         for n in photons
@@ -189,6 +218,17 @@ def readout_curve(
     """The error against the share of outlier probes, as each estimator combines `svm.repeats` shots.
 
     Each point trains a copy of `svm` on the same budget, and then classifies the samples `passes` times.
+
+    Returns:
+        A table of `estimator`, `epsilon`, `error` on these same samples, and `error_stderr`.
+
+    Examples:
+        >>> X, y, _ = sl.datasets.hyperplane(n_sensors=2, n_samples=100, rng=0)
+        >>> network = sl.SensorNetwork(outlier_state=sl.GaussianState(3))
+        >>> svm = sl.SensorSVM(network, trainer=sl.Tomography(), shots=2000, repeats=5, random_state=0)
+        >>> mean, median = sl.studies.readout_curve(svm, X, y, [0.1], ["mean", "median"]).error
+        >>> median < mean / 2
+        True
     """
     rows = []
     for epsilon in epsilons:

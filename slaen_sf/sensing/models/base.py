@@ -70,23 +70,28 @@ class SensorModel(BaseEstimator):
 
     @property
     def gains_(self) -> dict[str, float] | list[dict[str, float]]:
+        """The step sizes that the trainer chose for itself, if it has any."""
         gains = [dict(run.gains) for run in self._runs if run.gains] or [{}]
         return gains[0] if len(gains) == 1 else gains
 
     @property
     def budget_(self) -> int:
+        """The most shots that training may take: `shots`, or the default for this task."""
         return self._budget(self._trained_on["sensors"])
 
     @property
     def shots_used_(self) -> int:
+        """The shots that training has taken, calibration included."""
         return sum(run.shots for run in self._all_runs())
 
     @property
     def settings_used_(self) -> int:
+        """How often training has changed the weights on the instrument."""
         return sum(run.settings for run in self._all_runs())
 
     @property
     def shots_since_fit_(self) -> int:
+        """The shots that predictions have taken since."""
         return self._use.shots
 
     def set_params(self, **params: Any) -> Self:

@@ -128,6 +128,7 @@ class SensorSVM(ClassifierMixin, SensorModel):
         return scores[:, 0] if len(self.coef_) == 1 else scores
 
     def predict(self, X: ArrayLike | Instrument) -> np.ndarray:
+        """The labels (n,) of samples (n, columns), or of all those of an `Instrument`, from new shots."""
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
 
@@ -164,6 +165,7 @@ class SensorSVM(ClassifierMixin, SensorModel):
 
     @property
     def shots_per_prediction_(self) -> int:
+        """The shots that it takes to label one sample."""
         return len(self._runs) * self.repeats
 
     def summary(self) -> dict[str, str]:

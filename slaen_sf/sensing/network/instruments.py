@@ -13,6 +13,27 @@ from slaen_sf.sensing.network.sensor_network import SensorNetwork
 
 @runtime_checkable
 class Instrument(Protocol):
+    """Your hardware with its samples, as a model's `fit` and `predict` take it in place of an array.
+
+    The learner never sees the samples: it names weights and a sample, and gets one noisy weighted sum. Any
+    object with these three members will do.
+
+    Attributes:
+        n_sensors: how many weights a row has.
+        n_samples: how many samples can be put before the sensors.
+
+    Examples:
+        >>> class Noisy:
+        ...     hidden, rng = np.repeat([[1.0, 0], [-1, 0]], 50, axis=0), np.random.default_rng(0)
+        ...     n_samples, n_sensors = hidden.shape
+        ...     def measure(self, weights, samples):
+        ...         noise = 0.1 * np.linalg.norm(weights, axis=1)
+        ...         return self.rng.normal(self.hidden[samples] @ weights.T, noise)
+        >>> y = np.repeat(["left", "right"], 50)
+        >>> sl.SensorSVM(shots=1000, random_state=0).fit(Noisy(), y).score(Noisy(), y)
+        1.0
+    """
+
     n_sensors: int
     n_samples: int
 
@@ -24,7 +45,18 @@ class Instrument(Protocol):
 
 
 class SimulatedInstrument:
-    """A network that probes the rows of an array. `fit` wraps an array in one of these."""
+    """An `Instrument` in which `network` probes the rows of an array. `fit` wraps an array in one of these.
+
+    Args:
+        X: the samples (n, columns): displacements in amplitude units, or what the network's transducer takes.
+
+    Examples:
+        >>> instrument = sl.SimulatedInstrument(sl.SensorNetwork(photons=1000), [[1, 2], [3, 4]], rng=0)
+        >>> instrument.measure([[1, 1]], [0, 1, 1]).round(1)
+        array([[3.],
+               [7.],
+               [7.]])
+    """
 
     def __init__(self, network: SensorNetwork, X: ArrayLike, rng: Seed = None) -> None:
         self.network = network
@@ -37,6 +69,7 @@ class SimulatedInstrument:
         limits.enforce("the number of sensors", self.n_sensors, limits.MAX_SENSORS, "use fewer sensors")
 
     def measure(self, weights: Floats, samples: Indices) -> Floats:
+        """As `Instrument.measure`: weights (k, n_sensors) and indices (n,) give estimates (n, k)."""
         weights = checks.floats("weights", weights)
         if weights.shape[1:] != (self.n_sensors,):
             raise ValueError(f"weights must have shape (k, {self.n_sensors}), got {weights.shape}")

@@ -47,6 +47,12 @@ class MachZehnder(OpticalTransducer):
 
     The probe meets a coherent beam of `photons` photons on a 50:50 splitter, the arms get +-theta / 2, and a
     second splitter undoes the first. A large angle swaps the probe for vacuum, and so costs the squeezing.
+
+    Examples:
+        >>> network = sl.SensorNetwork(photons=1, transducer=sl.MachZehnder(photons=100))
+        >>> mean, variance = network.moments([1.0], [0.02])  # theta in radians
+        >>> print(f"{mean:.3f} +- {variance**0.5:.3f}")
+        0.100 +- 0.207
     """
 
     photons: float = 100.0
@@ -128,6 +134,13 @@ class RFPhotonic:
     """Senses a radio-frequency field as the displacement `coupling` E sin(phi).
 
     A sample has two columns per sensor: all the amplitudes E, then all the phases phi.
+
+    Args:
+        coupling: the displacement, in amplitude units, per unit of E. The phases are in radians.
+
+    Examples:
+        >>> sl.RFPhotonic(coupling=2)(np.array([[1.0, 0.5, np.pi / 2, -np.pi / 2]]))
+        array([[ 2., -1.]])
     """
 
     coupling: float = 1.0

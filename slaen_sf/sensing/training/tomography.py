@@ -29,6 +29,12 @@ class Tomography(Trainer):
             reads all sensors at once, which takes a squeezer and a detector for each. With 1, the paper's
             apparatus, a full reading takes one shot per sensor.
         callback, patience, progress: as for every `Trainer`.
+
+    Examples:
+        >>> X, y, _ = sl.datasets.hyperplane(n_sensors=3, n_samples=400, rng=0)
+        >>> svm = sl.SensorSVM(trainer=sl.Tomography(), shots=500, random_state=0).fit(X[:200], y[:200])
+        >>> svm.error_probability(X[200:], y[200:]) < 0.02
+        True
     """
 
     squeezers: int | None = None
