@@ -18,6 +18,7 @@ def classify(
     sensors: common.Sensors = None,
     photons: common.Photons = None,
     squeezing_db: common.Decibels = None,
+    measured_db: common.Measured = None,
     transmissivity: common.Transmissivity = 1.0,
     shots: common.Shots = None,
     runs: Annotated[
@@ -64,7 +65,7 @@ def classify(
         models.write(svm, save, blackbird, settings)
         return models.apply(svm, file, label, columns, seed, as_json, **reading) if file else None
 
-    network = sl.SensorNetwork(photons, squeezing_db=squeezing_db, transmissivity=transmissivity)
+    network = common.network(photons, squeezing_db, measured_db, transmissivity)
     X: Any
     if file is None:
         table = probes.compare_on_hyperplanes(

@@ -41,7 +41,16 @@ Record = Annotated[
 Sensors = Annotated[int | None, Option(help="Sensors in the built-in example.")]
 Photons = Annotated[float | None, Option(help="Squeezed photons per shot.  [default: 10]")]
 Decibels = Annotated[
-    float | None, Option("--squeezing-db", "--db", help="Squeezing in dB, instead of --photons.")
+    float | None,
+    Option(
+        "--squeezing-db", "--db", help="The source's squeezing in dB, before all loss. Instead of --photons."
+    ),
+]
+Measured = Annotated[
+    str | None,
+    Option(
+        help="The squeezing and anti-squeezing that you measure, as in 4,9. They set the source and loss."
+    ),
 ]
 Transmissivity = Annotated[float, Option(help="The share of light that survives the loss after each sensor.")]
 Shots = Annotated[
@@ -74,8 +83,27 @@ def numbers(option: str, text: str) -> list[float]:
         raise ValueError(f"{option} must be numbers with commas between, got {text!r}") from None
 
 
+def network(
+    photons: float | None, squeezing_db: float | None, measured_db: str | None, transmissivity: float
+) -> Any:
+    """With a measured pair, `transmissivity` is further loss, on top of that which the pair shows."""
+    import slaen_sf as sl
+
+    found = sl.SensorNetwork(photons, squeezing_db=squeezing_db, transmissivity=transmissivity)
+    if measured_db is None:
+        return found
+    if photons is not None or squeezing_db is not None:
+        raise ValueError("--measured-db sets the source: leave out --photons and --squeezing-db")
+    if len(pair := numbers("--measured-db", measured_db)) != 2:
+        raise ValueError(
+            f"--measured-db must be squeezing and anti-squeezing, as in 4,9, got {measured_db!r}"
+        )
+    source = sl.infer_source(pair[0], pair[1])
+    return found.replace(photons=source.photons, transmissivity=source.transmissivity * transmissivity)
+
+
 def conditions(network: Any, shots: int) -> str:
-    light = f"{network.photons:.4g} photons ({network.squeezing_db:.1f} dB)"
+    light = f"{network.photons:.4g} photons ({network.squeezing_db:.1f} dB at the source)"
     return f"{light}, transmissivity {network.transmissivity:g}, {shots:,} shots for each row"
 
 

@@ -20,6 +20,7 @@ def compare(
     sensors: common.Sensors = None,
     photons: common.Photons = None,
     squeezing_db: common.Decibels = None,
+    measured_db: common.Measured = None,
     transmissivity: common.Transmissivity = 1.0,
     shots: Annotated[int | None, Option(help="The largest budget.  [default: 10,000 per sensor]")] = None,
     runs: Annotated[int, Option(min=1, help="How often to repeat it all, on a new split of the rows.")] = 5,
@@ -46,7 +47,7 @@ def compare(
     from slaen_sf.cli import models
     from slaen_sf.studies.trainers import default_trainers, papers_problem
 
-    network = sl.SensorNetwork(photons, squeezing_db=squeezing_db, transmissivity=transmissivity)
+    network = common.network(photons, squeezing_db, measured_db, transmissivity)
     classifies = task == Task.svm
     if file is None:
         problem, source = (

@@ -11,6 +11,7 @@ def pca(
     sensors: common.Sensors = None,
     photons: common.Photons = None,
     squeezing_db: common.Decibels = None,
+    measured_db: common.Measured = None,
     transmissivity: common.Transmissivity = 1.0,
     shots: common.Shots = None,
     label: common.Label = None,
@@ -40,7 +41,7 @@ def pca(
         models.write(fitted := models.opened(model, sl.SensorPCA), save, blackbird, settings)
         return models.apply(fitted, file, label, columns, seed, as_json, **reading) if file else None
 
-    network = sl.SensorNetwork(photons, squeezing_db=squeezing_db, transmissivity=transmissivity)
+    network = common.network(photons, squeezing_db, measured_db, transmissivity)
     X: Any
     if file is None:
         X, source = sl.datasets.principal_axis(20 if sensors is None else sensors, rng=seed), "Built-in task"
