@@ -8,9 +8,9 @@ from tqdm import tqdm
 
 from slaen_sf import checks, plot
 from slaen_sf.files import write_atomically
-from slaen_sf.reproduce import phase_figures, sensor_figures
+from slaen_sf.reproduce import bench_figures, phase_figures, sensor_figures
 
-FIGURES = {draw.__name__: draw for draw in (*sensor_figures.ALL, *phase_figures.ALL)}
+FIGURES = {draw.__name__: draw for draw in (*sensor_figures.ALL, *bench_figures.ALL, *phase_figures.ALL)}
 
 
 def files_of(folder: Path, only: Sequence[str] | None = None) -> list[Path]:

@@ -14,7 +14,7 @@ from slaen_sf.sensing.network.sensor_network import SensorNetwork
 
 Result = tuple[Any, pd.DataFrame, str]
 
-_SEEDS = 15
+SEEDS = 15
 _PHOTONS = 10 ** (np.arange(-4, 9) / 4)
 """Holds exactly 1 and 10, as the floors of the trained cases are looked up on this grid."""
 
@@ -81,16 +81,16 @@ def pca_convergence(rng: np.random.Generator, runs: int) -> Result:
     for ax, (photons, a0) in zip(axes, [(10, 0.02), (1, 0.067)], strict=True):
         contests = [
             studies.compare_pca(SensorNetwork(photons), datasets.principal_axis(a0=a0, rng=rng), rng=rng)
-            for _ in range(_SEEDS)
+            for _ in range(SEEDS)
         ]
         by_label = (
             pd.concat(contests).query("probe != 'vacuum'").groupby(["probe", "trainer"], sort=False).curve
         )
         curves = {
-            f"{probe}{', Tomography' * (trainer != 'SPSA')}": _median(list(c), "overlap")
+            f"{probe}{', Tomography' * (trainer != 'SPSA')}": median_curve(list(c), "overlap")
             for (probe, trainer), c in by_label
         }
-        plot.training_curves(curves, ax=ax).set_title(f"N = {photons}, $a_0$ = {a0}, median of {_SEEDS}")
+        plot.training_curves(curves, ax=ax).set_title(f"N = {photons}, $a_0$ = {a0}, median of {SEEDS}")
         tables += [curve.assign(photons=photons, a0=a0, method=label) for label, curve in curves.items()]
         findings.append(
             " / ".join(f"{curve.overlap.iloc[-1]:.2f}" for curve in curves.values()) + f" at N = {photons}"
@@ -105,7 +105,7 @@ def pca_convergence(rng: np.random.Generator, runs: int) -> Result:
 def pca_then_svm(rng: np.random.Generator, runs: int) -> Result:
     """Fig. 7, on 100 sensors whose signal has rank 3. Each point is a fit of its own."""
     rows = []
-    for _ in range(_SEEDS):
+    for _ in range(SEEDS):
         X, y, _ = datasets.low_rank(rng=rng)
         for shots in 10_000, 20_000, 40_000, 80_000:
             for label, pca in (
@@ -120,7 +120,7 @@ def pca_then_svm(rng: np.random.Generator, runs: int) -> Result:
         .median()
     )
     ax = plot.training_curves(dict(list(table.groupby("method"))))
-    ax.set(title=f"100 sensors, rank 3, median of {_SEEDS}", xlabel="shots in all")
+    ax.set(title=f"100 sensors, rank 3, median of {SEEDS}", xlabel="shots in all")
     alone, reduced = table[table.shots == 20_000].error
     return (
         ax.figure,
@@ -157,11 +157,11 @@ def _svm_case(
 ) -> tuple[pd.DataFrame, str]:
     """Medians over data sets, since the advantage depends on how evenly a hyperplane weighs the sensors."""
     left, right = axes
-    tasks = [datasets.hyperplane(sensors, rng=rng) for _ in range(_SEEDS)]
+    tasks = [datasets.hyperplane(sensors, rng=rng) for _ in range(SEEDS)]
     network, curves = SensorNetwork(photons, transmissivity=transmissivity), {}
     for probe in PROBES:
         svm = SensorSVM(network.replace(probe=probe), shots=5000 * sensors, random_state=rng)
-        curves[probe] = _median([svm.fit(X, y).training_curve(X, y) for X, y, _ in tasks], "error")
+        curves[probe] = median_curve([svm.fit(X, y).training_curve(X, y) for X, y, _ in tasks], "error")
     against_photons = (
         pd.concat(studies.error_against_photons(network, _PHOTONS, normal, X, y) for X, y, normal in tasks)
         .groupby(["probe", "photons"], sort=False, as_index=False)
@@ -181,7 +181,7 @@ def _svm_case(
     return table, f"M = {sensors}: {trained} (best separable floor {floors['separable, optimal']:.2%})"
 
 
-def _median(curves: list[pd.DataFrame], column: str) -> pd.DataFrame:
+def median_curve(curves: list[pd.DataFrame], column: str) -> pd.DataFrame:
     shots = curves[0].shots
     return pd.DataFrame(
         {"shots": shots, column: np.median([np.interp(shots, c.shots, c[column]) for c in curves], axis=0)}
