@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from helpers import assert_normal
@@ -11,6 +13,10 @@ import slaen_sf as sl
 
 import strawberryfields as sf
 from strawberryfields import ops
+from strawberryfields.backends import GaussianBackend
+from strawberryfields.backends.base import NotApplicableError
+from strawberryfields.parameters import ParameterError
+from strawberryfields.program_utils import CircuitError
 
 
 def program_of(modes, *commands):
@@ -190,7 +196,7 @@ def test_seeds_and_resets():
 @pytest.mark.parametrize(
     ("operation", "message"),
     [
-        (ops.Kgate(0.1), "Kgate"), (ops.Fock(1), "Fock"), (ops.MeasureFock(), "MeasureFock"),
+        (ops.Kgate(0.1), "Kgate"), (ops.Fock(1), "Fock"), (ops.Dgate(1j), "cannot be complex"),
         (ops.Catstate(1), "Catstate"), (ops.MSgate(0.1, avg=False), "MSgate"),
         (ops.LossChannel(1.5), "transmissivity of LossChannel.*1.5"),
         (ops.Thermal(-1), "photon number of Thermal"),
@@ -203,21 +209,151 @@ def test_what_is_not_gaussian_or_not_physical_is_refused_by_name(operation, mess
         run(program_of(1, (operation, 0)))
 
 
-def test_a_time_domain_program_runs_once_it_is_unrolled():
-    program = sf.TDMProgram(N=2)
-    with program.context([np.pi / 4, 0], [0, np.pi / 2]) as (p, q):
-        ops.Sgate(1.0) | q[1]
-        ops.BSgate(p[0]) | (q[0], q[1])
-        ops.Rgate(p[1]) | q[1]
-        ops.MeasureX | q[0]
-    with pytest.raises(sl.BackendError, match="unrolled first"):
-        sf.Engine(sl.FastGaussian(0)).run(program)
-    program.unroll(shots=200)
-    first, second = sf.Engine(sl.FastGaussian(0)).run(program).samples[1:, 0].T
-    assert_normal(first - second, 0, 2 * np.exp(-2))
-    assert_normal(first + second, 0, 2 * np.exp(2))
-
-
 def test_too_many_shots_are_refused():
     with pytest.raises(ValueError, match="over the limit"):
         run(program_of(1, (ops.MeasureX, 0)), shots=10**12)
+
+
+def test_a_non_gaussian_operation_is_every_kind_of_error_that_callers_catch():
+    backend = sl.FastGaussian()
+    for attempt in lambda: run(program_of(1, (ops.Kgate(0.1), 0))), lambda: backend.kerr_interaction(0.1, 0):
+        with pytest.raises(CircuitError, match="cannot be used with the compiler") as caught:
+            attempt()
+        assert isinstance(caught.value, sl.BackendError)
+        assert isinstance(caught.value, NotApplicableError)
+
+
+def test_the_backends_own_methods_agree_with_the_stock_ones(hbar):
+    calls = [
+        ("prepare_coherent_state", 0.4, 1, 0), ("prepare_squeezed_state", 0.3, 2, 1), ("add_mode", 1),
+        ("prepare_thermal_state", 0.6, 2), ("prepare_displaced_squeezed_state", 0.1, 0.2, 0.3, 0.4, 3),
+        ("beamsplitter", 0.5, 0.3, 0, 1), ("beamsplitter", 0.9, 1.3, 3, 1), ("rotation", 0.7, 1),
+        ("squeeze", 0.4, 0.9, 2), ("displacement", 0.3, 2, 2), ("loss", 0.6, 1),
+        ("passive", np.array([[0.5, 0.3j], [0.2, -0.6]]), [2, 1]), ("measure_homodyne", 0.3, 0, 1, 0.5),
+        ("prepare_gaussian_state", np.arange(4.0), 1.5 * symplectic.two_mode_squeezing(0.3, 1), [3, 0]),
+        ("beamsplitter", 0.7, 0.1, 0, 2), ("measure_heterodyne", 2, 1, 0.3 - 0.1j),
+        ("prepare_vacuum_state", 3),
+    ]  # fmt: skip
+    ours, stock = sl.FastGaussian(), GaussianBackend()
+    for name, *arguments in [("begin_circuit", 3), *calls, ("reset",)]:
+        results = [getattr(backend, name)(*arguments) for backend in (ours, stock)]
+        if name.startswith("measure"):
+            assert_allclose(*results)
+        assert_allclose(ours.state().means(), stock.state().means(), atol=1e-3, err_msg=name)
+        assert_allclose(ours.state().cov(), stock.state().cov(), atol=1e-6, err_msg=name)
+        assert ours.is_vacuum(0.1) == stock.is_vacuum(0.1)
+    assert ours.is_vacuum()
+    assert stock.state() == ours.state()
+
+
+def test_mode_numbers_are_never_reused_and_a_refusal_changes_nothing():
+    backend = sl.FastGaussian()
+    backend.begin_circuit(2)
+    backend.displacement(1, 0, 1)
+    backend.del_mode(0)
+    assert (backend.add_mode(2), backend.get_modes()) == ([2, 3], [1, 2, 3])
+    with pytest.raises(IndexError, match="mode 0 does not exist"):
+        backend.rotation(1, 0)
+    for refused in lambda: backend.thermal_loss(0.5, -1, 1), lambda: backend.prepare_thermal_state(-1, 1):
+        with pytest.raises(ValueError, match="photon number"):
+            refused()
+    assert_allclose(backend.state([3, 1]).means(), [0, 2, 0, 0])
+
+
+def test_a_subclass_is_called_for_each_operation_and_its_shots_stay_correlated():
+    class Doubled(sl.FastGaussian):
+        def squeeze(self, r, phi, mode):
+            super().squeeze(2 * r, phi, mode)
+
+    program = program_of(2, (ops.S2gate(0.5), 0, 1), (ops.MeasureX, 0), (ops.Xgate(1), 1), (ops.MeasureX, 1))
+    first, second = sf.Engine(Doubled(0)).run(program, shots=5000).samples.T
+    assert_normal(second - first, 1, 2 * np.exp(-2))
+    assert_normal(second + first, 1, 2 * np.exp(2))
+
+
+@pytest.mark.parametrize(
+    "options", [{"optimize": True}, {"compiler": "gaussian"}, {"compiler": "gaussian_unitary"}]
+)
+def test_compile_options_work_and_are_left_alone(options):
+    given = dict(options)
+    result = run(program_of(1, (ops.Xgate(1), 0), (ops.Xgate(2), 0)), compile_options=given)
+    assert result.state.means()[0] == pytest.approx(3)
+    assert given == options
+
+
+def test_the_engine_shows_what_it_ran_as_on_stock():
+    program, printed = program_of(2, (ops.S2gate(0.3), 0, 1), (ops.Rgate(1), 0), (ops.Rgate(2), 0)), []
+    for engine in sf.Engine(sl.FastGaussian()), sf.Engine("gaussian"):
+        engine.run(program, compile_options={"optimize": True})
+        engine.print_applied(lambda line: printed.append(str(line)))
+    assert sorted(printed[:6]) == sorted(printed[6:])
+    with pytest.warns(UserWarning, match="2 disconnected"):
+        run(program_of(2, (ops.Rgate(1), 0), (ops.Rgate(1), 1)), compile_options={"warn_connected": True})
+
+
+def test_a_second_run_of_many_shots_is_told_to_reset():
+    engine, program = sf.Engine(sl.FastGaussian(0)), program_of(1, (ops.MeasureX, 0))
+    engine.run(program, shots=50)
+    with pytest.raises(sl.BackendError, match=r"engine.reset"):
+        engine.run(program, shots=50)
+
+
+def test_a_later_program_goes_on_from_the_state_and_the_outcomes():
+    first = program_of(3, (ops.S2gate(1.0), 1, 2), (ops.MeasureX, 0), (ops.MeasureX, 1))
+    second, broken = sf.Program(first), sf.Program(first)
+    second.append(ops.Xgate(-np.tanh(2) * second.register[1].par), [2])
+    broken.append(ops.Xgate(5), [2])
+    broken.append(ops.Kgate(1), [2])
+    engine = sf.Engine(sl.FastGaussian(0))
+    early = engine.run(first)
+    with pytest.raises(CircuitError):
+        engine.run(broken)
+    assert_allclose(engine.run(second).state.quad_expectation(2), [0, 1 / np.cosh(2)], atol=1e-12)
+    assert early.state.quad_expectation(2)[0] == pytest.approx(np.tanh(2) * early.samples[0, 1])
+
+
+def test_a_preset_outcome_is_fed_forward():
+    program = sf.Program(2)
+    program.append(ops.Xgate(2 * program.register[0].par), [1])
+    with pytest.raises(ParameterError, match="nonexistent measurement"):
+        run(program)
+    program.register[0].val = 0.4
+    assert run(program).state.means()[1] == pytest.approx(0.8)
+
+
+def test_an_interferometer_keeps_its_tolerance():
+    nearly = operations()[16].p[0] * (1 + 1e-4)
+    state = run(program_of(3, *ENTANGLING, (ops.Interferometer(nearly, tol=1e-3), 0, 1, 2))).state
+    assert state.is_pure
+    with pytest.raises(ValueError, match="not unitary"):
+        run(program_of(1, (ops.Interferometer(np.array([[1 + 1e-8]]), tol=1e-10), 0)))
+
+
+def test_purity_does_not_depend_on_hbar_or_the_size(hbar):
+    state = run(program_of(8, (ops.Thermal(0.01), 0))).state
+    assert state.fock_prob([1] + [0] * 7) == pytest.approx(0.01 / 1.01**2)
+    assert run(program_of(40, (ops.S2gate(8.0), 0, 1))).state.is_pure
+
+
+def test_the_state_has_none_of_the_stock_ones_faults(hbar):
+    pair = pickle.loads(pickle.dumps(run(program_of(2, (ops.S2gate(0.3), 0, 1))).state))
+    assert pair.parity_expectation([0]) == pytest.approx(1 / np.cosh(0.6))
+    assert pair.reduced_dm(0)[1, 1] == pytest.approx(np.tanh(0.3) ** 2 / np.cosh(0.3) ** 2)
+    single = run(program_of(1, (ops.Sgate(0.4, 2.5), 0))).state
+    for _ in range(2):
+        assert_allclose(single.squeezing(), [(0.4, 2.5)])
+
+
+def test_conditioning_keeps_its_digits_under_strong_squeezing():
+    program = program_of(2, (ops.S2gate(11.0), 0, 1), (ops.MeasureHomodyne(0, select=1), 0))
+    assert run(program).state.quad_expectation(1)[1] == pytest.approx(1 / np.cosh(22), rel=1e-5)
+
+
+@pytest.mark.parametrize("modes", [3, 110])
+def test_long_lossy_circuits_agree_with_the_backward_walk(modes, rng):
+    program = program_of(modes, *((ops.Sgate(0.5), mode) for mode in range(modes)))
+    for _ in range(700):
+        pair = rng.permutation(modes)[:2].tolist()
+        program.append(ops.BSgate(*rng.uniform(0, 6, 2)), pair)
+        program.append(ops.ThermalLossChannel(0.99, 0.5), pair[:1])
+    assert_allclose(run(program).state.cov(), 4 * sl.Circuit(program).moments().covariance, atol=1e-11)

@@ -9,6 +9,7 @@ from slaen_sf import checks
 from slaen_sf.arrays import Floats
 from slaen_sf.backends import remote
 from slaen_sf.backends.errors import BackendError
+from slaen_sf.backends.fast_gaussian import FastGaussian
 from slaen_sf.backends.local import run_local
 from slaen_sf.backends.operations import unit
 from slaen_sf.backends.portable import portable
@@ -36,12 +37,22 @@ def is_simulator(backend: Any) -> bool:
     return backend is None or isinstance(backend, sf.LocalEngine)
 
 
+def is_built_in(backend: Any) -> bool:
+    """`FastGaussian` draws as the built-in engine does, but behind an `sf.Engine`, which refuses more."""
+    return backend is None or type(getattr(backend, "backend", None)) is FastGaussian
+
+
 def run(backend: Any, program: sf.Program, shots: int, rng: np.random.Generator) -> Floats:
     """Outcomes (shots, k) of a numeric Program in amplitude units. A heterodyne detector has two columns."""
+    _check_it_is_sampled_faithfully(backend, program)
     detectors = sorted(
-        (c.reg[0].ind, type(c.op) is ops.MeasureHeterodyne)
-        for c in program.circuit
-        if isinstance(c.op, ops.Measurement)
+        (
+            (ref.ind, type(c.op))
+            for c in program.circuit
+            if isinstance(c.op, ops.Measurement)
+            for ref in c.reg
+        ),
+        key=lambda detector: detector[0],
     )
     if len(dict(detectors)) < len(detectors):
         raise BackendError(
@@ -56,12 +67,33 @@ def run(backend: Any, program: sf.Program, shots: int, rng: np.random.Generator)
         samples, hbar = run_local(backend, program, shots, rng), sf.hbar
     else:
         samples, hbar = backend.run(program, shots=shots).samples, sf.hbar
-    heterodyne, shape = np.array([both for _, both in detectors]), (shots, len(detectors))
+    heterodyne, shape = (
+        np.array([kind is ops.MeasureHeterodyne for _, kind in detectors]),
+        (shots, len(detectors)),
+    )
+    units = np.array([unit(hbar) if kind is ops.MeasureHomodyne else 1 for _, kind in detectors])
     if not heterodyne.any():
-        return checked_outcomes("the backend", np.real_if_close(samples), shape) / unit(hbar)
+        return checked_outcomes("the backend", np.real_if_close(samples), shape) / units
     real, imaginary = (checked_outcomes("the backend", part(samples), shape) for part in (np.real, np.imag))
-    parts = np.stack([real / np.where(heterodyne, 1, unit(hbar)), imaginary], -1)
+    parts = np.stack([real / units, imaginary], -1)
     return parts[:, np.column_stack([np.ones_like(heterodyne), heterodyne])]
+
+
+def _check_it_is_sampled_faithfully(backend: Any, program: sf.Program) -> None:
+    if isinstance(program, sf.TDMProgram):
+        raise BackendError("other backends run a TDMProgram's shots as one stream: use the built-in engine")
+    if not isinstance(backend, sf.LocalEngine) or isinstance(backend.backend, FastGaussian):
+        return
+    drawn = False
+    for operation in (command.op for command in program.circuit if isinstance(command.op, ops.Measurement)):
+        if isinstance(operation, ops.MeasureFock | ops.MeasureThreshold):
+            raise BackendError("the stock backends bias photon counts by a cutoff: use the built-in engine")
+        if drawn and operation.select is not None:
+            raise BackendError(
+                "on the stock backends post-selection does not condition earlier detectors: "
+                "put it first, or use the built-in engine"
+            )
+        drawn |= operation.select is None
 
 
 def run_each(

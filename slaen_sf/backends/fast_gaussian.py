@@ -1,179 +1,252 @@
-"""A Strawberry Fields backend for any Gaussian program: many shots, a seed, and correct thermal loss."""
+"""A Strawberry Fields backend that stands in for the stock Gaussian one."""
 
-from collections.abc import Sequence
-from typing import Any
+import copy
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from slaen_sf import checks, limits
-from slaen_sf.arrays import Floats, Seed, is_tensor
-from slaen_sf.backends.errors import BackendError
-from slaen_sf.backends.lowering import Lowering
-from slaen_sf.backends.operations import unit
-from slaen_sf.backends.portable import with_arguments
-from slaen_sf.gaussian.state import JointState
+from slaen_sf import checks
+from slaen_sf.arrays import Seed
+from slaen_sf.backends import engine
+from slaen_sf.backends.history import History
+from slaen_sf.backends.operations import NotGaussianError, unit
+from slaen_sf.backends.result_state import ResultState
 from slaen_sf.randomness import generator
 
+import strawberryfields as sf
 from strawberryfields import ops
 from strawberryfields.backends import BaseGaussian, BaseGaussianState
-from strawberryfields.compilers import Compiler
-from strawberryfields.parameters import FreeParameter, par_evaluate, par_is_symbolic
-from strawberryfields.program_utils import Command
+
+Modes = int | Sequence[int]
+
+
+class NoSuchModeError(IndexError, ValueError):
+    """`BaseBackend` promises the first of these, and the stock backend raises the second."""
 
 
 class FastGaussian(BaseGaussian):
-    """Use as `sf.Engine(sl.FastGaussian(seed=0)).run(program, shots=10**6)`.
+    """The Gaussian backend of Strawberry Fields, with many shots, a seed, and none of its known faults.
 
-    After one shot the returned state is conditioned on the outcomes; after many it is their average.
-    Post-selection conditions every other detector, earlier ones too. As with any backend, an engine goes on
-    from its last state: call `engine.reset()` between runs.
+    It runs any Gaussian Program or `TDMProgram`, with homodyne, heterodyne, photon-counting and threshold
+    detectors, feed-forward and post-selection. Samples and states are in the units of `sf.hbar`. Its methods
+    are those of `BaseGaussian`, which work at hbar = 2.
+
+    After one shot the returned state is conditioned on the quadratures that were measured; after many it is
+    their average. Post-selection conditions every other detector, earlier ones too. As with any backend, an
+    engine goes on from its last state: call `engine.reset()` between runs.
+
+    Args:
+        seed: a number or a NumPy generator. NumPy's global generator is never used.
+
+    Examples:
+        >>> program = sf.Program(2)
+        >>> with program.context as q:
+        ...     _ = ops.S2gate(1.0) | q
+        ...     _ = ops.MeasureFock() | q
+        >>> counts = sf.Engine(FastGaussian(seed=0)).run(program, shots=1000).samples
+        >>> counts.shape, bool((counts[:, 0] == counts[:, 1]).all())
+        ((1000, 2), True)
     """
 
     short_name = "fast_gaussian"
+    circuit_spec = "gaussian"
+    history: History
+    n_made: int
+    """Modes, deleted ones included."""
+    _modes: set[int]
 
     def __init__(self, seed: Seed = None) -> None:
         super().__init__()
-        self.compiler = _InOnePiece()
+        self._supported["mixed_states"] = True
         self.rng = generator(seed)
-        self.begin_circuit(0)
+        self._begin(0)
 
     def begin_circuit(self, num_subsystems: int, **kwargs: Any) -> None:
-        self._n_modes = num_subsystems
-        self._modes, self._lowering, self._state = set(range(num_subsystems)), Lowering(), JointState()
-        self._outcomes: dict[int, _Outcome] = {}
-        self._averaged = False
+        self._begin(checks.count("the number of modes", num_subsystems, 0))
 
     def reset(self, pure: bool = True, **kwargs: Any) -> None:
-        self.begin_circuit(self._n_modes)
+        self._begin(self._n_first)
 
     def get_modes(self) -> list[int]:
         return sorted(self._modes)
 
-    def state(self, modes: int | Sequence[int] | None = None, **kwargs: Any) -> BaseGaussianState:
-        chosen = self.get_modes() if modes is None else np.atleast_1d(modes).tolist()
-        rows = np.reshape(self._lowering.rows(chosen), (-1, 2)).T.ravel().astype(int)
-        self._state.grow(self._lowering.n_rows)
-        mean, factor = unit(2) * self._state.mean[rows], unit(2) * self._state.factor[rows]
-        with np.errstate(over="ignore"):  # in the determinant by which it tests purity
-            return BaseGaussianState(
-                (mean, factor @ factor.T), len(chosen), [f"q[{mode}]" for mode in chosen]
+    def add_mode(self, n: int = 1, **kwargs: Any) -> list[int]:
+        new = list(range(self.n_made, self.n_made + checks.count("n", n, 0)))
+        self._modes.update(new)
+        self.n_made += len(new)
+        return new
+
+    def del_mode(self, modes: Modes) -> None:
+        self._call(ops.Del, modes)
+
+    def prepare_vacuum_state(self, mode: int) -> None:
+        self._call(ops.Vac, mode)
+
+    def prepare_coherent_state(self, r: float, phi: float, mode: int) -> None:
+        self._call(ops.Coherent(r, phi), mode)
+
+    def prepare_squeezed_state(self, r: float, phi: float, mode: int) -> None:
+        self._call(ops.Squeezed(r, phi), mode)
+
+    def prepare_displaced_squeezed_state(
+        self, r_d: float, phi_d: float, r_s: float, phi_s: float, mode: int
+    ) -> None:
+        self._call(ops.DisplacedSqueezed(r_d, phi_d, r_s, phi_s), mode)
+
+    def prepare_thermal_state(self, nbar: float, mode: int) -> None:
+        self._call(ops.Thermal(nbar), mode)
+
+    def prepare_gaussian_state(self, r: ArrayLike, V: ArrayLike, modes: Modes) -> None:
+        size = 2 * np.size(modes)
+        if np.shape(r) != (size,):
+            raise ValueError("Length of means vector must be twice the number of modes.")
+        if np.shape(V) != (size, size):
+            raise ValueError("Shape of covariance matrix must be [2N, 2N], where N is the number of modes.")
+        self._call(ops.Gaussian(np.multiply(V, sf.hbar / 2), np.multiply(r, unit() / unit(2))), modes)
+
+    def rotation(self, phi: float, mode: int) -> None:
+        self._call(ops.Rgate(phi), mode)
+
+    def displacement(self, r: float, phi: float, mode: int) -> None:
+        self._call(ops.Dgate(r, phi), mode)
+
+    def squeeze(self, r: float, phi: float, mode: int) -> None:
+        self._call(ops.Sgate(r, phi), mode)
+
+    def beamsplitter(self, theta: float, phi: float, mode1: int, mode2: int) -> None:
+        self._call(ops.BSgate(theta, phi), [mode1, mode2])
+
+    def mzgate(self, phi_in: float, phi_ex: float, mode1: int, mode2: int) -> None:
+        self._call(ops.MZgate(phi_in, phi_ex), [mode1, mode2])
+
+    def loss(self, T: float, mode: int) -> None:
+        self._call(ops.LossChannel(T), mode)
+
+    def thermal_loss(self, T: float, nbar: float, mode: int) -> None:
+        self._call(ops.ThermalLossChannel(T, nbar), mode)
+
+    def passive(self, T: ArrayLike, modes: Modes) -> None:
+        self._call(ops.PassiveChannel(T), modes)
+
+    def measure_homodyne(
+        self, phi: float, mode: int, shots: int = 1, select: float | None = None, **kwargs: Any
+    ) -> np.ndarray:
+        scale = unit() / unit(2)
+        return self._measure(ops.MeasureHomodyne(phi, select and select * scale), mode, shots) / scale
+
+    def measure_heterodyne(
+        self, mode: int, shots: int = 1, select: complex | None = None, **kwargs: Any
+    ) -> np.ndarray:
+        return self._measure(ops.MeasureHeterodyne(select), mode, shots)
+
+    def measure_fock(self, modes: Modes, shots: int = 1, select: Any = None, **kwargs: Any) -> np.ndarray:
+        return self._count(ops.MeasureFock(select), "Fock", modes, shots)
+
+    def measure_threshold(
+        self, modes: Modes, shots: int = 1, select: Any = None, **kwargs: Any
+    ) -> np.ndarray:
+        return self._count(ops.MeasureThreshold(select), "Threshold", modes, shots)
+
+    def is_vacuum(self, tol: float = 0.0, **kwargs: Any) -> bool:
+        mean, factor, _ = self.history.state(self.get_modes())()
+        spread = 2 * factor @ factor.T + np.eye(len(mean)) / 2
+        log_fidelity = -mean @ np.linalg.solve(spread, mean) - np.linalg.slogdet(spread)[1] / 2
+        return abs(math.expm1(log_fidelity)) <= tol + 1e-15 * len(mean)
+
+    def state(self, modes: Modes | None = None, **kwargs: Any) -> BaseGaussianState:
+        chosen = self.get_modes() if modes is None else self._checked(modes)
+        return ResultState(self.history.state(chosen), chosen)
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotGaussianError("in the Fock basis")
+
+    get_cutoff_dim = prepare_fock_state = prepare_ket_state = prepare_dm_state = prepare_gkp = _refuse
+    cubic_phase = kerr_interaction = cross_kerr_interaction = _refuse
+
+    def apply(self, operation: Any, modes: list[int]) -> None:
+        """Any operation of `sf.ops`. A measurement is drawn later."""
+        self.history.open().apply(operation, modes)
+        if isinstance(operation, ops._New_modes):
+            self.add_mode(len(modes))
+        elif isinstance(operation, ops._Delete):
+            self._modes.difference_update(modes)
+
+    @contextmanager
+    def undone_on_error(self) -> Iterator[History]:
+        """A refused Program or measurement leaves the state as it was."""
+        before = copy.copy(self.history), set(self._modes), self.n_made
+        try:
+            self.history.fold()
+            yield self.history
+        except BaseException:
+            self.history, self._modes, self.n_made = before
+            raise
+
+    def _begin(self, modes: int) -> None:
+        self._n_first = self.n_made = modes
+        self._modes, self.history = set(range(modes)), History()
+        self.latest: dict[int, Any] = {}
+        """Each mode's last outcome, which a later Program may feed forward."""
+
+    def _checked(self, modes: Modes) -> list[int]:
+        chosen = np.atleast_1d(modes).tolist()
+        if missing := [mode for mode in chosen if mode not in self._modes]:
+            raise NoSuchModeError(
+                f"mode {missing[0]} does not exist: there are {checks.shown(self.get_modes())}"
             )
+        if len(set(chosen)) < len(chosen):
+            raise ValueError(f"modes cannot be duplicated, got {chosen}")
+        return chosen
 
-    def run(self, commands: Sequence[Command], shots: int | None) -> np.ndarray | None:
-        """Apply a circuit. Returns its measurements in order, shape (shots, measurements)."""
-        if self._averaged:
-            raise BackendError("a run of many shots leaves no one state to go on from: call engine.reset()")
-        if shots is not None:
-            shots = checks.count("shots", shots)
-            limits.enforce_outcomes(shots, sum(isinstance(c.op, ops.Measurement) for c in commands))
-        outcomes: list[_Outcome] = []
-        for command in commands:
-            operation, modes = command.op, [ref.ind for ref in command.reg]
-            if operation.measurement_deps:
-                if shots != 1:
-                    raise BackendError(f"feed-forward into {operation} needs shots=1, got shots={shots}")
-                self._draw([self._outcomes[ref.ind] for ref in operation.measurement_deps], 1)
-                for ref in operation.measurement_deps:
-                    ref.val = self._outcomes[ref.ind].values
-            if not isinstance(operation, ops.MeasureHomodyne | ops.MeasureHeterodyne):
-                self._apply(operation, command.reg)
-            elif shots is not None:
-                self._outcomes[modes[0]] = self._measure(operation, command.reg, shots, outcomes)
-                outcomes.append(self._outcomes[modes[0]])
-        if not outcomes or shots is None:
-            return None
-        self._draw(outcomes, shots)
-        self._averaged = shots > 1
-        columns = [outcome.values for outcome in outcomes]
-        return (columns[0][None] if len(columns) == 1 else np.array(columns)).T
+    def _call(self, operation: Any, modes: Modes) -> None:
+        chosen = self._checked(modes)
+        if operation.ns not in (None, len(chosen)):
+            raise ValueError(f"{type(operation).__name__} acts on {operation.ns} modes, got {chosen}")
+        lowering = self.history.open()
+        done, wires = len(lowering.gates), {m: lowering.wires[m] for m in chosen if m in lowering.wires}
+        try:
+            self.apply(operation, chosen)
+        except ValueError:  # a refused operation changes nothing
+            del lowering.gates[done:]
+            lowering.wires |= wires
+            raise
 
-    def _apply(self, operation: Any, register: Sequence[Any]) -> None:
-        if any(map(par_is_symbolic, operation.p)):
-            operation = with_arguments(operation, [_bound(value) for value in operation.p])
-        self._lowering.add(Command(operation, register))
-        if isinstance(operation, ops.MetaOperation):
-            self._modes ^= {ref.ind for ref in register}
-        if self._lowering.n_rows > len(self._state.mean):
-            self._state.grow(self._lowering.n_rows)
-        for kind, u, v, _, _, argument in self._lowering.gates:
-            self._state.apply(kind, u, v, argument)
-        self._lowering.gates.clear()
+    def _measure(self, operation: Any, modes: Modes, shots: int) -> np.ndarray:
+        shots = checks.count("shots", shots)
+        with self.undone_on_error() as history:
+            self._call(operation, modes)
+            return engine.samples_of(*history.draw(shots, self.rng))[1].T
 
-    def _measure(
-        self, operation: Any, register: Sequence[Any], shots: int, earlier: list["_Outcome"]
-    ) -> "_Outcome":
-        self._apply(operation, register)
-        rows = self._lowering.detectors[-1].rows
-        outcome = _Outcome(rows, unit() if len(rows) == 1 else 1.0)
-        if operation.select is not None:
-            if any(other.drawn for other in earlier):
-                raise BackendError(f"{operation} cannot post-select after a feed-forward in the same program")
-            parts = checks.finite("select", [np.real(operation.select), np.imag(operation.select)])
-            for row, value in zip(outcome.rows, parts / outcome.unit, strict=False):
-                self._state.condition(row, value)
-            outcome.values = np.full(shots, operation.select)
-        return outcome
-
-    def _draw(self, outcomes: list["_Outcome"], shots: int) -> None:
-        pending = sorted((o for o in outcomes if o.values is None), key=lambda outcome: outcome.rows)
-        rows = [row for outcome in pending for row in outcome.rows]
-        if not rows:
-            return
-        units = np.array([outcome.unit for outcome in pending for _ in outcome.rows])
-        drawn = self._state.sample(rows, units, shots, self.rng)
-        for row, value in zip(rows, drawn[:, 0] / units, strict=True) if shots == 1 else ():
-            self._state.condition(row, value)
-        parts = iter(drawn)
-        for outcome in pending:
-            outcome.drawn = True
-            outcome.values = next(parts) if len(outcome.rows) == 1 else next(parts) + 1j * next(parts)
+    def _count(self, operation: Any, name: str, modes: Modes, shots: int) -> np.ndarray:
+        if shots != 1:
+            warnings.warn(
+                f"Cannot simulate non-Gaussian states. Conditional state after {name} measurement "
+                "has not been updated.",
+                stacklevel=3,
+            )
+        return self._measure(operation, modes, shots)
 
 
-def _bound(argument: Any) -> Any:
-    """Its value. A tensor is handed on as it is, to be refused before its gradient is dropped."""
-    parts = argument.flat if isinstance(argument, np.ndarray) and argument.dtype == object else [argument]
-    values = (symbol.val for part in parts if par_is_symbolic(part) for symbol in part.atoms(FreeParameter))
-    tensor = next(filter(is_tensor, values), None)
-    return par_evaluate(argument) if tensor is None else tensor
+_PER_OPERATION = {name for name in dir(BaseGaussian) if name[0] != "_" and name in vars(FastGaussian)} - {
+    "short_name", "begin_circuit", "reset", "state", "get_modes", "is_vacuum",
+}  # fmt: skip
 
 
-class _Outcome:
-    """A measurement's rows in the joint state, and its values once they are fixed."""
-
-    def __init__(self, rows: list[int], unit: float) -> None:
-        self.rows = rows
-        self.unit = unit
-        self.values: Any = None
-        self.drawn = False
-
-
-class _WholeCircuit(ops.Operation):
-    """An engine hands over one operation at a time. Only with all in one can detectors be sampled jointly."""
-
-    ns = None
-
-    def __init__(self, commands: Sequence[Command] | None = None) -> None:
-        if commands is None:  # the engine unrolls a time-domain program by rebuilding its operations
-            raise BackendError("a TDMProgram must be unrolled first: call program.unroll(shots=...)")
-        super().__init__([])
-        self.commands = commands
-
-    def apply(self, reg: Sequence[Any], backend: FastGaussian, **kwargs: Any) -> Floats | None:
-        values = backend.run(self.commands, kwargs.get("shots", 1))
-        for ref, column in zip(reg, values.T, strict=True) if values is not None else ():
-            ref.val = column
-        return values
-
-    def __str__(self) -> str:
-        return "\n".join(map(str, self.commands))
+def _takes_programs(backend: Any) -> bool:
+    """Not if a subclass has changed an operation: then the engine has to call it."""
+    kind = type(backend)
+    return (
+        isinstance(backend, FastGaussian)
+        and _PER_OPERATION.isdisjoint(vars(backend))
+        and (
+            kind is FastGaussian or all(getattr(kind, n) is getattr(FastGaussian, n) for n in _PER_OPERATION)
+        )
+    )
 
 
-class _InOnePiece(Compiler):
-    short_name = FastGaussian.short_name
-    interactive = True
-    primitives = frozenset({_WholeCircuit.__name__})
-    decompositions = frozenset[str]()
-
-    def decompose(self, seq: Sequence[Command]) -> list[Command]:
-        measured = [ref for command in seq if isinstance(command.op, ops.Measurement) for ref in command.reg]
-        return [Command(_WholeCircuit(seq), measured)]
+engine.take_over(_takes_programs)

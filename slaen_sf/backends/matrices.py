@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.linalg import polar
 from thewalrus import symplectic
 
 from slaen_sf import checks
@@ -18,7 +19,13 @@ from strawberryfields import ops
 
 
 def _interferometer(operation: Any) -> list[Step]:
-    return _linear(_symplectic(operation, symplectic.interferometer(_numbers(operation, complex))))
+    matrix = _numbers(operation, complex)
+    if (error := np.abs(matrix @ matrix.conj().T - np.eye(len(matrix))).max()) > operation.tol:
+        raise ValueError(
+            f"The input matrix is not unitary: that of Interferometer is off by {error:.2g}, "
+            f"and tol={operation.tol}"
+        )
+    return _linear(symplectic.interferometer(polar(matrix)[0] if error > 1e-14 else matrix))
 
 
 def _transform(operation: Any) -> list[Step]:
@@ -67,10 +74,8 @@ def _numbers(operation: Any, dtype: type) -> np.ndarray:
 
 
 def _symplectic(operation: Any, matrix: Floats) -> Floats:
-    if not symplectic.is_symplectic(matrix, atol=max(getattr(operation, "tol", 0), 1e-6)):
-        raise ValueError(
-            f"the matrix of {type(operation).__name__} must be unitary or symplectic, and is not"
-        )
+    if not symplectic.is_symplectic(matrix, atol=1e-6):
+        raise ValueError(f"the matrix of {type(operation).__name__} must be symplectic, and is not")
     return matrix
 
 

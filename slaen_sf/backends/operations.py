@@ -15,8 +15,20 @@ from slaen_sf.gaussian.gates import LOSS, NOISE, SHEAR, SHIFT, SPLIT, SQUEEZE, T
 
 import strawberryfields as sf
 from strawberryfields import ops
+from strawberryfields.backends.base import NotApplicableError
+from strawberryfields.program_utils import CircuitError
 
 X, P, X1, P1 = range(4)
+
+
+class NotGaussianError(BackendError, CircuitError, NotApplicableError):
+    """Strawberry Fields' compiler would raise the second of these, and its backend the third."""
+
+    def __str__(self) -> str:
+        return (
+            f"The operation {self.args[0]} cannot be used with the compiler 'gaussian': "
+            "it is not Gaussian, and needs the fock or the bosonic backend"
+        )
 
 
 class Step(NamedTuple):

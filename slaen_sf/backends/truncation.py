@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from slaen_sf.arrays import Floats
+from slaen_sf.backends.errors import BackendError
 from slaen_sf.backends.lowering import Lowering
 from slaen_sf.gaussian import gates
-from slaen_sf.gaussian.state import JointState
+from slaen_sf.gaussian.state import NOTHING, State, propagate
 
 import strawberryfields as sf
 
@@ -28,24 +29,27 @@ def fock_demands(program: sf.Program, tolerance: float) -> Demands:
     Beam splitters are exact below the cutoff in *total* photon number. So the estimate is the second moment
     of x that the higher numbers carry where the light is brightest, over the smallest variance at a detector.
     """
-    lowering, state = Lowering(), JointState()
+    lowering = Lowering()
     for command in program.circuit:
         lowering.add(command)
-    state.grow(lowering.n_rows)
-    beyond, brightened = np.zeros(_PHOTONS), False
-    for kind, u, v, _, _, argument in lowering.gates:
-        if kind == gates.LOSS and brightened:
-            beyond, brightened = np.maximum(beyond, _moment_beyond(state)), False
-        state.apply(kind, u, v, argument)
-        brightened |= kind != gates.LOSS
-    detected = [row for detector in lowering.detectors for row in detector.rows]
+    if lowering.feeds:
+        raise BackendError(
+            "no cutoff can be vouched for under non-linear feed-forward: use a Gaussian backend"
+        )
+    table, rows = lowering.table().gates, np.arange(lowering.n_rows)
+    lossy, unknown = table["kind"] == gates.LOSS, np.full(lowering.n_rows, np.nan)
+    state, beyond = NOTHING, np.zeros(_PHOTONS)
+    for part in np.split(table, 1 + np.flatnonzero(lossy[1:] & ~lossy[:-1])):
+        state = propagate(part, part["offset"].copy(), state, unknown, rows)
+        beyond = np.maximum(beyond, _moment_beyond(state))
+    detected = [reading.row for reading in lowering.readings]
     spreads = np.linalg.norm(state.factor[detected], axis=1)
-    errors = np.maximum(beyond, _moment_beyond(state)) / spreads.min() ** 2
+    errors = beyond / spreads.min() ** 2
     cutoff = np.flatnonzero(errors <= tolerance).min(initial=_PHOTONS)
     return Demands(max(int(cutoff), 2), float(np.max(np.abs(state.mean[detected]) + 4 * spreads)))
 
 
-def _moment_beyond(state: JointState) -> Floats:
+def _moment_beyond(state: State) -> Floats:
     """For each cutoff c, the sum over n >= c - 1 of P(n) (2n + 1) / 4."""
     variances, axes = np.linalg.eigh(state.factor @ state.factor.T)
     excess, shifts = 2 * variances[:, None] - 0.5, (state.mean @ axes)[:, None] ** 2

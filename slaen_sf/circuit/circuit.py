@@ -3,7 +3,6 @@
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,10 +11,9 @@ from numpy.typing import ArrayLike
 from slaen_sf import checks, limits
 from slaen_sf.arrays import Array, Floats, Seed, in_graph, numeric, static
 from slaen_sf.backends import external
-from slaen_sf.backends.errors import BackendError
-from slaen_sf.backends.lowering import Lowering
 from slaen_sf.circuit import fisher
 from slaen_sf.circuit.compiled import Compiled
+from slaen_sf.circuit.detectors import Detectors
 from slaen_sf.circuit.template import Template
 from slaen_sf.circuit.values import Reader, Shape, shaped
 from slaen_sf.display import html_summary
@@ -36,7 +34,10 @@ class Circuit:
     Every method takes `values` for the parameters: a dict by name, whose entries broadcast to a batch of
     shape `...`, or one array `(..., parameters)`. Results are in amplitude units, where the vacuum has
     variance 1/4. The k *outcomes* are the detectors in the order of their modes: one for a homodyne, and the
-    real and imaginary part for a heterodyne.
+    real and imaginary part for a heterodyne, and a count for a photon counter or a threshold detector. A
+    `TDMProgram` has those for each time bin in turn. A post-selected outcome is constant, and conditions all
+    the others. Photon counts have only shots, and so has any feed-forward other than a displacement that is
+    linear in the outcomes.
 
     If a value is a TensorFlow tensor, moments and Fisher information are float64 tensors, and can be
     differentiated twice: eagerly, under `tf.function` and XLA, or in a Keras layer.
@@ -68,32 +69,21 @@ class Circuit:
     compiled: Compiled
     _template: Template
     _read: Reader
-    _measured: bool
+    _detectors: Detectors
 
     def __init__(self, program: sf.Program, backend: Any = None) -> None:
         if not isinstance(program, sf.Program):
             raise ValueError(f"program must be an sf.Program, got {checks.shown(program)}")
-        if isinstance(program, sf.TDMProgram):
-            raise BackendError("a Circuit cannot hold a TDMProgram: run it on sl.FastGaussian")
         with in_linear_time():
-            lowering = Lowering(program.free_params)
-            for command in program.circuit:
-                if command.op.measurement_deps or getattr(command.op, "select", None) is not None:
-                    raise BackendError(f"a Circuit has no feed-forward or post-selection, as in {command.op}")
-                lowering.add(command)
-            rows = [
-                row for detector in sorted(lowering.detectors, key=lambda d: d.mode) for row in detector.rows
-            ]
-            quadratures = [] if rows else lowering.rows(ref.ind for ref in program.register)
-            compiled = Compiled.of(lowering, rows or quadratures[::2] + quadratures[1::2])
+            detectors = Detectors(program)
             vars(self).update(
-                parameters=tuple(program.free_params),
-                n_outcomes=len(compiled.rows),
+                parameters=detectors.parameters,
+                n_outcomes=len(detectors.compiled.rows),
                 backend=external.checked_backend("backend", backend),
-                compiled=compiled,
+                compiled=detectors.compiled,
                 _template=Template(program),
-                _read=Reader(tuple(program.free_params), compiled),
-                _measured=bool(rows),
+                _read=Reader(detectors.parameters, detectors.compiled),
+                _detectors=detectors,
             )
 
     @static
@@ -103,7 +93,7 @@ class Circuit:
         Without detectors they are those of every quadrature: all x, then all p.
         """
         batch, shape = self._read(values)
-        mean, covariance = _run(Compiled.moments, self.compiled, batch)
+        mean, covariance = _run(type(self.compiled).moments, self.compiled, batch)
         return Moments(shaped(mean, batch, shape), shaped(covariance, batch, shape))
 
     def vjp(self, values: Any) -> tuple[Moments, PullBack]:
@@ -134,11 +124,14 @@ class Circuit:
         )
         n, k = len(batch.data), self.n_outcomes
         limits.enforce_outcomes(n * shots, k)
-        mean, covariance = self.compiled.moments(batch)
-        if self.backend is not None:
+        if not external.is_built_in(self.backend):
+            self._detectors.experiments(batch)  # checks the ranges
             settings = batch.values().T.repeat(shots, 0)
             outcomes = external.run_each(self.backend, self._template.numeric, settings, k, rng)
             return outcomes.reshape(*shape, shots, k)
+        if not self._detectors.from_moments:
+            return self._detectors.sample(batch, shots, rng).reshape(*shape, shots, k)
+        mean, covariance = self.compiled.moments(batch)
         outcomes = standard_normal((n, shots, k), rng)
         if k == 1:
             outcomes *= np.sqrt(covariance)
@@ -155,7 +148,7 @@ class Circuit:
         if shape:
             raise ValueError(f"a Program takes one value of each parameter, got a batch of shape {shape}")
         if type(batch.data) is np.ndarray:
-            self.compiled.moments(batch, np.zeros((1, 1, self.n_outcomes)))  # checks the ranges
+            self._detectors.experiments(batch)  # checks the ranges
         return self._template.numeric(batch.values()[:, 0])
 
     @static
@@ -165,16 +158,17 @@ class Circuit:
         Its inverse, over the number of shots, is the least covariance of unbiased estimates of them.
         """
         self._need_detectors("fisher_information")
-        return self._information(fisher.classical, self.compiled, values, about)
+        return self._information(fisher.classical, self._detectors.informative, values, about)
 
     @static
     def quantum_fisher_information(self, values: Any, about: Sequence[str] | None = None) -> Array:
         """The same for the state that reaches the detectors, or without any for that of all modes.
 
         No measurement of that state has more. A homodyne's angle counts as a phase shift of its light. An
-        entry is infinite if its parameter makes a pure state mixed, as loss does to squeezed light.
+        entry is infinite if its parameter makes a pure state mixed, as loss does to squeezed light. Under
+        feed-forward there is no such state, and it is refused.
         """
-        return self._information(fisher.quantum, self._state, values, about)
+        return self._information(fisher.quantum, self._detectors.state, values, about)
 
     def fit(self, outcomes: ArrayLike, known: Any = None, start: Any = None) -> "Fit":
         """Find unknown parameters from recorded shots, by maximum likelihood. It needs no TensorFlow.
@@ -206,9 +200,8 @@ class Circuit:
 
         self._need_detectors("fit")
         outcomes = fit.checked_outcomes(outcomes, self.n_outcomes)
-        found = fit.fit(
-            fit.CircuitModel(self.compiled, self.parameters, known, start, len(outcomes)), outcomes
-        )
+        model = fit.CircuitModel(self._detectors.informative, self.parameters, known, start, len(outcomes))
+        found = fit.fit(model, outcomes.compress(~self._detectors.selected, 1))
         fit.warn_of_misfit(found)
         fit.warn_of_undetermined(found)
         return found
@@ -223,10 +216,6 @@ class Circuit:
         (batch, shape), slots = self._read(values), tuple(self._read.slots(about).tolist())
         return shaped(_run(kind, compiled, batch, slots), batch, shape)
 
-    @cached_property
-    def _state(self) -> Compiled:
-        return self.compiled.conjugates if self._measured else self.compiled
-
     def _numbers(self, values: Any) -> tuple[Batch, Shape]:
         batch, shape = self._read(values)
         if type(batch.data) is not np.ndarray:
@@ -234,7 +223,7 @@ class Circuit:
         return batch, shape
 
     def _need_detectors(self, method: str) -> None:
-        if not self._measured:
+        if not self._detectors.measured:
             raise ValueError(f"{method} needs detectors, and the Program has no measurement")
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -244,7 +233,7 @@ class Circuit:
         return f"Circuit(parameters={checks.shown(self.parameters)}, n_outcomes={self.n_outcomes})"
 
     def _repr_html_(self) -> str:
-        outcomes = f"{self.n_outcomes} {'from detectors' if self._measured else 'quadratures'}"
+        outcomes = f"{self.n_outcomes} {'from detectors' if self._detectors.measured else 'quadratures'}"
         return html_summary("Circuit", {"parameters": checks.shown(self.parameters), "outcomes": outcomes})
 
 

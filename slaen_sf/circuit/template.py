@@ -4,16 +4,17 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import sympy
 
 from slaen_sf.arrays import Array, is_tensor, join
 from slaen_sf.backends.expressions import Expressions, Slots
 from slaen_sf.backends.operations import unit
-from slaen_sf.backends.portable import program_of, with_arguments
+from slaen_sf.backends.portable import fed_from, mapped, program_of, with_arguments
+from slaen_sf.backends.time_domain import Timing, bin_commands, free_names
 
 import strawberryfields as sf
 from strawberryfields import ops
+from strawberryfields.parameters import FreeParameter
 
 _IN_UNITS_OF_HBAR = {ops.Xgate: 0, ops.Zgate: 0, ops.Gaussian: 1}
 """Which argument of these operations means more or less light if `sf.hbar` changes."""
@@ -22,10 +23,13 @@ _IN_UNITS_OF_HBAR = {ops.Xgate: 0, ops.Zgate: 0, ops.Gaussian: 1}
 class Template:
     def __init__(self, program: sf.Program) -> None:
         self._n_modes, self._name, self._unit = program.init_num_subsystems, program.name, unit()
-        self._symbols = dict(program.free_params)
+        self._symbols = {name: program.free_params[name] for name in free_names(program)}
+        commands, self._in_time = program.circuit, None
+        if isinstance(program, sf.TDMProgram) and (one_bin := bin_commands(program)) is not None:
+            commands, self._in_time = one_bin, Timing.of(program)
+            self._n_modes = program.concurr_modes
         self._commands = [
-            (_mapped(command.op, lambda value: value), [ref.ind for ref in command.reg])
-            for command in program.circuit
+            (fed_from(program, command.op), [ref.ind for ref in command.reg]) for command in commands
         ]
 
     def symbolic(self) -> sf.Program:
@@ -41,45 +45,40 @@ class Template:
         def value_of(argument: Any) -> Any:
             if not isinstance(argument, sympy.Basic):
                 return argument
-            if argument not in affine:
-                return float(argument)
+            if argument not in affine:  # a number, or it waits for an outcome or a time bin
+                names = {s: self._slots.get(s.name) for s in argument.atoms(FreeParameter)}
+                rest = argument.xreplace(
+                    {s: sympy.Float(slots[n]) for s, n in names.items() if n is not None}
+                )
+                return rest if rest.free_symbols else float(rest)
             slot, factor, offset = affine[argument]
             return factor * slots[slot] + offset
 
         return self._program(value_of, {})
 
     @cached_property
+    def _slots(self) -> dict[str, int]:
+        return {name: slot for slot, name in enumerate(self._symbols)}
+
+    @cached_property
     def _arguments(self) -> tuple[dict[Any, tuple[int, float, float]], Expressions]:
         slots, affine = Slots(self._symbols), {}
 
         def note(argument: Any) -> Any:
-            if isinstance(argument, sympy.Basic) and argument.free_symbols:
+            symbols = argument.free_symbols if isinstance(argument, sympy.Basic) else ()
+            if symbols and all(isinstance(s, FreeParameter) and s.name in self._symbols for s in symbols):
                 affine[argument] = slots.affine(argument)
             return argument
 
         for operation, _ in self._commands:
-            _mapped(operation, note)
+            mapped(operation, note)
         return affine, Expressions(slots)
 
     def _program(self, value_of: Callable[[Any], Any], symbols: dict[str, Any]) -> sf.Program:
-        commands = [(_mapped(operation, value_of), modes) for operation, modes in self._commands]
+        commands = [(mapped(operation, value_of), modes) for operation, modes in self._commands]
         for operation, _ in commands if unit() != self._unit else ():
             if (place := _IN_UNITS_OF_HBAR.get(type(operation))) is not None:
                 operation.p[place] = operation.p[place] * unit() / self._unit
                 vars(operation).update(vars(with_arguments(operation, operation.p)))
-        return program_of(self._n_modes, commands, self._name, symbols)
-
-
-def _mapped(operation: Any, function: Callable[[Any], Any]) -> Any:
-    """A copy, with `function` applied to each argument, and to each entry of an array of symbols."""
-
-    def apply(value: Any) -> Any:
-        if not isinstance(value, np.ndarray):
-            return function(value)
-        return (
-            np.reshape([function(entry) for entry in value.flat], value.shape)
-            if value.dtype == object
-            else value.copy()
-        )
-
-    return with_arguments(operation, [apply(value) for value in operation.p])
+        program = program_of(self._n_modes, commands, self._name, symbols)
+        return self._in_time.applied_to(program) if self._in_time else program

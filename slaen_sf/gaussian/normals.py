@@ -19,7 +19,7 @@ def standard_normal(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
     if math.prod(shape) < _WORTHWHILE:
         return rng.standard_normal(shape)
     noise = np.empty(shape)
-    _fill(noise.ravel(), _held(rng))
+    _fill(noise.ravel(), held(rng))
     return noise
 
 
@@ -43,7 +43,7 @@ def _hold(rng: np.random.Generator) -> Any:
     return _Holder(rng)
 
 
-_held = lru_cache(maxsize=8)(_hold)
+held = lru_cache(maxsize=8)(_hold)
 
 
 @kernel

@@ -1,0 +1,113 @@
+"""Shots, by following each row through the gates as an ordinary random number.
+
+No covariance is formed. A gate's argument may be any function of a shot's earlier outcomes.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slaen_sf.arrays import Floats, Indices
+from slaen_sf.gaussian import gates
+from slaen_sf.gaussian.normals import held
+from slaen_sf.gaussian.schedule import ACT, ENTER, LEAVE, Schedule, mix
+from slaen_sf.gaussian.state import State
+from slaen_sf.jit import kernel
+
+_IN_CACHE = 2**15
+
+
+class Reaction(NamedTuple):
+    """A gate whose argument is a function of the outcomes in some rows."""
+
+    gate: int
+    rows: list[int]
+    argument: Callable[..., Any]
+
+
+def follow(
+    table: np.ndarray,
+    arguments: Floats,
+    plan: Schedule,
+    start: State,
+    reactions: Sequence[Reaction],
+    rows: Indices,
+    shots: int,
+    rng: np.random.Generator,
+) -> Floats:
+    """(rows, shots). The plan must read `rows`, among which are all that the reactions need."""
+    outcomes, columns = np.empty((len(rows), shots)), np.full(len(plan.places), -1)
+    columns[rows] = np.arange(len(rows))
+    if reactions:
+        event, index = plan.events.T
+        acts, leaves = np.flatnonzero(event == ACT), np.zeros(len(plan.kept), np.intp)
+        leaves[index[event == LEAVE]] = np.flatnonzero(event == LEAVE)
+    block, source = max(64, _IN_CACHE // plan.height), held(rng)
+    for first in range(0, shots, block):
+        storage, done = np.empty((plan.height, min(block, shots - first))), 0
+        lanes = slice(first, first + block)
+        if len(start.mean):
+            storage[: len(start.mean)] = start.sample(storage.shape[1], rng)
+        walk = table, arguments, plan.places, columns, storage, outcomes, first, source
+        for gate, inputs, argument in reactions:
+            _walk(plan.events[done : acts[gate]], *walk)
+            done = acts[gate] + 1
+            known = (
+                outcomes[columns[row], lanes] if leaves[row // 2] < done else storage[plan.places[row]]
+                for row in inputs
+            )
+            kind, u, v = table[gate].tolist()[:3]
+            _act_on_each(storage, kind, plan.places[u], plan.places[v], argument(*known), rng)
+        _walk(plan.events[done:], *walk)
+    return outcomes
+
+
+def _act_on_each(
+    storage: Floats, kind: int, u: int, v: int, arguments: Floats, rng: np.random.Generator
+) -> None:
+    uu, uv, vu, vv, *noises, shift = gates.maths(np, kind, arguments)[0]
+    for pair in range(1 + (kind == gates.SPLIT)):
+        x, y = storage[u + pair], storage[v + pair]
+        x[:], y[:] = uu * x + uv * y + shift, vu * x + vv * y
+    for place, variance in zip((u, v), noises, strict=True):
+        if np.any(variance):
+            storage[place] += np.sqrt(variance) * rng.standard_normal(storage.shape[1])
+
+
+@kernel(fastmath={"contract"}, error_model="numpy")
+def _walk(
+    events: np.ndarray,
+    table: np.ndarray,
+    arguments: Floats,
+    places: Indices,
+    columns: Indices,
+    storage: Floats,
+    outcomes: Floats,
+    first: int,
+    source: Any,
+) -> None:
+    rng, width = source.rng, storage.shape[1]
+    for e in range(len(events)):
+        event, index = events[e, 0], np.intp(events[e, 1])
+        if event == ACT:
+            gate = table[index]
+            u, v = places[gate["u"]], places[gate["v"]]
+            action = gates.maths(np, gate["kind"], arguments[index])[0]
+            mix(storage, gate["kind"], u, v, action, width)
+            if gate["kind"] == gates.SHIFT:
+                for b in range(width):
+                    storage[u, b] += action[gates.SHIFT_U]
+            for place, variance in (u, action[gates.NOISE_U]), (v, action[gates.NOISE_V]):
+                if variance > 0:
+                    for b in range(width):
+                        storage[place, b] += math.sqrt(variance) * rng.standard_normal()
+            continue
+        for row in range(2 * index, 2 * index + 2):
+            if event == ENTER:
+                for b in range(width):
+                    storage[places[row], b] = math.sqrt(gates.VACUUM_VARIANCE) * rng.standard_normal()
+            elif columns[row] >= 0:
+                for b in range(width):
+                    outcomes[columns[row], first + b] = storage[places[row], b]

@@ -1,0 +1,199 @@
+"""Feed-forward and post-selection, on Circuits and on the engine."""
+
+import pickle
+
+import numpy as np
+import pytest
+from helpers import assert_normal
+from numpy.testing import assert_allclose
+from programs import differences, program_of
+from scipy import stats
+
+import slaen_sf as sl
+
+import strawberryfields as sf
+from strawberryfields import ops
+from strawberryfields.parameters import ParameterError
+from strawberryfields.parameters import par_funcs as pf
+
+
+def teleporter(select=None, detector=ops.MeasureX):
+    program = sf.Program(3)
+    r, gain = program.params("r", "gain")
+    with program.context as (source, near, far):
+        ops.Coherent(0.5, 0.3) | source
+        ops.S2gate(r) | (near, far)
+        ops.BSgate() | (source, near)
+        ops.MeasureHomodyne(0, select=select) | source
+        ops.MeasureP | near
+        ops.Xgate(np.sqrt(2) * gain * source.par) | far
+        ops.Zgate(np.sqrt(2) * gain * near.par) | far
+        if detector:
+            detector | far
+    return program
+
+
+def after_a_pair(build):
+    """Two-mode squeezed light, of which x of mode 0 is measured first."""
+    program = sf.Program(3)
+    with program.context as q:
+        ops.S2gate(0.6) | (q[0], q[1])
+        ops.MeasureX | q[0]
+        build(q)
+    return program
+
+
+def test_teleportation_adds_two_units_of_squeezed_noise(hbar):
+    circuit, r = sl.Circuit(teleporter()), np.array([0, 1, 8])
+    mean, covariance = circuit.moments({"r": r, "gain": 1.0})
+    assert_allclose(mean[:, 2], 0.5 * np.cos(0.3))
+    assert_allclose(4 * covariance[:, 2, 2], 1 + 2 * np.exp(-2 * r), rtol=1e-9)
+    assert_normal(circuit.sample([1, 1], 20_000, rng=0)[:, 2], 0.5 * np.cos(0.3), (1 + 2 * np.exp(-2)) / 4)
+
+
+def test_one_shot_on_the_engine_leaves_the_state_that_stock_leaves(hbar):
+    ours = sf.Engine(sl.FastGaussian(0)).run(teleporter(0.3, None), args={"r": 0.7, "gain": 0.9})
+    program = teleporter(0.3, None)
+    [command] = (c for c in program.circuit if c.op is ops.MeasureP)
+    command.op = ops.MeasureHomodyne(np.pi / 2, select=ours.samples[0, 1])
+    stock = sf.Engine("gaussian").run(program, args={"r": 0.7, "gain": 0.9})
+    assert_allclose(ours.samples, stock.samples)
+    assert_allclose(ours.state.means(), stock.state.means(), atol=1e-5)
+    assert_allclose(ours.state.cov(), stock.state.cov(), atol=1e-6)
+
+
+def test_cloning_by_heterodyne_has_a_fidelity_of_two_thirds():
+    program = sf.Program(3)
+    with program.context as q:
+        ops.Coherent(0.7, 1.0) | q[0]
+        ops.BSgate() | (q[0], q[1])
+        ops.MeasureHD | q[1]
+        ops.Dgate(pf.Abs(q[1].par), pf.arg(q[1].par)) | q[0]
+        ops.BSgate() | (q[0], q[2])
+        ops.MeasureX | q[0]
+        ops.MeasureP | q[2]
+    mean, covariance = sl.Circuit(program).moments()
+    assert_allclose(mean[[0, 3]], [0.7 * np.cos(1), 0.7 * np.sin(1)])
+    assert_allclose(covariance.diagonal()[[0, 3]], 0.5)
+
+
+def test_gate_teleportation_applies_the_gate():
+    program = sf.Program(2)
+    with program.context as q:
+        ops.Coherent(0.6, 0.8) | q[0]
+        ops.Squeezed(-7) | q[1]
+        ops.CZgate(1) | q
+        ops.Pgate(0.5) | q[0]
+        ops.MeasureP | q[0]
+        ops.Xgate(q[0].par).H | q[1]
+        ops.Fourier.H | q[1]
+        ops.MeasureP | q[1]
+    mean, covariance = sl.Circuit(program).moments()
+    assert mean[1] == pytest.approx(0.6 * (np.sin(0.8) + 0.5 * np.cos(0.8)))
+    assert covariance[1, 1] == pytest.approx(1.25 / 4, abs=1e-6)
+
+
+@pytest.mark.parametrize("select", [None, 0.4])
+def test_gradients_and_information_agree_with_differences(select):
+    circuit, point = sl.Circuit(teleporter(select, ops.MeasureHD)), np.array([0.7, 0.8])
+    weights = np.random.default_rng(0).normal(size=(5, 4))
+    d_mean = differences(lambda values: circuit.moments(values).mean, point)
+    d_covariance = differences(lambda values: circuit.moments(values).covariance, point)
+    expected = d_mean @ weights[0] + (d_covariance * weights[1:]).sum((1, 2))
+    assert_allclose(circuit.vjp(point)[1](weights[0], weights[1:]), expected, atol=1e-7)
+    assert_allclose(circuit.vjp([point] * 9)[1](weights[0], weights[1:]), [expected] * 9, atol=1e-7)
+    inverse = np.linalg.pinv(circuit.moments(point).covariance)
+    scaled = inverse @ d_covariance
+    information = d_mean @ inverse @ d_mean.T + np.einsum("aij,bji->ab", scaled, scaled) / 2
+    assert_allclose(circuit.fisher_information(point), information, rtol=1e-6)
+    with pytest.raises(sl.BackendError, match="no one state"):
+        circuit.quantum_fisher_information(point)
+
+
+def test_a_post_selected_teleporter_can_be_fitted():
+    circuit = sl.Circuit(teleporter(0.4))
+    fit = circuit.fit(circuit.sample([0.7, 0.8], 4000, rng=0), start={"r": 0.3, "gain": 1.0})
+    assert all(
+        abs(fit.values[name] - true) < 4 * fit.stderr[name] < 0.1
+        for name, true in [("r", 0.7), ("gain", 0.8)]
+    )
+
+
+def test_tensors_pass_through_feed_forward_and_post_selection():
+    tf = pytest.importorskip("tensorflow")
+    circuit, point = sl.Circuit(teleporter(0.4)), tf.Variable([0.7, 0.8], dtype=tf.float64)
+    with tf.GradientTape() as tape:
+        cost = sum(map(tf.reduce_sum, circuit.moments(point)))
+    assert_allclose(tape.gradient(cost, point), circuit.vjp(point.numpy())[1](1, 1), atol=1e-10)
+
+
+def test_post_selection_conditions_moments_shots_and_quantum_information():
+    program = program_of(
+        2,
+        lambda r, x: [
+            (ops.S2gate(r), 0, 1),
+            (ops.Dgate(x), 0),
+            (ops.MeasureX, 0),
+            (ops.MeasureHomodyne(0, 3), 1),
+        ],
+        names=["r", "x"],
+    )
+    circuit, r = sl.Circuit(program), np.array([0.5, 10])
+    mean, covariance = circuit.moments({"r": r, "x": 0.0})
+    assert_allclose(mean, np.column_stack([1.5 * np.tanh(2 * r), [1.5, 1.5]]))
+    assert_allclose(covariance[:, 0, 0], 0.25 / np.cosh(2 * r), rtol=1e-6)
+    assert not covariance[:, 1].any()
+    assert_allclose(circuit.moments({"r": 0.5, "x": [0, 1.0]}).mean[:, 0], mean[0, 0] + [0, 1])
+    assert_normal(circuit.sample([0.5, 0], 9000, rng=0)[:, 0], mean[0, 0], covariance[0, 0, 0])
+    assert circuit.quantum_fisher_information([0.5, 0], ["x"]).item() == pytest.approx(4 * np.cosh(1))
+
+
+def test_post_selection_after_a_linear_feed_forward_conditions_its_source():
+    circuit = sl.Circuit(
+        after_a_pair(lambda q: [ops.Xgate(q[0].par) | q[2], ops.MeasureHomodyne(0, select=2) | q[2]])
+    )
+    share = np.cosh(1.2) / (1 + np.cosh(1.2))
+    assert_normal(circuit.sample(shots=9000, rng=0)[:, 0], share, share / 4)
+
+
+def test_any_function_of_an_outcome_can_be_fed_forward():
+    def build(q):
+        ops.Xgate(pf.Piecewise((3, q[0].par > 0), (0, True))) | q[1]
+        ops.Sgate(pf.sin(q[0].par)) | q[2]
+        ops.LossChannel(1 / (1 + q[0].par ** 2)) | q[2]
+        ops.MeasureX | q[1]
+        ops.MeasureX | q[2]
+
+    circuit = sl.Circuit(after_a_pair(build))
+    first, second, third = 2 * circuit.sample(shots=20_000, rng=0).T
+    assert_normal(second, np.tanh(1.2) * first + 3 * (first > 0), 1 / np.cosh(1.2))
+    assert_normal(third, 0, 1 + np.expm1(-2 * np.sin(first)) / (1 + first**2))
+    with pytest.raises(sl.BackendError, match="use sample"):
+        circuit.moments()
+
+
+def test_post_selection_after_a_non_linear_feed_forward_weighs_its_source():
+    circuit = sl.Circuit(
+        after_a_pair(lambda q: [ops.Sgate(q[0].par / 2) | q[2], ops.MeasureHomodyne(0, select=1.5) | q[2]])
+    )
+    grid = np.linspace(-8, 8, 4001)
+    density = stats.norm.pdf(grid, 0, np.sqrt(np.cosh(1.2))) * stats.norm.pdf(1.5, 0, np.exp(-grid / 2))
+    shots = 2 * circuit.sample(shots=400, rng=0)[:, 0]
+    assert stats.kstest(shots, lambda x: np.interp(x, grid, density.cumsum() / density.sum())).pvalue > 1e-3
+
+
+def test_unphysical_feed_forward_is_refused():
+    circuit = sl.Circuit(after_a_pair(lambda q: [ops.LossChannel(q[0].par) | q[1], ops.MeasureX | q[1]]))
+    with pytest.raises(ValueError, match=r"transmissivity must be in \[0, 1\]"):
+        circuit.sample(shots=100, rng=0)
+    with pytest.raises(ParameterError, match="measure mode 1 first"):
+        sl.Circuit(after_a_pair(lambda q: ops.Xgate(q[1].par) | q[2]))
+
+
+@pytest.mark.parametrize("backend", ["gaussian", sl.FastGaussian()])
+def test_other_backends_run_the_same_feed_forward(backend):
+    original = teleporter()
+    circuit = pickle.loads(pickle.dumps(sl.Circuit(original, backend=sf.Engine(backend))))
+    assert_normal(circuit.sample([2, 1], 100, rng=0)[:, 2], 0.5 * np.cos(0.3), (1 + 2 * np.exp(-4)) / 4)
+    assert_allclose(sl.Circuit(circuit.program([2, 1])).moments()[1], circuit.moments([2, 1])[1], atol=1e-12)
+    assert sf.Engine("gaussian").run(teleporter(), args={"r": 1, "gain": 1}).samples.shape == (1, 3)
