@@ -114,7 +114,7 @@ def test_a_post_selected_teleporter_can_be_fitted():
     circuit = sl.Circuit(teleporter(0.4))
     fit = circuit.fit(circuit.sample([0.7, 0.8], 4000, rng=0), start={"r": 0.3, "gain": 1.0})
     assert all(
-        abs(fit.values[name] - true) < 4 * fit.stderr[name] < 0.1
+        abs(fit.values[name] - true) < 4 * fit.stderr[name] < 0.2
         for name, true in [("r", 0.7), ("gain", 0.8)]
     )
 

@@ -17,8 +17,7 @@ from slaen_sf.arrays import Floats
 from slaen_sf.backends import time_domain
 from slaen_sf.backends.errors import BackendError
 from slaen_sf.backends.history import RESET
-from slaen_sf.backends.lowering import COUNT, HOMODYNE, IMAGINARY, REAL, Lowering
-from slaen_sf.backends.operations import unit
+from slaen_sf.backends.lowering import COUNT, IMAGINARY, REAL, Lowering
 
 import strawberryfields as sf
 from strawberryfields import ops
@@ -42,11 +41,10 @@ def samples_of(readings: np.ndarray, outcomes: Floats) -> tuple[np.ndarray, np.n
     kinds = readings["kind"]
     if (kinds >= COUNT).all():
         return readings, outcomes.astype(int)
-    samples = outcomes * np.where(kinds == HOMODYNE, unit(), 1)[:, None]
     if (whole := kinds != IMAGINARY).all():
-        return readings, samples
-    joined = samples[whole].astype(complex)
-    joined.imag[kinds[whole] == REAL] = samples[~whole]
+        return readings, outcomes
+    joined = outcomes[whole].astype(complex)
+    joined.imag[kinds[whole] == REAL] = outcomes[~whole]
     return readings[whole], joined
 
 

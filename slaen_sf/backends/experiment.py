@@ -95,6 +95,8 @@ class Experiment:
 
     def _quadratures(self, rows: Indices, shots: int, rng: np.random.Generator) -> Floats:
         """By following every shot, or from the outcomes' joint state, whichever takes fewer nanoseconds."""
+        if not self.reactions and shots > 1000 and self.n_rows < 64:  # too small to be worth the thought
+            return self.state(rows).sample(shots, rng)
         plan, k = schedule(self.table, self.n_rows, len(self.start.mean), rows, _NO_ROWS), len(rows)
         height, work = plan.height + 2 * k, len(self.table)
         each = shots * (work + 5 * plan.sources)

@@ -10,7 +10,8 @@ import numpy as np
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.backends.errors import BackendError
 from slaen_sf.backends.experiment import Experiment
-from slaen_sf.backends.lowering import COUNT, READING, Lowering, Reading
+from slaen_sf.backends.lowering import COUNT, HOMODYNE, Lowering, Reading
+from slaen_sf.backends.operations import unit
 from slaen_sf.gaussian.state import NOTHING, State
 
 RESET = "a run of many shots leaves no one state to go on from: call engine.reset()"
@@ -59,7 +60,7 @@ class History:
         self._drawn = np.array([reading.value for reading in self.lowering.readings]).reshape(-1, 1)
 
     def draw(self, shots: int | None, rng: np.random.Generator) -> tuple[np.ndarray, Floats]:
-        """The readings since the last draw, and their outcomes (readings, shots)."""
+        """The readings since the last draw, and their outcomes (readings, shots) in units of `sf.hbar`."""
         experiment, old = Experiment.of(self.lowering, self._start), len(self._drawn)
         if shots is None or len(experiment.readings) == old:
             self._last = experiment
@@ -70,6 +71,7 @@ class History:
         if self.averaged:
             self._join(experiment, outcomes)
         self._last = experiment.given(slice(None), outcomes[:, 0]) if shots == 1 else experiment
+        outcomes *= _units(experiment.readings)
         self._drawn = outcomes
         return experiment.readings[old:], outcomes[old:]
 
@@ -95,13 +97,18 @@ class History:
             )
         factor, given, new = factor[: len(readings)], earlier & ~counted, ~earlier & ~counted
         slopes = np.linalg.lstsq(factor[given].T, factor[new].T)[0].T
-        outcomes[new] += slopes @ (self._drawn[given[:old]] - outcomes[given])
-        outcomes[:old] = self._drawn
+        drawn = self._drawn / _units(readings[:old])
+        outcomes[new] += slopes @ (drawn[given[:old]] - outcomes[given])
+        outcomes[:old] = drawn
+
+
+def _units(readings: np.ndarray) -> Floats:
+    return np.where(readings["kind"] == HOMODYNE, unit(), 1)[:, None]
 
 
 def _state(experiment: Experiment, wires: dict[int, int], modes: list[int]) -> State:
     """A counted mode that was not used again is shown as the light reached the counter, as on stock."""
-    readings = np.asarray(experiment.readings, READING)
+    readings = experiment.readings
     counted = readings["row"][readings["kind"] >= COUNT]
     if len(counted):
         last = {reading[0]: Reading(*reading) for reading in readings.tolist()}

@@ -20,7 +20,7 @@ from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.table import GATE, REQUIREMENTS, GateTable
 
 from strawberryfields import ops
-from strawberryfields.parameters import MeasuredParameter, ParameterError, par_is_symbolic
+from strawberryfields.parameters import MeasuredParameter, ParameterError
 from strawberryfields.program_utils import Command
 
 HOMODYNE, REAL, IMAGINARY, COUNT, CLICK = range(5)
@@ -32,6 +32,8 @@ _HETERODYNE = [
     Step(gates.SQUEEZE, X1, P1, math.log(2) / 2),
 ]
 """Homodyne of x and of p on the two halves of a beam, each with its lost amplitude made up."""
+_NUMBERS = frozenset({int, float, np.float64})
+_AFRESH = ops.Preparation, ops.MetaOperation
 _COUNTERS = {ops.MeasureFock: COUNT, ops.MeasureThreshold: CLICK}
 
 
@@ -98,7 +100,7 @@ class Lowering:
 
     def apply(self, operation: Any, modes: Sequence[int]) -> None:
         kind = type(operation)
-        if isinstance(operation, ops.Preparation | ops.MetaOperation):
+        if isinstance(operation, _AFRESH):
             self._leave(modes)
         if operation.measurement_deps:
             if kind in (ops.Dgate, ops.Coherent) and (parts := feedforward.cartesian(*operation.p)):
@@ -107,10 +109,8 @@ class Lowering:
                     self.apply(ops.Dgate(sign * part, angle), modes)
                 return
             operation = mapped(operation, self._resolved)
-        elif self.value_of and not all(type(value) is float for value in operation.p):
-            operation = (
-                mapped(operation, self._resolved) if any(map(par_is_symbolic, operation.p)) else operation
-            )
+        elif self.value_of and not _NUMBERS.issuperset(map(type, operation.p)):
+            operation = mapped(operation, self._resolved)
         if kind in STEPS:
             steps = STEPS[kind](*_arguments(operation))
             if getattr(operation, "dagger", False):
@@ -245,7 +245,7 @@ def _arguments(operation: Any) -> list[Any]:
 
 def _argument(operation: Any, value: Any) -> Any:
     """A float, or an expression with free parameters."""
-    if isinstance(value, float | int) and math.isfinite(value):
+    if type(value) in _NUMBERS and math.isfinite(value):
         return float(value)
     if isinstance(value, sympy.Basic):
         if value.is_Symbol or value.free_symbols:

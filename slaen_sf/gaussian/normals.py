@@ -6,13 +6,17 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
-from numba import types
+from numba import njit, types
 from numba.experimental import structref
+from numba.np.random import _constants as tables
+from numba.np.random.generator_core import next_double, next_uint64
 
 from slaen_sf.arrays import Floats
 from slaen_sf.jit import kernel
 
 _WORTHWHILE = 200
+_WIDTHS, _HEIGHTS = np.concatenate([tables.wi_double, -tables.wi_double]), tables.fi_double
+_INSIDE = tables.ki_double.astype(np.int64)
 
 
 def standard_normal(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
@@ -48,6 +52,27 @@ held = lru_cache(maxsize=8)(_hold)
 
 @kernel
 def _fill(noise: Floats, holder: Any) -> None:
-    rng = holder.rng
+    bits = holder.rng.bit_generator
     for i in range(len(noise)):
-        noise[i] = rng.standard_normal()
+        noise[i] = normal(bits)
+
+
+@njit(inline="always")
+def normal(bits: Any) -> float:
+    """Marsaglia and Tsang's ziggurat on NumPy's tables. The sign is looked up, as a branch is slow."""
+    while True:
+        word = np.int64(next_uint64(bits))
+        layer, size = word & 0xFF, (word >> 9) & (2**52 - 1)
+        x = size * _WIDTHS[word & 0x1FF]
+        if size < _INSIDE[layer]:
+            return x
+        if layer:
+            if _HEIGHTS[layer] + (_HEIGHTS[layer - 1] - _HEIGHTS[layer]) * next_double(bits) < math.exp(
+                -x * x / 2
+            ):
+                return x
+            continue
+        while True:
+            beyond = -tables.ziggurat_nor_inv_r * math.log1p(-next_double(bits))
+            if -2 * math.log1p(-next_double(bits)) > beyond * beyond:
+                return (tables.ziggurat_nor_r + beyond) * (-1 if size & 0x100 else 1)

@@ -11,7 +11,7 @@ import numpy as np
 
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.gaussian import gates
-from slaen_sf.gaussian.normals import held
+from slaen_sf.gaussian.normals import held, normal
 from slaen_sf.gaussian.schedule import ACT, ENTER, LEAVE, Schedule, mix
 from slaen_sf.gaussian.state import State
 from slaen_sf.jit import kernel
@@ -88,7 +88,7 @@ def _walk(
     first: int,
     source: Any,
 ) -> None:
-    rng, width = source.rng, storage.shape[1]
+    bits, width = source.rng.bit_generator, storage.shape[1]
     for e in range(len(events)):
         event, index = events[e, 0], np.intp(events[e, 1])
         if event == ACT:
@@ -102,12 +102,12 @@ def _walk(
             for place, variance in (u, action[gates.NOISE_U]), (v, action[gates.NOISE_V]):
                 if variance > 0:
                     for b in range(width):
-                        storage[place, b] += math.sqrt(variance) * rng.standard_normal()
+                        storage[place, b] += math.sqrt(variance) * normal(bits)
             continue
         for row in range(2 * index, 2 * index + 2):
             if event == ENTER:
                 for b in range(width):
-                    storage[places[row], b] = math.sqrt(gates.VACUUM_VARIANCE) * rng.standard_normal()
+                    storage[places[row], b] = math.sqrt(gates.VACUUM_VARIANCE) * normal(bits)
             elif columns[row] >= 0:
                 for b in range(width):
                     outcomes[columns[row], first + b] = storage[places[row], b]
