@@ -18,7 +18,7 @@ X, y, _ = sl.datasets.hyperplane(3, 100, rng=0)
 
 @contextmanager
 def ctrl_c_after(seconds):
-    """The block must be ended by it."""
+    """The block must be ended by it. With 0 seconds, the block sends it itself."""
     handlers = {
         signal.SIGINT: signal.default_int_handler,
         # A signal from another process arrives at any instruction, as this alarm does.
@@ -109,11 +109,13 @@ def test_interrupted_sweeps_lose_no_finished_row(tmp_path, rng):
 
 def test_an_interrupted_parallel_sweep_keeps_what_had_finished(tmp_path):
     def trial(rng, n):
+        if n == 7:  # the other worker is stuck on 6, so all before it are done
+            os.kill(main, signal.SIGINT)
         time.sleep(60 * (n >= 6))
         return {"value": n}
 
-    sl.sweep(trial, {"n": range(6)}, n_jobs=2)  # starts the workers
-    with ctrl_c_after(1):
+    main = os.getpid()
+    with ctrl_c_after(0):
         sl.sweep(trial, {"n": range(20)}, path=tmp_path / "r.csv", n_jobs=2)
     assert sorted(pd.read_csv(tmp_path / "r.csv").value) == list(range(6))
 
@@ -133,11 +135,11 @@ def test_ctrl_c_in_a_finaliser_still_stops_a_fit():
 def test_a_trial_cannot_turn_ctrl_c_into_a_failure():
     def trial(rng):
         try:
-            time.sleep(5)
+            signal.raise_signal(signal.SIGINT)
         except KeyboardInterrupt:
             raise RuntimeError("the driver was disturbed") from None
 
-    with ctrl_c_after(0.1) as caught:
+    with ctrl_c_after(0) as caught:
         sl.sweep(trial, seeds=3)
     assert caught.value.table.empty
 
