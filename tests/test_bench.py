@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from typer.testing import CliRunner
 
 import slaen_sf as sl
 from slaen_sf import theory
+from slaen_sf.cli import app
+from slaen_sf.reproduce import FIGURES
 
 W = np.full(6, 6**-0.5)
 SIGNAL = 3**-0.5
@@ -79,6 +82,21 @@ def test_the_sources_error_bars_cover(stderr, rng):
 def test_levels_that_no_source_gives(arguments, message):
     with pytest.raises(ValueError, match=message):
         sl.infer_source(*arguments)
+
+
+def test_the_command_line_takes_the_measured_pair():
+    arguments = ["pca", "--sensors", "2", "--shots", "1000", "--measured-db"]
+    result = CliRunner().invoke(app, [*arguments, "4,9"], catch_exceptions=False)
+    assert "(10.6 dB at the source), transmissivity 0.659" in result.output
+    for wrong, message in (["4"], "as in 4,9"), (["4,9", "--db", "3"], "leave out"):
+        with pytest.raises(ValueError, match=message):
+            CliRunner().invoke(app, arguments + wrong, catch_exceptions=False)
+
+
+def test_the_published_phase_sensitivities_are_reproduced(rng):
+    _, table, finding = FIGURES["distributed_phase"](rng, 100)
+    assert "0.09971 / 0.04767 / 0.11570 / 0.15811" in finding
+    assert_allclose(table.sampled_sigma, table.sigma, rtol=5 / np.sqrt(4000))
 
 
 def test_a_budget_gives_costs_and_tolerances_that_hold():

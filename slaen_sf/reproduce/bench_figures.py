@@ -53,7 +53,7 @@ def distributed_phase(rng: np.random.Generator, runs: int) -> Result:
 
 
 def rf_network(rng: np.random.Generator, runs: int) -> Result:
-    """After Xia et al.: three antennas tell waves from ahead and from the sides apart. The numbers are ours."""
+    """After Xia et al.: three antennas tell waves from ahead and from the sides apart, with our numbers."""
     network = SensorNetwork(squeezing_db=6, transmissivity=0.5, transducer=RFPhotonic(2), readout="local")
     tasks = [[datasets.rf_directions(3, n, sector=0.5, rng=rng) for n in (1000, 5000)] for _ in range(SEEDS)]
     curves = {}

@@ -1,6 +1,7 @@
 """Tuning a bench without a model of its faults: turn the dials, and keep what helps."""
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,12 +9,15 @@ from numpy.typing import ArrayLike
 from slaen_sf import checks
 from slaen_sf.arrays import Floats, Seed
 from slaen_sf.optimize.minimization import minimize
+from slaen_sf.optimize.spsa import SPSA
 from slaen_sf.optimize.trainer import Trainer
-from slaen_sf.sensing.bench.benches import Bench, sensors_of, shots_from
+from slaen_sf.sensing.bench.benches import Bench, SimulatedBench, sensors_of, shots_from
 from slaen_sf.sensing.network.imperfections import Imperfections
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.network.setting import Setting
 from slaen_sf.sensing.network.transducers import OpticalTransducer
+
+Dials = dict[str, Floats]
 
 
 def train_dials(
@@ -35,7 +39,7 @@ def train_dials(
     Args:
         network: gives the setting to start from, and the gain.
         shots: the whole budget.
-        trainer: `SPSA()`, the default, or `MeasuredGradient()`.
+        trainer: an `SPSA` or a `MeasuredGradient`. By default SPSA, with gains found on a simulation.
         batch_size: shots in each evaluation of the error.
         signal: the rms of the test signal at each sensor.
 
@@ -60,14 +64,29 @@ def train_dials(
     start = {name: dial for name in ("probe_angles", "angles", "trims") if len(dial := getattr(first, name))}
     sensed = network.transducer.signal if isinstance(network.transducer, OpticalTransducer) else np.asarray
 
-    def error(changes: dict[str, Floats]) -> float:
-        X = rng.normal(0, signal, (batch_size, sensors))
-        estimates = shots_from(bench, turned(changes), X) @ np.ravel(first.gain)
-        return float(np.mean((estimates - sensed(X) @ w) ** 2))
-
-    def turned(changes: dict[str, Floats]) -> Setting:
+    def turned(changes: Dials) -> Setting:
         return dataclasses.replace(first, **{name: start[name] + changes[name] for name in start})
+
+    def error(changes: Dials, on: Bench = bench, shots: int = batch_size) -> float:
+        X = rng.normal(0, signal, (shots, sensors))
+        estimates = shots_from(on, turned(changes), X) @ np.ravel(first.gain)
+        return float(np.mean((estimates - sensed(X) @ w) ** 2))
 
     evaluations = checks.count("shots", shots, least=batch_size) // batch_size
     unchanged = {name: 0 * dial for name, dial in start.items()}
+    if trainer is None:
+        drawing = SimulatedBench(
+            network.replace(imperfections=network.corrected_for, backend=None), sensors, rng
+        )
+        trainer = _spsa_for(lambda changes: error(changes, drawing, 1000), unchanged, rng)
     return turned(minimize(error, unchanged, trainer, evaluations=evaluations, random_state=rng).values)
+
+
+def _spsa_for(error: Callable[[Dials], float], unchanged: Dials, rng: np.random.Generator) -> SPSA:
+    """Gains from the curvature of a simulated error, since few real shots are too noisy to find them."""
+    least, step = error(unchanged), 0.1
+    moves = (
+        {name: step * rng.choice([-1, 1], len(dial)) for name, dial in unchanged.items()} for _ in range(32)
+    )
+    curvature = 2 * max(float(np.mean([error(move) for move in moves])) - least, 0.05 * least) / step**2
+    return SPSA(a=2.5 / curvature, c=min(np.sqrt(3.5 * least / curvature), 0.3), stability=25)

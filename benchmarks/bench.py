@@ -1,0 +1,190 @@
+"""The real bench: how well faults are found, and how fast each path is.
+
+python benchmarks/bench.py [fit] [calibration] [speed]
+"""
+
+from timing import header, race, row, shown  # isort: skip
+
+import itertools
+import sys
+import time
+from functools import partial
+
+import numpy as np
+
+import slaen_sf as sl
+from slaen_sf import theory
+
+W = np.full(6, 6**-0.5)
+SIGNAL = 3**-0.5
+"""The rms of each sensed value in the default task."""
+DRAWING = sl.SensorNetwork(squeezing_db=10)
+
+
+def faults(sensors, seed):
+    known = sl.Imperfections(insertion_loss=0.01, dark_noise=0.01)
+    return known.scattered(sensors, seed, splitter_errors=np.radians(3), path_phases=0.15)
+
+
+def experiment(sensors, shots, settings, seed, **layout):
+    """A circuit, shots of it at random dials, the known values, and the true angles and phases."""
+    rng, network = np.random.default_rng(seed), DRAWING.replace(imperfections=faults(sensors, seed), **layout)
+    circuit, known = network.circuit(sensors), network.values(np.ones(sensors))
+    truth = {name: known.pop(name) for name in list(known) if "_error_" in name or "path_phase" in name}
+    for name in known:
+        if spread := {"probe": 0.2, "readout": 0.2, "trim": 0.3, "data": 1}.get(name.rpartition("_")[0]):
+            known[name] = known[name] + rng.normal(0, spread, settings).repeat(shots // settings)
+    return circuit, circuit.sample(known | truth, rng=rng)[:, 0], known, truth
+
+
+def fit():
+    header(
+        "Benches",
+        "Unknowns",
+        "Shots",
+        "RMSE / bound: all",
+        "worst unknown",
+        "95% intervals cover",
+        "least, most for one unknown",
+        "False alarms",
+    )
+    for share in 0, 0.01:
+        ratios, covered, alarms = [], [], 0
+        for seed in range(200):
+            circuit, outcomes, known, truth = experiment(6, 20_000, 200, seed)
+            outcomes[np.random.default_rng(seed).random(len(outcomes)) < share] += 20
+            found = circuit.fit(outcomes, known, dict.fromkeys(truth, 0.0))
+            settings = {name: value[::100] if np.ndim(value) else value for name, value in known.items()}
+            information = 100 * circuit.fisher_information(settings | truth, about=list(truth)).sum(0)
+            errors = [found.values[name] - value for name, value in truth.items()]
+            ratios.append(errors / np.sqrt(np.linalg.inv(information).diagonal()))
+            covered.append(
+                [found.interval(n)[0] < value < found.interval(n)[1] for n, value in truth.items()]
+            )
+            alarms += found.misfit is not None
+        rms, each = np.sqrt(np.mean(np.square(ratios), 0)), np.mean(covered, 0)
+        label = f"200, with {share:.0%} outliers" if share else 200
+        row(
+            label,
+            len(truth),
+            "20,000",
+            f"{np.sqrt(np.mean(rms**2)):.2f}",
+            f"{rms.max():.2f}",
+            f"{each.mean():.1%}",
+            f"{each.min():.1%}, {each.max():.1%}",
+            alarms,
+        )
+
+    header("Shots", "Settings", "Detectors", "Unknowns", "CPU time of `fit`")
+    for sensors, settings, readout in (11, 500, "combined"), (11, 100_000, "combined"), (16, 500, "local"):
+        circuit, outcomes, known, truth = experiment(sensors, 100_000, settings, 0, readout=readout)
+        few = {name: value[::50] if np.ndim(value) else value for name, value in known.items()}
+        circuit.fit(outcomes[::50], few, truth)  # compiles the kernels
+        start = time.process_time()
+        circuit.fit(outcomes, known, dict.fromkeys(truth, 0.0))
+        row(
+            "100,000",
+            f"{settings:,}",
+            circuit.n_outcomes,
+            len(truth),
+            shown(time.process_time() - start),
+        )
+    assert "tensorflow" not in sys.modules
+
+
+def excess_db(seed, tune):
+    """The squared error over that of the best setting, each with its gain put right for signals along W."""
+    real = DRAWING.replace(imperfections=faults(6, seed))
+    setting = tune(real, sl.SimulatedBench(real, 6, rng=seed + 1000), seed + 2000)
+    best = theory.advantage_db(real.replace(corrected_for=real.imperfections), W)
+    return best - theory.advantage_db(real, W, signal=SIGNAL, setting=setting)
+
+
+def calibration():
+    def by_fit(shots):
+        return lambda real, bench, seed: sl.calibrate(
+            DRAWING, bench, shots, signal=SIGNAL, random_state=seed
+        ).setting(W)
+
+    def by_spsa(shots, trainer=None, batch_size=50):
+        return lambda real, bench, seed: sl.train_dials(
+            real, bench, W, shots, trainer, batch_size=batch_size, signal=SIGNAL, random_state=seed
+        )
+
+    def median(tune, seeds=range(20)):
+        return np.median([excess_db(seed, tune) for seed in seeds])
+
+    print(f"\nUncorrected: {median(lambda real, *_: real.setting(W)):.2f} dB")
+    header("Shots", "`calibrate`", "worst bench", "`train_dials`", "SPSA, best of 12 gains", "a, c")
+    for shots in 2000, 5000, 10_000, 20_000, 50_000, 100_000, 200_000, 500_000:
+        fitted, batch = [excess_db(seed, by_fit(shots)) for seed in range(20)], max(shots // 500, 10)
+        grid = {
+            f"{a}, {c}": by_spsa(shots, sl.SPSA(a=a, c=c, stability=25), batch)
+            for a, c in itertools.product((0.1, 0.2, 0.4, 0.8), (0.08, 0.15, 0.25))
+        }
+        gains = min(grid, key=lambda gains: median(grid[gains], range(100, 105)))  # chosen on other benches
+        figures = (
+            np.median(fitted),
+            max(fitted),
+            median(by_spsa(shots, None, max(batch, 50))),
+            median(grid[gains]),
+        )
+        row(f"{shots:,}", *(f"{db:.2f}" for db in figures), gains)
+
+
+def speed():
+    """Each floor draws the same distribution in bare NumPy, by closed forms worked out beforehand."""
+    rng, n, sizes = np.random.default_rng(0), 1000, (3, 30, 300, 3000)
+    header("1,000 shots at new weights", *(f"M = {m}" for m in sizes))
+
+    def estimate(w, X):
+        return X @ w + 0.3 * rng.standard_normal(n)
+
+    def detectors(w, X):
+        noise, u = rng.standard_normal(X.shape), w / np.linalg.norm(w)
+        return X + 0.5 * noise - 0.3 * np.outer(noise @ u, u)
+
+    def jittered(w, X):
+        angles = 0.05 * rng.standard_normal(X.shape)
+        return (np.cos(angles) * detectors(w, X) + np.sin(angles) * detectors(w, 0 * X)) @ w
+
+    def phases(w, X):
+        sines, cosines, u = np.sin(X), np.cos(X), w * w / (w @ w)
+        return sines @ w + np.sqrt(
+            0.25 - 0.2 * (cosines @ u) ** 2 + 2 * (sines @ u) ** 2
+        ) * rng.standard_normal(n)
+
+    paths = {
+        "ideal": (lambda m: {}, "measure", estimate),
+        "local readout": (lambda m: {"readout": "local"}, "measure", estimate),
+        "tree": (lambda m: {"splitters": "tree"}, "measure", estimate),
+        "faults, corrected": (
+            lambda m: dict.fromkeys(("imperfections", "corrected_for"), faults(m, 0)) | {"splitters": "tree"},
+            "measure",
+            estimate,
+        ),
+        "`PhaseShift`": (lambda m: {"transducer": sl.PhaseShift()}, "measure", phases),
+        "`detect`, local": (lambda m: {"readout": "local"}, "detect", detectors),
+        "each detector's jitter": (
+            lambda m: {"readout": "local", "imperfections": sl.Imperfections(jitter=0.05)},
+            "measure",
+            jittered,
+        ),
+    }
+    for name, (parameters, method, floor) in paths.items():
+        cells = []
+        for m in sizes:
+            w, X, call = (
+                rng.normal(size=m),
+                rng.normal(0, 0.1, (n, m)),
+                getattr(DRAWING.replace(**parameters(m)), method),
+            )
+            best = race({"ours": partial(call, w, X, rng), "floor": partial(floor, w, X)}, rounds=5)
+            cells.append(f"{shown(best['ours'])} ({best['ours'] / best['floor']:.1f}x)")
+        row(name, *cells)
+
+
+if __name__ == "__main__":
+    for part in fit, calibration, speed:
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()
