@@ -3,6 +3,7 @@
 python benchmarks/bench.py [fit] [calibration] [speed]
 """
 
+import timing  # isort: skip
 from timing import header, race, row, shown  # isort: skip
 
 import itertools
@@ -134,6 +135,7 @@ def calibration():
 
 def speed():
     """Each floor draws the same distribution in bare NumPy, by closed forms worked out beforehand."""
+    timing.clock = time.process_time
     rng, n, sizes = np.random.default_rng(0), 1000, (3, 30, 300, 3000)
     header("1,000 shots at new weights", *(f"M = {m}" for m in sizes))
 

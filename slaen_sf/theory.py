@@ -35,7 +35,7 @@ def variance(network: SensorNetwork, w: ArrayLike) -> float:
     noise adds sinh(s^2) (sum w)^2. With imperfections or a subclass's gates, it is that of the circuit.
 
     Examples:
-        >>> round(variance(SensorNetwork(photons=1), [0.6, -0.8]), 6)
+        >>> round(sl.theory.variance(sl.SensorNetwork(photons=1), [0.6, -0.8]), 6)
         0.042893
     """
     network = _at_the_sensors(network)
@@ -57,8 +57,7 @@ def phase_sensitivity(network: SensorNetwork, w: ArrayLike) -> float:
     The network's transducer must be `PhaseShift` or `MachZehnder`. Weights of 1/M give the mean phase.
 
     Examples:
-        >>> import slaen_sf as sl
-        >>> round(phase_sensitivity(SensorNetwork(0, transducer=sl.MachZehnder(100)), [1.0]), 6)
+        >>> round(sl.theory.phase_sensitivity(sl.SensorNetwork(0, transducer=sl.MachZehnder(100)), [1.0]), 6)
         0.1
     """
     network = network.numeric()
@@ -80,9 +79,8 @@ def mean_squared_error(
         setting: the dials, if they are not those of `network.setting(w)`.
 
     Examples:
-        >>> import slaen_sf as sl
-        >>> turned = SensorNetwork(0, imperfections=sl.Imperfections(path_phases=np.pi / 3))
-        >>> round(mean_squared_error(turned, [1.0]), 6)
+        >>> turned = sl.SensorNetwork(0, imperfections=sl.Imperfections(path_phases=np.pi / 3))
+        >>> round(sl.theory.mean_squared_error(turned, [1.0]), 6)
         0.5
     """
     w, signal = checks.finite("w", w), checks.non_negative("signal", signal)
@@ -106,7 +104,7 @@ def advantage_db(
     is corrected for all faults. A `setting` replaces the network's own dials.
 
     Examples:
-        >>> round(advantage_db(SensorNetwork(squeezing_db=10), [1, 2], over="vacuum"), 6)
+        >>> round(sl.theory.advantage_db(sl.SensorNetwork(squeezing_db=10), [1, 2], over="vacuum"), 6)
         10.0
     """
     rival = network.replace(probe=over, allocation="optimal", corrected_for=network.imperfections)

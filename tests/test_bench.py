@@ -118,7 +118,9 @@ def test_a_budget_gives_costs_and_tolerances_that_hold():
     ):
         assert advantage(net.replace(imperfections=faults.replace(**changed))) == pytest.approx(3, abs=1e-3)
     ax = sl.plot.error_budget(budget)
-    assert [bar.get_width() for bar in ax.containers[0]] == budget.cost_db[budget["size"] > 0].tolist()
+    assert [bar.get_width() for bar in ax.containers[0]] == budget.cost_db[budget["size"] > 0].round(
+        2
+    ).tolist()
 
 
 def test_a_budget_counts_what_a_correction_leaves():
@@ -154,6 +156,7 @@ def test_twenty_thousand_shots_come_within_a_tenth_of_a_decibel(rng):
     "params",
     [
         {"readout": "local", "jitter": 0.05, "phase_noise": 0.05},
+        {"phase_noise": 0.1, "photons": 5},
         {"splitters": "tree", "transducer": sl.RFPhotonic(), "transmissivity": 0.9},
         {"transducer": sl.PhaseShift(), "photons": 30},
         {"probe": "separable", "photons": 12},

@@ -13,12 +13,13 @@ from slaen_sf.arrays import Floats, Indices, numeric
 from slaen_sf.circuit import likelihood
 from slaen_sf.circuit.compiled import Compiled
 from slaen_sf.circuit.likelihood import Shots
-from slaen_sf.circuit.misfit import worst_test
+from slaen_sf.circuit.misfit import heaviness, worst_test
 from slaen_sf.display import html_summary
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.table import Batch, Moments
 
 _FALSE_ALARMS = 1e-4
+_CUT_OF_HEAVY_TAILS = 10.0
 _FURTHER_STARTS = 4
 _FLAT = 1e-10
 """An eigenvalue of the information, scaled to a unit diagonal, below which it is rounding."""
@@ -80,7 +81,10 @@ class CircuitModel:
         start: their first values.
         setting: each shot's number.
         varying: each known parameter that differs between the settings, with a value for each.
+        normal: whether the outcomes are. If not, error bars widen with their tails.
     """
+
+    normal = True
 
     def __init__(
         self, compiled: Compiled, parameters: tuple[str, ...], known: Any, start: Any, n_shots: int
@@ -128,10 +132,14 @@ class CircuitModel:
 def fit(model: CircuitModel, outcomes: Floats) -> Fit:
     """A fit that fails is tried from a few more starts, in case it has only found a lesser peak."""
     model.moments(model.start, slice(None))  # refuses a start that is out of range
-    shots, rng, found = Shots(outcomes, model.setting), np.random.default_rng(0), []
+    shots = Shots(outcomes, model.setting, 1.0 if model.normal else _CUT_OF_HEAVY_TAILS)
+    rng, found = np.random.default_rng(0), []
     for spread in 1e-3, *[0.5] * _FURTHER_STARTS:  # even the first is moved, off any point of symmetry
         top = likelihood.maximum(model, shots, likelihood.nearer(model, shots, _moved(model, spread, rng)))
-        p, finding = worst_test(shots.residuals(top.point), top.kept, model.setting, model.varying)
+        residuals = shots.residuals(top.point)
+        tails = None if model.normal else heaviness(residuals[top.kept])
+        p, finding = worst_test(residuals, top.kept, model.setting, model.varying, tails)
+        top = top._replace(information=top.information / (tails or 1))
         found.append((_bounded_cost(top.point, shots), top, p, finding))
         if p >= _FALSE_ALARMS and top.converged:
             break

@@ -54,10 +54,11 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Shots:
-    """`outcomes` (n, k), and the number of each one's `setting`."""
+    """`outcomes` (n, k), and the number of each one's `setting`. Heavy tails need a wider `cut`."""
 
     outcomes: Floats
     setting: Indices
+    cut: float = 1.0
 
     def residuals(self, point: Point) -> Floats:
         """Standard normal, if the model holds."""
@@ -88,7 +89,7 @@ class Shots:
             ranked = distances[chosen][np.lexsort((distances[chosen], self.setting[chosen]))]
             medians = ranked[(counts := self._counts[disagrees]).cumsum() - (counts + 1) // 2]
             widening[disagrees] = np.maximum(widening[disagrees], medians / special.chdtri(k, 0.5))
-        return distances <= widening[self.setting] * special.chdtri(k, OUTLIER_CHANCE)
+        return distances <= self.cut * widening[self.setting] * special.chdtri(k, OUTLIER_CHANCE)
 
     def tally(self, kept: np.ndarray) -> "Tally":
         k, counts = self.outcomes.shape[1], self._per_setting @ kept.astype(float)

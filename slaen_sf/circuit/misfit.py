@@ -14,9 +14,12 @@ _TOO_MANY_OUTLIERS = 0.05
 
 
 def worst_test(
-    residuals: Floats, kept: np.ndarray, setting: Indices, known: Mapping[str, Floats]
+    residuals: Floats, kept: np.ndarray, setting: Indices, known: Mapping[str, Floats], tails: float | None
 ) -> tuple[float, str]:
-    """The p-value of all tests together, and what the worst one saw. `known` has a value for each setting."""
+    """The p-value of all tests together, and what the worst one saw.
+
+    `known` has a value for each setting. `tails` is that of `heaviness`, or None if residuals must be normal.
+    """
     n, k = residuals.shape
     if (dropped := n - np.count_nonzero(kept)) > max(_TOO_MANY_OUTLIERS * n, 3):
         return 0.0, f"{dropped / n:.0%} of the shots are outliers"
@@ -30,8 +33,12 @@ def worst_test(
     for name, values in known.items():
         edges = np.unique(np.quantile(values[:: 1 + len(values) // 4096], np.arange(1, 16) / 16))
         bins[f"along {name}"] = _sums(np.searchsorted(edges, values), per_setting, 16)
-    tests = [(p, f"the {what} is off {how}") for how, sums in bins.items() for p, what in _tests(sums, k)]
-    if len(z) >= 10 * _LEAST:
+    tests = [
+        (p, f"the {what} is off {how}")
+        for how, sums in bins.items()
+        for p, what in _tests(sums, k, tails or 1)
+    ]
+    if tails is None and len(z) >= 10 * _LEAST:
         # The mean size of a residual, at unit variance, tells heavy tails and lobes from a normal shape.
         shape = (np.abs(z).mean() / np.sqrt(np.mean(z * z)) - np.sqrt(2 / np.pi)) / np.sqrt(1 - 3 / np.pi)
         beyond_the_cut = max(abs(shape) - 0.004, 0) * np.sqrt(z.size)
@@ -40,19 +47,24 @@ def worst_test(
     return min(1.0, float(p) * max(len(tests), 1)), finding
 
 
+def heaviness(residuals: Floats) -> float:
+    """How many times more the squares of these residuals scatter than those of normal ones."""
+    return max(1.0, float(np.var(residuals**2) / np.mean(residuals**2) ** 2 / 2))
+
+
 def _sums(bins: Indices, parts: Floats, count: int) -> Floats:
     each = np.arange(len(bins) + 1)
     return sparse.csc_array((np.ones(len(bins)), bins, each), shape=(count, len(bins))) @ parts
 
 
-def _tests(sums: Floats, k: int) -> Iterator[tuple[float, str]]:
+def _tests(sums: Floats, k: int, tails: float) -> Iterator[tuple[float, str]]:
     """Chi-square tests of the bins. The fit has used up some freedom, so they err on the model's side."""
     n, first, second, mixed = np.split(sums[sums[:, 0] >= _LEAST], [1, 1 + k, 1 + 2 * k], 1)
-    widths = (np.cbrt(second / n) - 1 + 2 / (9 * n)) * np.sqrt(4.5 * n)  # Wilson and Hilferty
+    widths = (np.cbrt(second / n) - 1 + 2 / (9 * n)) * np.sqrt(4.5 * n / tails)  # Wilson and Hilferty
     for what, scores in (
         ("mean", first / np.sqrt(n)),
         ("noise", widths),
-        ("correlation", mixed / np.sqrt(n + 3)),
+        ("correlation", mixed / np.sqrt((n + 3) * tails)),
     ):
         if scores.size:
             yield special.chdtrc(scores.size, np.sum(scores**2)), what

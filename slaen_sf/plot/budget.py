@@ -13,8 +13,7 @@ def error_budget(budget: pd.DataFrame, ax: Axes | None = None) -> Axes:
     Faults that the bench does not have are left out. Under each name stand its size and its tolerance.
 
     Examples:
-        >>> import slaen_sf as sl
-        >>> ax = error_budget(sl.error_budget(sl.SensorNetwork(2, transmissivity=0.9), [1, 1]))
+        >>> ax = sl.plot.error_budget(sl.error_budget(sl.SensorNetwork(2, transmissivity=0.9), [1, 1]))
         >>> ax.get_xlabel()
         'advantage (dB)'
     """
@@ -25,7 +24,7 @@ def error_budget(budget: pd.DataFrame, ax: Axes | None = None) -> Axes:
         (-0.18, "cost_db", "regained by mending it", style.BLUE),
         (0.18, "alone_db", "cost as the only fault", style.SKY),
     ):
-        bars = ax.barh(places + shift, shown[column], 0.36, color=colour, label=label)
+        bars = ax.barh(places + shift, shown[column].round(2), 0.36, color=colour, label=label)
         ax.bar_label(bars, [f"{round(db, 2) + 0:.2f}" for db in shown[column]], padding=2, fontsize="small")
     ax.set_yticks(places, [_label(*row) for row in shown.iterrows()], fontsize="small")
     ax.set_title(

@@ -53,8 +53,8 @@ def error_budget(
         A fault grows in its own pattern. An angle or phase that is ideal gets the median of random patterns.
 
     Examples:
-        >>> network = SensorNetwork(squeezing_db=10, transmissivity=0.9)
-        >>> budget = error_budget(network, [1, 1], target_db=6, over="vacuum")
+        >>> network = sl.SensorNetwork(squeezing_db=10, transmissivity=0.9)
+        >>> budget = sl.error_budget(network, [1, 1], target_db=6, over="vacuum")
         >>> budget.loc["transmissivity", ["size", "cost_db", "tolerance"]].astype(float).round(3).tolist()
         [0.1, 2.788, 0.168]
     """

@@ -42,8 +42,8 @@ class SimulatedBench:
         shots: how many it has taken.
 
     Examples:
-        >>> network = SensorNetwork(readout="local")
-        >>> SimulatedBench(network, 3, rng=0).detect(network.setting([1, 1, 1]), np.zeros((5, 3))).shape
+        >>> network = sl.SensorNetwork(readout="local")
+        >>> sl.SimulatedBench(network, 3, rng=0).detect(network.setting([1, 1, 1]), np.zeros((5, 3))).shape
         (5, 3)
     """
 

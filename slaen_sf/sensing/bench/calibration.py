@@ -56,9 +56,8 @@ def calibrate(
         A copy of `network`, with the fitted faults as `imperfections` and `corrected_for`.
 
     Examples:
-        >>> import slaen_sf as sl
-        >>> real = SensorNetwork(2, imperfections=Imperfections(path_phases=[0.3, -0.2]))
-        >>> calibrated = calibrate(SensorNetwork(2), sl.SimulatedBench(real, 2, rng=0), random_state=0)
+        >>> real = sl.SensorNetwork(2, imperfections=sl.Imperfections(path_phases=[0.3, -0.2]))
+        >>> calibrated = sl.calibrate(sl.SensorNetwork(2), sl.SimulatedBench(real, 2, rng=0), random_state=0)
         >>> calibrated.setting([1, 1]).trims.round(1)
         array([-0.3,  0.2])
     """
@@ -152,6 +151,8 @@ class _Jittered(CircuitModel):
 
     Such outcomes are not quite normal, but the normal likelihood still peaks at the right values.
     """
+
+    normal = False
 
     def __init__(self, shared: float, own: Floats, *arguments: Any) -> None:
         super().__init__(*arguments)

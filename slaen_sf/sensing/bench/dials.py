@@ -44,9 +44,9 @@ def train_dials(
         signal: the rms of the test signal at each sensor.
 
     Examples:
-        >>> import slaen_sf as sl
-        >>> real = SensorNetwork(2, imperfections=Imperfections(path_phases=[0.4, 0.4]))
-        >>> setting = train_dials(SensorNetwork(2), sl.SimulatedBench(real, 2, rng=0), [1, 1], random_state=0)
+        >>> real = sl.SensorNetwork(2, imperfections=sl.Imperfections(path_phases=[0.4, 0.4]))
+        >>> bench = sl.SimulatedBench(real, 2, rng=0)
+        >>> setting = sl.train_dials(sl.SensorNetwork(2), bench, [1, 1], random_state=0)
         >>> bool(np.allclose(setting.trims, -0.4, atol=0.1))
         True
     """

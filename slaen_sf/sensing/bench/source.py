@@ -70,7 +70,7 @@ def infer_source(
         phase_noise: in radians rms, if you know it. Otherwise it is fitted, or for one pair taken as 0.
 
     Examples:
-        >>> source = infer_source(4, 9)
+        >>> source = sl.infer_source(4, 9)
         >>> round(source.squeezing_db, 2), round(source.transmissivity, 3)
         (10.62, 0.659)
     """
@@ -98,9 +98,11 @@ def infer_source(
         ends = np.clip(unknowns[-1] + _Z * spreads[-1] * np.array([-1, 1]), 0, _MOST_MIXED)
         jitter_error = float(np.abs(_jitter(ends) - jitter).max() / _Z)
     photons, photons_error = np.sinh(db / _DB / 2) ** 2, np.sinh(db / _DB) / 2 * db_error / _DB
+    if not np.ndim(db):
+        photons, photons_error = float(photons), float(photons_error)
     names = "squeezing_db", "photons", "transmissivity", "phase_noise"
     found = dict(zip(names, (db_error, photons_error, float(spreads[n]), jitter_error), strict=True))
-    return Source(db, photons if np.ndim(db) else float(photons), float(unknowns[n]), float(jitter), found)
+    return Source(db, photons, float(unknowns[n]), float(jitter), found)
 
 
 def _levels(source_db: Floats, efficiency: float, mixed: float) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from slaen_sf import checks, limits
-from slaen_sf.arrays import Array, Floats, as_tensor, is_tensor
+from slaen_sf.arrays import Array, Floats, as_tensor, is_tensor, numeric
 from slaen_sf.backends.errors import BackendError
 from slaen_sf.backends.portable import portable
 from slaen_sf.circuit.circuit import Circuit
@@ -161,7 +161,9 @@ class Blueprint(Optics):
         circuit, values = self._dialled(w, misfiring, nested)
         values[-len(data) :] = data
         program = portable(circuit.program(values))
-        program.phase_noise = self.phase_noise  # no gate holds it, and `plot.phase_space` must show it
+        # No gate holds the jitter, and `plot.phase_space` must show it.
+        own = numeric(self.imperfections.jitter) if self.imperfections else 0.0
+        program.phase_noise = float(np.sqrt(self.now("phase_noise") ** 2 + np.mean(np.square(own))))
         return program
 
     def _dialled(self, w: Any, misfiring: bool = False, nested: Any = None) -> tuple[Circuit, Floats]:

@@ -58,7 +58,7 @@ class Imperfections:
         jitter: the rms of each detector's own local-oscillator angle from shot to shot, in radians.
 
     Examples:
-        >>> faults = Imperfections(insertion_loss=0.01).scattered(6, rng=0, splitter_errors=0.05)
+        >>> faults = sl.Imperfections(insertion_loss=0.01).scattered(6, rng=0, splitter_errors=0.05)
         >>> faults.splitter_errors.shape, faults.insertion_loss
         ((2, 5), 0.01)
     """

@@ -48,7 +48,7 @@ class SensorNetwork(Blueprint):
         corrected_for: the `Imperfections` that the settings make up for, as `calibrate` finds them.
 
     Examples:
-        >>> round(SensorNetwork(photons=1, transmissivity=0.9).variance([0.6, -0.8]), 6)
+        >>> round(sl.SensorNetwork(photons=1, transmissivity=0.9).variance([0.6, -0.8]), 6)
         0.070671
     """
 
@@ -72,7 +72,7 @@ class SensorNetwork(Blueprint):
         `w` is weights, or a `Setting` of the dials. `setting(w).gain` turns the outcomes into estimates.
 
         Examples:
-            >>> network = SensorNetwork(readout="local")
+            >>> network = sl.SensorNetwork(readout="local")
             >>> outcomes = network.detect([1, 1], np.zeros((1000, 2)), rng=0)
             >>> bool(np.corrcoef(outcomes.T)[0, 1] < -0.9)
             True

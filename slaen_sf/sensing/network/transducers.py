@@ -97,7 +97,6 @@ class PhaseShift(OpticalTransducer):
         squeezed_share: the share of the photons that goes into squeezing. By default the best one.
 
     Examples:
-        >>> import slaen_sf as sl
         >>> network = sl.SensorNetwork(10 / 0.735, transmissivity=0.735, transducer=sl.PhaseShift())
         >>> round(network.variance([0.25] * 4) ** 0.5, 5)
         0.09971
