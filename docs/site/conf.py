@@ -14,7 +14,7 @@ root_doc = "README"
 include_patterns = ["*.md", "docs/*.md", "docs/reference/*.rst", "notebooks/*.ipynb"]
 exclude_patterns = [".*", "build"]
 myst_heading_anchors = 3
-smartquotes = False  # or --option would get a dash
+smartquotes_action = "D"  # dashes only: quotes stay as they are typed in code
 nb_execution_mode = "off"  # the notebooks are committed with their outputs, and the tests run them
 
 autosummary_generate = False

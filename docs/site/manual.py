@@ -3,7 +3,10 @@
 import inspect
 import re
 import shutil
+import typing
+from functools import cached_property
 from pathlib import Path
+from types import FunctionType
 
 from docutils import nodes
 from sphinx import addnodes
@@ -20,6 +23,7 @@ PUBLIC = {
     for name in MODULES[module].__all__
     if not inspect.ismodule(value := getattr(MODULES[module], name))
 }
+METHODS = FunctionType, classmethod, property, cached_property
 API_PAGE = (Path(__file__).parents[1] / "api.md").read_text("utf-8")
 
 
@@ -31,7 +35,25 @@ def members(cls):
     """A class's public methods and properties: those of its own that the API page names."""
     ours = {name for base in cls.__mro__ if base.__module__.startswith("slaen_sf") for name in vars(base)}
     named = ours & set(re.findall(r"[`.]([a-z]\w*)", API_PAGE))
-    return sorted(name for name in named if hasattr(inspect.getattr_static(cls, name), "__get__"))
+    return sorted(name for name in named if isinstance(inspect.getattr_static(cls, name), METHODS))
+
+
+def results(value):
+    """The classes that a function or a class's methods return, if they have no public name of their own."""
+    functions = [getattr(value, name) for name in members(value)] if inspect.isclass(value) else [value]
+    hints = [getattr(function, "__annotations__", {}).get("return") for function in functions]
+    for hint in hints:
+        hints.extend(typing.get_args(hint))
+    ours = [hint for hint in hints if inspect.isclass(hint) and hint.__module__.startswith("slaen_sf")]
+    return [cls for cls in dict.fromkeys(ours) if cls not in PUBLIC.values() and "Attributes:" in cls.__doc__]
+
+
+def entry(name, value, hidden=False):
+    if not inspect.isclass(value):
+        return f".. autofunction:: {name}"
+    listed = ", ".join(members(value))
+    options = [f":members: {listed}", ":undoc-members:"] * bool(listed) + [":no-index:"] * hidden
+    return "\n   ".join([f".. autoclass:: {name}", *options])
 
 
 def write_reference(app):
@@ -51,12 +73,9 @@ def write_reference(app):
         numbers = [f".. autodata:: {name}" for name in here if isinstance(here[name], int)]
         write(module, short(module), f".. automodule:: {module}", *table, *numbers)
         for name in paged:
-            entry = f".. autofunction:: {name}"
-            if inspect.isclass(here[name]):
-                entry = f".. autoclass:: {name}"
-                if listed := members(here[name]):
-                    entry += f"\n   :members: {', '.join(listed)}\n   :undoc-members:"
-            write(name, short(name), entry)
+            returned = [entry(f"{c.__module__}.{c.__name__}", c, hidden=True) for c in results(here[name])]
+            heading = [".. rubric:: Results"] if returned else []
+            write(name, short(name), entry(name, here[name]), *heading, *returned)
 
 
 def parent(name):
@@ -75,13 +94,13 @@ def add_navigation(app, page, source):
 
 
 def escape_docstring(app, what, name, value, options, lines):
-    """In our docstrings only backticks are markup: `code`, but |w| and a * b are maths."""
+    """In our docstrings, `code` and *emphasis* are markup, but |w| and a * b are maths."""
 
     def escape(match):
-        example, code, sign = match.groups()
-        return example or (rf"\ ``{code}``\ " if code else f"\\{sign}")
+        kept, code, sign = match.groups()
+        return kept or (rf"\ ``{code}``\ " if code else f"\\{sign}")
 
-    pattern = r"(^ *>>>.*(?:\n.+)*)|`+([^`]+)`+|([|*\\]|_\b)"
+    pattern = r"(^ *>>>.*(?:\n.+)*|(?<= )\*\w[\w' -]*\w\*(?=\W))|`+([^`]+)`+|([|*\\]|_\b)"
     lines[:] = re.sub(pattern, escape, "\n".join(lines), flags=re.M).split("\n")
 
 
