@@ -15,6 +15,7 @@ from slaen_sf.sensing.network.sensor_network import SensorNetwork
 Result = tuple[Any, pd.DataFrame, str]
 
 SEEDS = 15
+_SAMPLES, _TRAINING, _HELD_OUT = 3000, slice(1000), slice(1000, None)
 _PHOTONS = 10 ** (np.arange(-4, 9) / 4)
 """Holds exactly 1 and 10, as the floors of the trained cases are looked up on this grid."""
 
@@ -106,26 +107,26 @@ def pca_then_svm(rng: np.random.Generator, runs: int) -> Result:
     """Fig. 7, on 100 sensors whose signal has rank 3. Each point is a fit of its own."""
     rows = []
     for _ in range(SEEDS):
-        X, y, _ = datasets.low_rank(rng=rng)
+        X, y, _ = datasets.low_rank(n_samples=_SAMPLES, rng=rng)
         for shots in 10_000, 20_000, 40_000, 80_000:
             for label, pca in (
                 ("entangled", None),
                 ("entangled, PCA first", SensorPCA(n_components=3, shots=shots * 4 // 5)),
             ):
-                svm = SensorSVM(shots=shots, pca=pca, random_state=rng).fit(X, y)
-                rows.append((label, shots, svm.error_probability(X, y)))
+                svm = SensorSVM(shots=shots, pca=pca, random_state=rng).fit(X[_TRAINING], y[_TRAINING])
+                rows.append((label, shots, svm.error_probability(X[_HELD_OUT], y[_HELD_OUT])))
     table = (
         pd.DataFrame(rows, columns=["method", "shots", "error"])
         .groupby(["method", "shots"], as_index=False)
         .median()
     )
     ax = plot.training_curves(dict(list(table.groupby("method"))))
-    ax.set(title=f"100 sensors, rank 3, median of {SEEDS}", xlabel="shots in all")
+    ax.set(title=f"100 sensors, rank 3, median of {SEEDS}", xlabel="shots in all", ylabel="held-out error")
     alone, reduced = table[table.shots == 20_000].error
     return (
         ax.figure,
         table,
-        f"after 20,000 shots in all, error {reduced:.2%} with PCA first and {alone:.2%} without",
+        f"after 20,000 shots in all, held-out error {reduced:.2%} with PCA first and {alone:.2%} without",
     )
 
 
@@ -157,11 +158,15 @@ def _svm_case(
 ) -> tuple[pd.DataFrame, str]:
     """Medians over data sets, since the advantage depends on how evenly a hyperplane weighs the sensors."""
     left, right = axes
-    tasks = [datasets.hyperplane(sensors, rng=rng) for _ in range(SEEDS)]
-    network, curves = SensorNetwork(photons, transmissivity=transmissivity), {}
+    tasks = [datasets.hyperplane(sensors, _SAMPLES, rng=rng) for _ in range(SEEDS)]
+    network, curves, seen = SensorNetwork(photons, transmissivity=transmissivity), {}, {}
     for probe in PROBES:
         svm = SensorSVM(network.replace(probe=probe), shots=5000 * sensors, random_state=rng)
-        curves[probe] = median_curve([svm.fit(X, y).training_curve(X, y) for X, y, _ in tasks], "error")
+        held_out, training = [], []
+        for X, y, _ in tasks:
+            training.append(svm.fit(X[_TRAINING], y[_TRAINING]).error_probability(X[_TRAINING], y[_TRAINING]))
+            held_out.append(svm.training_curve(X[_HELD_OUT], y[_HELD_OUT]))
+        curves[probe], seen[probe] = median_curve(held_out, "error"), np.median(training)
     against_photons = (
         pd.concat(studies.error_against_photons(network, _PHOTONS, normal, X, y) for X, y, normal in tasks)
         .groupby(["probe", "photons"], sort=False, as_index=False)
@@ -169,16 +174,19 @@ def _svm_case(
     )
     floors = against_photons[against_photons.photons == photons].set_index("probe").error
     loss = "no loss" if transmissivity == 1 else f"transmissivity {transmissivity}"
-    plot.training_curves(curves, floors[list(PROBES)].to_dict(), ax=left).set_title(
-        f"SPSA: M = {sensors}, N = {photons}, {loss}"
+    plot.training_curves(curves, floors[list(PROBES)].to_dict(), ax=left).set(
+        title=f"SPSA: M = {sensors}, N = {photons}, {loss}", ylabel="held-out error"
     )
     plot.error_against_photons(against_photons, right).set_title("The floor against the light")
     tables = [
         curve.assign(probe=probe, photons=photons, floor=floors[probe]) for probe, curve in curves.items()
     ]
     table = pd.concat([*tables, against_photons]).assign(sensors=sensors, transmissivity=transmissivity)
-    trained = ", ".join(f"{curves[probe].error.iloc[-1]:.2%} {probe}" for probe in PROBES[:2])
-    return table, f"M = {sensors}: {trained} (best separable floor {floors['separable, optimal']:.2%})"
+    trained = ", ".join(
+        f"{probe} {curves[probe].error.iloc[-1]:.2%} held out ({seen[probe]:.2%} in training)"
+        for probe in PROBES[:2]
+    )
+    return table, f"M = {sensors}: {trained}, best separable floor {floors['separable, optimal']:.2%}"
 
 
 def median_curve(curves: list[pd.DataFrame], column: str) -> pd.DataFrame:
