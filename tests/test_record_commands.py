@@ -88,3 +88,9 @@ def test_log_axes_have_plain_labels_where_they_are_narrow(errors, label):
     texts = [text.get_text() for text in ax.get_yticklabels(which="both")]
     assert any(label in text for text in texts)
     assert not any("times" in text for text in texts)
+
+
+def test_a_log_axis_of_under_two_decades_has_several_labels():
+    curve = pd.DataFrame({"shots": [150, 7000], "overlap": [0.2, 0.9]})
+    ax = plot.training_curves({"entangled": curve})
+    assert sum(150 < tick < 7000 for tick in ax.get_xticks()) == 5

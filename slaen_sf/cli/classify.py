@@ -106,10 +106,8 @@ def classify(
         curves = {
             common.curve_label(row): row.model.training_curve(*row.held_out) for row in table.itertuples()
         }
-        if file:
-            return plots.training_curves(curves)
         return plots.training_curves(
-            curves, dict(table.query("trainer == 'SPSA'")[["probe", "first_floor"]].values)
+            curves, None if file else dict(zip(curves, table.first_floor, strict=True))
         )
 
     common.draw(plot, draw)

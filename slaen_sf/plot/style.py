@@ -81,7 +81,7 @@ class _LogTicks(ticker.LogLocator):
         low, high = sorted((vmin, vmax))
         if high < 5 * low:
             return ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
-        self.set_params(subs=(1, 2, 5) if high < 30 * low else (1,))
+        self.set_params(subs=(1, 2, 5) if high < 100 * low else (1,))
         return super().tick_values(vmin, vmax)
 
 
@@ -90,7 +90,7 @@ class _LogLabels(ticker.LogFormatterSciNotation):
 
     def __call__(self, x: float, pos: int | None = None) -> str:
         low, high = sorted(self.axis.get_view_interval())  # type: ignore[union-attr]
-        return f"{x:g}" if high < 30 * low and low > 1e-4 and high < 1e6 else super().__call__(x, pos)
+        return f"{x:g}" if high < 100 * low and low > 1e-4 and high < 1e6 else super().__call__(x, pos)
 
 
 def finish(ax: Axes, x: str, y: str) -> Axes:
