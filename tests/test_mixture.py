@@ -4,6 +4,8 @@ from numpy.testing import assert_allclose
 from records import ALPHA, ANGLES, PHASE, SHOTS, filtered, outcomes
 
 import slaen_sf as sl
+from slaen_sf.homodyne.angles import quadratures_of
+from slaen_sf.homodyne.frame import Record
 from slaen_sf.robust import ESTIMATORS, cells, likelihood, location
 from slaen_sf.robust.mixture import Form, Mixture
 
@@ -155,3 +157,16 @@ def test_several_axes(axis, rng):
     assert location(samples, axis=axis).outlier_chance.shape == samples.shape
     with pytest.raises(ValueError, match="repeated axis"):
         location(samples, axis=(0, -3))
+
+
+def test_a_skewed_peak_is_read_as_two_states_of_like_noise(rng):
+    """A wide state with a narrow one on its flank fits about as well, and would be 60 errors off."""
+    records = (outcomes(rng, ANGLES["two"], outliers=ALPHA - 1 + 1j, epsilon=0.35) for _ in range(120))
+    assert max(abs(sl.estimate_phase(record, ANGLES["two"]).phase - PHASE) for record in records) < 0.015
+
+
+def test_two_angles_never_show_an_offset(rng):
+    record = Record(outcomes(rng, ANGLES["two"]), ANGLES["two"], quadratures_of(ANGLES["two"]))
+    assert not record.shows_offset()
+    assert not Record(record.outcomes, ANGLES["two"] + rng.normal(0, 0.01, SHOTS), None).shows_offset()
+    assert Record(record.outcomes, ANGLES["half scan"] / 2, None).shows_offset()

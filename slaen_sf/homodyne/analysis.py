@@ -155,6 +155,7 @@ def analyse(
         shift: what is known to have been added to each outcome.
         wanted: the terms of `trends` to look for.
     """
+    wanted = [term for term in wanted if term != OFFSET or record.shows_offset()]
     removed, amplitude, is_rough = np.zeros(3), 0j, True
     removed[OFFSET] = record.gross_offset() if OFFSET in wanted else 0.0
     for turn in range(_ROUNDS):

@@ -55,6 +55,13 @@ def offset_response(axes: Floats) -> Floats:
     return np.linalg.solve(axes @ axes.T, axes.sum(1))
 
 
+def unexplained(axes: Floats) -> Array:
+    """The share of an offset's square that no amplitude can mimic, for shots along the last axis."""
+    axes = np.moveaxis(axes, 0, -2)
+    means = axes.mean(-1)
+    return 1 - np.vecdot(means, np.matvec(np.linalg.pinv(axes @ axes.mT / axes.shape[-1]), means))
+
+
 def checked_shots(
     outcomes: ArrayLike, angles: ArrayLike | None, nan_policy: str, policies: Collection[str] = NAN_POLICIES
 ) -> tuple[Floats, Floats, NDArray[np.bool_]]:

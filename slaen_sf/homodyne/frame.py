@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from slaen_sf.arrays import Floats
 from slaen_sf.homodyne import scan
-from slaen_sf.homodyne.angles import TO_MATRIX, Quadratures, axes_of, harmonics, turned
+from slaen_sf.homodyne.angles import TO_MATRIX, Quadratures, axes_of, harmonics, turned, unexplained
 from slaen_sf.jit import kernel
 from slaen_sf.robust import iteration, separation
 from slaen_sf.robust.cells import Cells, Design, Sides, gather, railed
@@ -76,10 +76,14 @@ class Record:
             for rows, step in zip(self._rows, self._steps, strict=True)
         )
 
+    def shows_offset(self) -> bool:
+        """Whether the angles can tell an offset from an amplitude."""
+        if self.quadratures is None:
+            return bool(unexplained(self.axes) > 2e-3)
+        return any(np.ptp(self.quadratures.signs[rows]) for rows in self._rows)
+
     def gross_offset(self) -> float:
         """An offset so large that a rough fit without it would fail, or 0."""
-        if self.quadratures is not None and self.quadratures.signs.min() > 0:
-            return 0.0
         shots = np.random.default_rng(0).integers(len(self.outcomes), size=400)
         shots = shots[np.isfinite(self.outcomes[shots]) & (self.sides[shots] == 0)]
         outcomes, design = self.outcomes[shots], np.vstack([self.axes[:, shots], np.ones(len(shots))])

@@ -161,6 +161,7 @@ def _moments(analysis: Analysis, calibration: Calibration | None) -> tuple[Momen
     directions[:2, :2] = turned(cmath.phase(complex(x, p)))
     directions[2:, 2:] = [[1, *-ellipse[0]], [1, *ellipse[0]], [0, *ellipse[1]]]
     factors, _ = analysis.inflation(directions @ unmap, loose=True)
+    factors[2:] = factors[2:].max()  # few shots are near the quietest angle, too few to show their own
     stretch = intervals.stretching(directions, factors) @ unmap
     added = unmap @ analysis.calibration_covariance(calibration) @ unmap.T
 

@@ -12,11 +12,11 @@ from scipy import ndimage, special
 from slaen_sf import checks
 from slaen_sf.arrays import Array, Floats
 from slaen_sf.homodyne.analysis import Analysis, needed_analysis
-from slaen_sf.homodyne.angles import axes_of, checked_shots, offset_response
+from slaen_sf.homodyne.angles import axes_of, checked_shots, offset_response, unexplained
 from slaen_sf.homodyne.frame import Record
 from slaen_sf.homodyne.phase import from_analysis
 from slaen_sf.homodyne.trends import OFFSET
-from slaen_sf.homodyne.windows import Smoothed, Track, rough_track, smooth, unexplained
+from slaen_sf.homodyne.windows import Smoothed, Track, rough_track, smooth
 from slaen_sf.robust import correlation, separation
 from slaen_sf.robust.calibration import Calibration
 

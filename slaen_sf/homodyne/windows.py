@@ -6,7 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from slaen_sf import limits
-from slaen_sf.arrays import Array, Floats
+from slaen_sf.arrays import Floats
+from slaen_sf.homodyne.angles import unexplained
 from slaen_sf.jit import kernel
 
 _SHORTEST = 12
@@ -34,13 +35,6 @@ class Smoothed(NamedTuple):
     def track(self, shots: int) -> Track:
         every = np.arange(shots)
         return Track(np.interp(every, self.centres, self.phase), np.interp(every, self.centres, self.modulus))
-
-
-def unexplained(axes: Floats) -> Array:
-    """The share of an offset's square that no amplitude can mimic, for shots along the last axis."""
-    axes = np.moveaxis(axes, 0, -2)
-    means = axes.mean(-1)
-    return 1 - np.vecdot(means, np.matvec(np.linalg.pinv(axes @ axes.mT / axes.shape[-1]), means))
 
 
 def rough_track(outcomes: Floats, axes: Floats, stiffness: float = 0.0) -> tuple[Track, int]:

@@ -47,11 +47,14 @@ def lone(cells: Cells) -> Mixture:
 def separate(cells: Cells, is_lobe: Callable[[Mixture], bool] | None = None) -> Separation:
     """`is_lobe` tells when a mixture's main component cannot be a state of its own."""
     tried = _search(lone(cells))
-    best = tried[0]
+    lowest = tried[0]
+    # A skewed peak is also a wide state with a narrow one on its flank, but like noise is commoner.
+    alike = (fit for fit in tried if fit.form.shared and fit.form.heavy == lowest.form.heavy)
+    best = next((fit for fit in alike if fit.cost < lowest.cost + 2 * _PLAUSIBLE), lowest)
     rivals = [
         (OVERLAP if len(best.weights) > 1 else UNRESOLVED, fit)
-        for fit in tried[1:]
-        if fit.cost < best.cost + _PLAUSIBLE and len(fit.weights) > 1
+        for fit in tried
+        if fit is not best and fit.cost < lowest.cost + _PLAUSIBLE and len(fit.weights) > 1
     ]
     whole = best
     while len(whole.weights) > 1:
