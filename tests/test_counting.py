@@ -10,6 +10,7 @@ from scipy import stats
 from thewalrus.quantum import density_matrix, photon_number_covmat, photon_number_mean_vector
 
 import slaen_sf as sl
+from slaen_sf.gaussian import counting
 
 import strawberryfields as sf
 from strawberryfields import ops
@@ -82,6 +83,15 @@ def test_bright_light_is_not_truncated(modes, r, alpha, shots):
     products = centred[:, :, None] * centred[:, None] - photon_number_covmat(mean, covariance)
     for errors in centred, products:
         assert (np.abs(errors.mean(0)) < 5 * errors.std(0) / np.sqrt(shots)).all()
+
+
+def test_the_walruss_hafnians_draw_the_same_counts(rng):
+    unitary, chances = stats.unitary_group.rvs(4, random_state=0), rng.random(30)
+    pairs, loops = 0.3 * unitary @ unitary.T, rng.normal(size=(30, 4)) + 1j * rng.normal(size=(30, 4))
+    counts = rng.integers(3, size=(30, 4))
+    counting._count_next(pairs, loops / 2, counts, 3, chances)
+    for shot, found, chance in zip(loops / 2, counts, chances, strict=True):
+        assert counting._by_hafnian(pairs, shot, found[:3], chance, np.ones(4)) == found[3]
 
 
 def test_too_many_entangled_photons_are_refused():

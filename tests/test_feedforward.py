@@ -86,6 +86,7 @@ def test_gate_teleportation_applies_the_gate():
         ops.Pgate(0.5) | q[0]
         ops.MeasureP | q[0]
         ops.Xgate(q[0].par).H | q[1]
+        ops.Del | q[0]
         ops.Fourier.H | q[1]
         ops.MeasureP | q[1]
     mean, covariance = sl.Circuit(program).moments()

@@ -193,6 +193,9 @@ class _Record(sf.Program):
     given: Sequence[Any]
     optimized: bool
 
+    def __str__(self) -> str:
+        return super().__str__().replace("_Record", "Program", 1)
+
     @cached_property
     def circuit(self) -> list[Any]:
         commands = _Primitives().decompose(self.given)

@@ -46,9 +46,9 @@ class FastGaussian(BaseGaussian):
     Examples:
         >>> program = sf.Program(2)
         >>> with program.context as q:
-        ...     _ = ops.S2gate(1.0) | q
-        ...     _ = ops.MeasureFock() | q
-        >>> counts = sf.Engine(FastGaussian(seed=0)).run(program, shots=1000).samples
+        ...     _ = sf.ops.S2gate(1.0) | q
+        ...     _ = sf.ops.MeasureFock() | q
+        >>> counts = sf.Engine(sl.FastGaussian(seed=0)).run(program, shots=1000).samples
         >>> counts.shape, bool((counts[:, 0] == counts[:, 1]).all())
         ((1000, 2), True)
     """

@@ -74,6 +74,9 @@ class _OwnOutcome(MeasuredParameter):
         symbol.regref = regref
         return symbol
 
+    def __init__(self, regref: Any) -> None:
+        """The mode may have been deleted since."""
+
     def _hashable_content(self) -> tuple[Any, ...]:
         return *super()._hashable_content(), id(self.regref)
 

@@ -28,7 +28,9 @@ MOST_PATTERNS = 2**16
 
 _HBAR = 2 * VACUUM_VARIANCE
 _TAIL = 1e-13
-_MOST_LEVELS = 2**22
+_MOST_LEVELS = _LARGEST_SLAB = 2**22
+_FEW = 24
+"""Earlier photons, up to which the cheaper recurrence is safe."""
 _BY_HAFNIAN, _TOO_BRIGHT = -1, -2
 
 
@@ -112,9 +114,9 @@ def _refusal(photons: Floats) -> ValueError:
 
 
 def _by_hafnian(pairs: np.ndarray, loops: np.ndarray, before: Indices, chance: float, photons: Floats) -> int:
-    """For photons that are spread over many modes, where a hafnian is cheaper than all amplitudes below."""
+    """For photons that are spread over many modes, where a slab would be too large."""
     size = len(before) + 1
-    for cutoff in 16, 32, 64, 128:
+    for cutoff in 16, 32:  # further out, the hafnians lose their digits
         hafnians = loop_hafnian_batch(pairs[:size, :size], loops[:size], before, cutoff)
         weights = np.abs(hafnians * np.exp(-gammaln(np.arange(cutoff + 1) + 1) / 2)) ** 2
         if weights[-4:].sum() < math.sqrt(_TAIL) * weights.sum():
@@ -127,8 +129,8 @@ def _count_next(pairs: np.ndarray, loops: np.ndarray, counts: Indices, mode: int
     """Fills in `counts[:, mode]`.
 
     The amplitudes A of exp(z.pairs.z / 2 + loops.z) obey N A = (a+.pairs.a+ + loops.a+) A, where N counts all
-    photons. Unlike a recurrence along one mode, this one is stable in bright light. A *slab* holds A for one
-    count of `mode`, and all counts of the earlier modes up to those that were found.
+    photons. The same holds for `mode`'s own share of both sides, which is cheaper but less stable.
+    A *slab* holds A for one count of `mode`, and all counts of the earlier modes up to those that were found.
     """
     lit, strides, k = np.empty(mode, np.intp), np.empty(mode, np.intp), np.zeros(mode, np.intp)
     slabs, weights = np.empty((3, 64), np.complex128), np.empty(256)
@@ -139,10 +141,10 @@ def _count_next(pairs: np.ndarray, loops: np.ndarray, counts: Indices, mode: int
                 lit[n_lit], strides[n_lit] = other, size
                 n_lit, earlier = n_lit + 1, earlier + counts[shot, other]
                 size = min(size * (counts[shot, other] + 1), 2**31)
-        if size > 2**11 and earlier <= min(2 * n_lit, 2 * MOST_PHOTONS):
+        if size > _LARGEST_SLAB and earlier <= min(2 * n_lit, 2 * MOST_PHOTONS):
             counts[shot, mode] = _BY_HAFNIAN
             continue
-        if size > 2**8 * MOST_PATTERNS:
+        if size > _LARGEST_SLAB:
             counts[shot, mode] = _TOO_BRIGHT
             return
         if size > slabs.shape[1]:
@@ -151,23 +153,25 @@ def _count_next(pairs: np.ndarray, loops: np.ndarray, counts: Indices, mode: int
         while True:
             norm, weight, photons, root_n = 0.0, 0.0, n, math.sqrt(n)
             for i in range(size):
-                value = 0j
+                value, along_mode = 0j, n > 0 and earlier <= _FEW
                 for a in range(n_lit):
-                    if k[a]:
-                        below = i - strides[a]
-                        term = loops[shot, lit[a]] * slabs[now, below]
+                    if not k[a]:
+                        continue
+                    below, term = i - strides[a], 0j
+                    if n:
+                        term = (1 if along_mode else 2) * root_n * pairs[lit[a], mode] * slabs[last, below]
+                    if not along_mode:
+                        term += loops[shot, lit[a]] * slabs[now, below]
                         for b in range(a + 1):
                             if k[b] > (1 if a == b else 0):
                                 ways = math.sqrt(k[b] - 1) if a == b else 2 * math.sqrt(k[b])
                                 term += ways * pairs[lit[a], lit[b]] * slabs[now, below - strides[b]]
-                        if n:
-                            term += 2 * root_n * pairs[lit[a], mode] * slabs[last, below]
-                        value += math.sqrt(k[a]) * term
+                    value += math.sqrt(k[a]) * term
                 if n:
                     value += root_n * loops[shot, mode] * slabs[last, i]
                 if n > 1:
                     value += root_n * math.sqrt(n - 1) * pairs[mode, mode] * slabs[older, i]
-                value = value * (1 / photons) if photons else 1e-100 + 0j
+                value = value * (1 / (n if along_mode else photons)) if photons else 1e-100 + 0j
                 slabs[now, i] = value
                 weight = value.real**2 + value.imag**2
                 norm += weight

@@ -13,6 +13,7 @@ from slaen_sf.gaussian.normals import standard_normal
 from slaen_sf.gaussian.schedule import ACT, ENTER, mix, schedule
 from slaen_sf.jit import kernel
 
+OVERFLOW = "the state overflows: the squeezing or the displacements are too large"
 _WIDE = 200
 """From this many rows on, a QR decomposition is worth avoiding."""
 
@@ -70,7 +71,7 @@ def propagate(table: np.ndarray, arguments: Floats, start: State, outcomes: Floa
         storage[:, 1:used], storage[:, used:] = folded, 0
     final = storage[plan.places[rows], :used]
     if not np.isfinite(final).all():
-        raise ValueError("the state overflows: the squeezing or the displacements are too large")
+        raise ValueError(OVERFLOW)
     return State(final[:, 0], final[:, 1:], log_density)
 
 

@@ -13,7 +13,7 @@ from slaen_sf.arrays import Floats, Indices
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.normals import held, normal
 from slaen_sf.gaussian.schedule import ACT, ENTER, LEAVE, Schedule, mix
-from slaen_sf.gaussian.state import State
+from slaen_sf.gaussian.state import OVERFLOW, State
 from slaen_sf.jit import kernel
 
 _IN_CACHE = 2**15
@@ -61,6 +61,8 @@ def follow(
             kind, u, v = table[gate].tolist()[:3]
             _act_on_each(storage, kind, plan.places[u], plan.places[v], argument(*known), rng)
         _walk(plan.events[done:], *walk)
+    if not np.isfinite(outcomes).all():
+        raise ValueError(OVERFLOW)
     return outcomes
 
 
