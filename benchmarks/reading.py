@@ -20,11 +20,13 @@ U = np.linspace(0, 1, 1000)
 def speed(folder):
     header("File", "Time", "Against `pandas.read_csv`")
     a, b = RNG.normal(size=(2, 10**5)).round(6)
+    words = np.where(a > 0, "signal present", "signal absent")
     wide = pd.DataFrame(RNG.normal(size=(100, 20_000)).round(4)).add_prefix("s")
     for name, read, table, repeats in [
         ("angles and outcomes, 1e7 rows", sl.read_homodyne, {"phase": (a % 6).round(6), "x": b}, 100),
         ("a lock-in's X in V and Y in mV, 1e7 rows", sl.read_homodyne, {"X (V)": a, "Y (mV)": b}, 100),
         ("two sensors and a label, 1e7 rows", sl.read_sensors, {"a": a, "b": b, "label": 1 * (a > 0)}, 100),
+        ("the same, with long words as labels", sl.read_sensors, {"a": a, "b": b, "label": words}, 100),
         ("20,000 sensors, 100 rows", sl.read_sensors, wide.assign(label=np.arange(100) % 2), 1),
     ]:
         names, rows = pd.DataFrame(table).to_csv(index=False).split("\n", 1)

@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import xlwt
 from helpers import run_python
 from numpy.testing import assert_allclose
 from scipy.io import savemat
@@ -87,6 +88,16 @@ def test_a_workbook_lists_its_sheets():
         sl.read_homodyne("book.xlsx", record=2)
 
 
+def test_older_and_open_workbooks():
+    TABLE.to_excel("book.ods", index=False)
+    sheet = (book := xlwt.Workbook()).add_sheet("Run")
+    for (row, column), cell in np.ndenumerate(np.vstack([TABLE.columns, TABLE.astype(object)])):
+        sheet.write(row, column, cell)
+    book.save("book.xls")
+    for name in "book.ods", "book.xls":
+        assert_record(sl.read_homodyne(name))
+
+
 def test_an_archive_lists_its_files(tmp_path):
     (tmp_path / "runs.zip").write_bytes(zipped({"a.csv": "x\n1\n", "b.csv": TEXT}))
     with pytest.raises(ValueError, match=r"give record as one of: 'a\.csv', 'b\.csv'"):
@@ -96,9 +107,10 @@ def test_an_archive_lists_its_files(tmp_path):
 
 def test_matlab_files():
     savemat("rows.mat", {"theta": ANGLES, "x": X[:, None], "gain": 3, "who": "me"}, do_compression=True)
-    savemat("struct.mat", {"run": {"phi": ANGLES, "outcomes": X}})
+    savemat("struct.mat", {"run": {"phi": ANGLES, "outcomes": X}}, do_compression=True)
+    savemat("settings.mat", {"phi": ANGLES, "x": X, "scope": {"range": [-1, 1]}})
     save_mat_73("new.mat", theta=ANGLES, x=X[:, None])
-    for name in "rows.mat", "struct.mat", "new.mat":
+    for name in "rows.mat", "struct.mat", "settings.mat", "new.mat":
         assert_record(sl.read_homodyne(name))
     assert sl.read_homodyne("rows.mat").reading.summary()["left out"] == "array 'gain'; array 'who'"
 
@@ -132,7 +144,9 @@ def test_hdf5_groups_units_and_arrays_of_other_lengths():
     assert_allclose(calibrated.outcomes, (X - X.mean()) * 0.5 / np.r_[X, X].std(ddof=1))
 
 
-@pytest.mark.parametrize("suffix", [".xlsx", ".mat", ".h5", ".csv.gz", ".zip", ".npy", ".npz"])
+@pytest.mark.parametrize(
+    "suffix", [".xlsx", ".xls", ".ods", ".mat", ".h5", ".csv.gz", ".zip", ".npy", ".npz"]
+)
 @pytest.mark.parametrize("content", [b"", TEXT.encode(), gzip.compress(TEXT.encode())[:99]], ids=len)
 def test_a_damaged_file_is_refused_by_name(tmp_path, suffix, content):
     (tmp_path / f"bad{suffix}").write_bytes(content)
@@ -149,11 +163,11 @@ def test_another_binary_file_is_refused_as_such(tmp_path, content):
         sl.read_homodyne("trace.trc")
 
 
-@pytest.mark.parametrize("name", ["a.csv.gz", "a.zip", "a.xlsx", "a.npz", "a.mat", "a.h5"])
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.zip", "a.xlsx", "a.npz", "a.mat", "struct.mat", "a.h5"])
 def test_a_file_that_unpacks_past_the_limit_is_refused_without_taking_the_memory(tmp_path, monkeypatch, name):
     zeros = np.zeros(2**21)
-    if name == "a.mat":
-        savemat(name, {"x": zeros}, do_compression=True)
+    if name.endswith(".mat"):
+        savemat(name, {"x": zeros if name == "a.mat" else {"inside": zeros}}, do_compression=True)
         monkeypatch.delattr("scipy.io.matlab.loadmat")  # the block that gives the sizes is this whole file
     elif name == "a.h5":
         with h5py.File(name, "w") as file:
@@ -167,7 +181,7 @@ def test_a_file_that_unpacks_past_the_limit_is_refused_without_taking_the_memory
     try:
         with pytest.raises(ValueError, match="unpacks to more than the limit"):
             read(name)
-        assert tracemalloc.get_traced_memory()[1] < zeros.nbytes / 4 or name == "a.mat"
+        assert tracemalloc.get_traced_memory()[1] < zeros.nbytes / 4 or name.endswith(".mat")
     finally:
         tracemalloc.stop()
 

@@ -53,6 +53,9 @@ def assert_traces(record):
         ({"chQ": Z.imag, "chI": Z.real}, {"iq": True}),
         ({"Quadrature": Z.imag, "In-phase": Z.real}, {}),
         ({"QData": Z.imag, "IData": Z.real}, {}),
+        ({"Im(z)": Z.imag, "Re(z)": Z.real}, {}),
+        ({"imag(S21)": Z.imag, "real(S21)": Z.real}, {}),
+        ({"Vy": Z.imag, "Vx": Z.real, "Gain": 10}, {}),
         ({"p": Z.imag, "q": Z.real}, {}),
         ({"t": TIME, "A (mV)": 1e3 * Z.real, "B (µV)": 1e6 * Z.imag}, {"iq": True}),
         ({"I / nA": 1e9 * Z.real, "Q in pA": 1e12 * Z.imag}, {}),
@@ -90,6 +93,14 @@ def test_known_angle_units_are_converted(name, turn):
         ({"phase error": ANGLES, "x": X}, {}, "give angle_column"),
         ({"Winkel": np.linspace(0, np.pi, 40), "x": X}, {}, "give angle_column"),
         ({"phase": np.linspace(0, 1, 40), "x": X}, {}, "need not be radians"),
+        ({"phase": np.resize(np.arange(8) / 4, 40), "x": X}, {}, "need not be radians"),
+        ({"phase": np.resize([0, 1, 2, 3], 40), "x": X}, {}, "need not be radians"),
+        ({"x": np.resize([0, 45, 90], 40), "y": X}, {}, "the axis of a plot"),
+        ({"x": np.resize(TIME[:20], 40), "y": X}, {}, "the axis of a plot"),
+        ({"x": RNG.permutation(np.linspace(0, np.pi, 40)), "y": X}, {}, "the axis of a plot"),
+        ({"m45deg": X, "m90deg": -X}, {}, "give no angles"),
+        ({"22_5deg": X, "67_5deg": -X}, {"angle_unit": "deg"}, "give no angles"),
+        ({"x1pi4": X, "x3pi4": -X}, {}, "give no angles"),
         ({"piezo": TIME, "x": X}, {"angle_column": "piezo"}, "or span if it is a piezo's ramp"),
         ({"piezo (V)": TIME, "x": X}, {"angle_column": "piezo", "angle_unit": "rad"}, "voltages: give span"),
         ({"X": Z.real, "Theta (deg)": THETA}, {}, "as a lock-in's measured phase"),
@@ -142,6 +153,12 @@ def test_a_column_per_angle(names, options):
     path = saved(pd.DataFrame(TRACES.T, columns=names), header=names is not None, index=names is not None)
     assert_traces(sl.read_homodyne(path, **options))
     assert_allclose(sl.read_homodyne(path, -3).outcomes, TRACES[3])
+
+
+@pytest.mark.parametrize("names", [("22p5deg", "67p5deg"), ("0p125pi", "0p375pi"), (".125pi", ".375pi")])
+def test_the_decimals_of_an_angle_in_a_name_count(names):
+    record = sl.read_homodyne(saved(dict.fromkeys(names, X)))
+    assert_allclose(record.angles[[0, -1]], np.deg2rad([22.5, 67.5]))
 
 
 def test_columns_may_differ_in_length():

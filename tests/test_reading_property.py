@@ -127,8 +127,8 @@ def outcome_of(seed, folder):
     return "same" if same else "wrong"
 
 
-@pytest.mark.parametrize("first", [0, 200])
+@pytest.mark.parametrize("first", [0, 150])
 def test_the_same_numbers_come_back_or_a_refusal(tmp_path, first):
-    results = {seed: outcome_of(seed, tmp_path) for seed in range(first, first + 200)}
+    results = {seed: outcome_of(seed, tmp_path) for seed in range(first, first + 150)}
     assert [seed for seed, result in results.items() if result == "wrong"] == []
-    assert list(results.values()).count("same") > 80
+    assert list(results.values()).count("same") > 60

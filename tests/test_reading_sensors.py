@@ -39,7 +39,8 @@ def saved(table, name="table.csv", **options):
         ("when", np.where(Y, "2031-03-01", "2031-03-02")), ("when", DATES.strftime("%H:%M")),
         ("when", 1.9e9 + GAPS / 7), ("when", 47_000 + GAPS / 24), ("Timestamp", RNG.uniform(0, 9, 60)),
         ("", np.r_[:30, :30]), ("k", np.r_[:30, :30]), ("subject", GAPS // 50),
-        ("t", GAPS / 7), ("Year", 2030 + Y), ("elapsed time (s)", GAPS / 7),
+        ("t", GAPS / 7), ("sampleid", GAPS % 17), ("ID_run", GAPS % 17), ("Lfd. Nr.", GAPS % 17),
+        ("Time of day", GAPS % 17), ("Year", 2030 + Y), ("elapsed time (s)", GAPS / 7),
     ],
 )  # fmt: skip
 @pytest.mark.parametrize("place", [0, 3])
@@ -60,13 +61,28 @@ def test_row_names_as_r_writes_them():
 
 def test_measurements_that_resemble_ids_stay_sensors():
     table = TABLE.assign(T=X[:, 0] + 290, counts=RNG.integers(0, 10**5, 60))
-    table = table.assign(**{"Id (A)": X[:, 1], "rise time": X[:, 0] ** 2})
+    table = table.assign(
+        **{"Id (A)": X[:, 1], "rise time": X[:, 0] ** 2, "Ts": X[:, 0], "N": np.rint(50 + 7 * X[:, 0])}
+    )
     assert list(sl.read_sensors(saved(table), "Present").X) == list(table.drop(columns="Present"))
 
 
 @pytest.mark.parametrize(
     "classes",
-    [["#1", "01", "1"], ["1", "01"], ["01", "02"], ["1", "1.0"], ["1.1", "1.10"], ["NA", "nan"], ["%a", "b"]],
+    [
+        ["#1", "01", "1"],
+        ["1", "01"],
+        ["01", "02"],
+        ["1", "1.0"],
+        ["1.1", "1.10"],
+        ["NA", "nan"],
+        ["%a", "b"],
+        ["# 1", "1"],
+        ["# 1", "# 2"],
+        ["//a", "#", "!b"],
+        ["a long name", "a long nose"],
+        ["000000001", "00000001"],
+    ],
 )
 @pytest.mark.parametrize("order", [["kind", "a"], ["a", "kind"]])
 def test_labels_stay_as_typed(classes, order):
@@ -76,10 +92,17 @@ def test_labels_stay_as_typed(classes, order):
         assert (list(data.y), list(data.lines)) == (list(labels), list(range(2, 62)))
 
 
-@pytest.mark.parametrize("late", ["01", "#1", "one"])
+@pytest.mark.parametrize("late", ["01", "#1", "one", "more than eight"])
 def test_labels_stay_as_typed_in_a_long_file(tmp_path, late):
     (tmp_path / "long.csv").write_text("label,a\n" + "1,0.5\n2,-0.5\n" * 200_000 + f"{late},1.5\n" * 2)
     assert pd.Series(sl.read_sensors("long.csv").y).value_counts().to_dict() == {"1": 2e5, "2": 2e5, late: 2}
+
+
+def test_numbers_far_below_a_long_label_stay_as_typed(tmp_path):
+    (tmp_path / "long.csv").write_text(
+        "a,label\n" + "1.5,not yet known\n" * 300 + "0.5,01\n2.5,1\n" * 300_000
+    )
+    assert list(sl.read_sensors("long.csv").y[[0, -2, -1]]) == ["not yet known", "01", "1"]
 
 
 @pytest.mark.parametrize(
@@ -98,6 +121,8 @@ def test_plain_labels_keep_their_type(classes, expected):
         (TABLE.assign(shift=np.resize([1, 2, 3], 60)), "could all hold the labels, so give label"),
         (TABLE.assign(label=Y, target=1 - Y), "could all hold the labels"),
         (TABLE[["a", "b"]].assign(when=DATES), "not clear which column holds the labels"),
+        (TABLE.assign(a=RNG.permutation(10**5)[:60]), "'a' holds whole numbers.*may be ids"),
+        (TABLE.assign(b=RNG.permutation(GAPS) * 999 + 19 * 10**8), "'b' holds whole numbers.*or times"),
         (TABLE.sort_values("a"), "'a' runs one way like a clock.*give columns"),
         (TABLE.assign(b=[f"{b:.4f} V" for b in X[:, 1]]), "line 2: column 'b' must hold a finite number"),
     ],
@@ -105,6 +130,14 @@ def test_plain_labels_keep_their_type(classes, expected):
 def test_a_guess_that_is_not_safe_is_refused(table, message):
     with pytest.raises(ValueError, match=message):
         sl.read_sensors(saved(table))
+
+
+def test_comments_beside_labels_stay_comments(tmp_path):
+    rows = "rock,1.5\nmine,2.5\n" * 3
+    (tmp_path / "table.csv").write_text(f"# gain,2.5\nkind,a\n{rows}# rock,9.5\n# relocked\n{rows}")
+    data = sl.read_sensors("table.csv")
+    assert list(data.y) == ["rock", "mine"] * 6
+    assert "the comments in 2 lines (9, 10)" in str(data.reading)
 
 
 def test_a_header_of_numbers_and_a_row_of_totals_are_no_samples(tmp_path):
@@ -153,8 +186,8 @@ def test_rows_know_their_lines_and_commands_say_what_they_read(tmp_path):
     (tmp_path / "table.csv").write_text("\n".join(lines))
     data = pickle.loads(pickle.dumps(sl.read_sensors("table.csv")))
     assert list(data.lines[:4]) == [2, 3, 6, 8]
-    for command in "classify", "pca":
-        line = [command, "table.csv", "--shots", "600", "--label", "Present"]
+    for command in ["classify", "--runs", "2"], ["pca"]:
+        line = [*command, "table.csv", "--shots", "600", "--label", "Present"]
         assert CliRunner().invoke(app, line).stdout.startswith(str(data.reading))
     printed = json.loads(CliRunner().invoke(app, [*line, "--json"]).stdout)
     assert [column["name"] for column in printed["reading"]["files"][0]["used"]] == ["a", "b", "Present"]

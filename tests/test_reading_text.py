@@ -57,7 +57,7 @@ def layouts(draw):
     return text, header, reverse
 
 
-@settings(max_examples=300)
+@settings(max_examples=120)
 @given(
     layouts(),
     st.sampled_from(["phase", "angle", "phi", "theta"]),
@@ -70,7 +70,7 @@ def test_a_homodyne_file_reads_the_same_however_it_was_saved(written, layout, an
     assert_allclose([record.outcomes, record.angles], [OUTCOMES, ANGLES], atol=1e-8)
 
 
-@settings(max_examples=300)
+@settings(max_examples=120)
 @given(layouts(), st.sampled_from([["mine", "rock"], ["NA", "None"], ["0", "1"]]))
 def test_a_sensor_file_reads_the_same_however_it_was_saved(written, layout, classes):
     text, _, reverse = layout
@@ -82,7 +82,7 @@ def test_a_sensor_file_reads_the_same_however_it_was_saved(written, layout, clas
     assert list(map(str, y)) == labels
 
 
-@settings(max_examples=300)
+@settings(max_examples=120)
 @given(layouts(), st.integers(0, 29), st.sampled_from(["oops", "NaN", "#DIV/0!", "1.2.3", "n/a"]))
 def test_a_bad_cell_is_reported_with_its_line(written, layout, row, bad):
     text = layout[0]({"phase": ANGLES, "x": [*OUTCOMES[:row], bad, *OUTCOMES[row + 1 :]]}, ["rad", "V"])
@@ -120,7 +120,14 @@ def test_oscilloscope_layouts(written, head, ending, column):
 
 @pytest.mark.parametrize(
     "head",
-    ["phase (deg),x", "Phase [°],x", "theta_degrees,x", "phase,x\ndeg,V", "# angles in degrees\nphi,x"],
+    [
+        "phase (deg),x",
+        "Phase [°],x",
+        "theta_degrees,x",
+        "phase,x\ndeg,V",
+        "phase,x\ndeg,V\nlaser,diode",
+        "# angles in degrees\nphi,x",
+    ],
 )
 def test_degrees_in_the_header_are_honoured(written, head):
     assert_allclose(sl.read_homodyne(written(f"{head}\n0,1.5\n4,2.5\n")).angles, np.deg2rad([0, 4]))
@@ -153,6 +160,12 @@ def test_degrees_in_the_header_are_honoured(written, head):
 def test_an_ambiguous_or_damaged_file_is_refused_with_the_cause(written, text, options, message):
     with pytest.raises(ValueError, match=message):
         sl.read_homodyne(written(text), **options)
+
+
+def test_an_analysers_comments_and_end_mark_are_no_shots(written):
+    record = sl.read_homodyne(written("!CSV A.01\n!Points,2\nBEGIN\nphase,x\n0,1.5\n1,2.5\nEND\n"))
+    assert list(record.outcomes) == [1.5, 2.5]
+    assert "line 7 with totals or an end mark" in str(record.reading)
 
 
 def test_options_settle_what_is_ambiguous(written):

@@ -42,8 +42,8 @@ _PLAIN = {
     Unit("turn", "rad", math.tau): "turn turns cyc cycle cycles rev revs revolutions 2pi 2pirad rad/2pi",
     Unit("a.u.", "a.u."): "au arb arbu arbunit arbunits arbitrary arbitraryunits raw norm normalized "
     "normalised dimensionless",
-    Unit("counts", "counts"): "count counts cts lsb adu adc adccounts",
-    Unit("SNU", "SNU"): "snu shotnoiseunits √snu sqrtsnu",
+    Unit("counts", "counts"): "count counts cts lsb adu adc adccounts adcunits bits",
+    Unit("SNU", "SNU"): "snu shotnoiseunits vacuumunits √snu sqrtsnu",
     Unit("Hz", "Hz"): "hz",
     Unit("kHz", "Hz", 1e3): "khz",
     Unit("MHz", "Hz", 1e6): "mhz",

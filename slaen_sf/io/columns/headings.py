@@ -9,6 +9,8 @@ from slaen_sf.io.units import Unit, plain, unit_of
 ANGLE_WORDS = frozenset({"phase", "phases", "angle", "angles", "phi", "theta", "thetas", "phis", "φ", "θ"})
 OSCILLATOR_WORDS = frozenset({"lo", "local", "oscillator", "homodyne", "quadrature", "set", "setpoint"})
 _BREAK = r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
+_ARGUMENT = re.compile(r"t|z|theta|phi|θ|φ")
+"""As in I(t), where it stands in the place of a unit."""
 
 
 class Heading(NamedTuple):
@@ -40,7 +42,9 @@ def heading(text: str, unit_below: str = "") -> Heading:
 def _split(text: str) -> tuple[str, str]:
     if bracket := re.fullmatch(r"(.*?)[\[({<]((?:[^\[({<]|\(\w+\))*)[\])}>]([^\[({<]*)", text):
         before, inside, after = (part.strip() for part in bracket.groups())
-        if not inside.isdecimal():
+        if _ARGUMENT.fullmatch(inside):
+            return _split(f"{before} {after}".strip())
+        if not (inside.isdecimal() or _is_channel(inside)):
             return f"{before} {after}".strip(), inside.strip("-")
     has_gaps = re.search(r"[\s_/]", text)
     for gap in re.finditer(r"[\s_/,:.-]+|(?=°)" if has_gaps else rf"[,:.-]+|(?=°)|{_BREAK}", text):
@@ -49,11 +53,15 @@ def _split(text: str) -> tuple[str, str]:
         if name and rest.lower() not in ("a", "s", "w", "as", "v2") and unit_of(rest.replace("_", " ")):
             return name, rest.replace("_", " ")
     marked = re.fullmatch(r"([^/]+?)(?:\s*/\s*|[\s_]in[\s_](?!phase))([^\s/]+)", text, re.IGNORECASE)
-    return (marked[1], marked[2]) if marked else (text, "")
+    return (marked[1], marked[2]) if marked and not _is_channel(marked[2]) else (text, "")
+
+
+def _is_channel(text: str) -> bool:
+    return bool(re.fullmatch(r"(ch|channel|ai|det|input|s) ?\d+", text, re.IGNORECASE))
 
 
 class Numbered(NamedTuple):
-    """The one number in which some names differ, as in lo_000, lo_030 and lo_060."""
+    """The one number in which some names differ, as in lo_000, lo_030 and lo_22p5."""
 
     numbers: list[float]
     unit: Unit | None
@@ -63,7 +71,7 @@ class Numbered(NamedTuple):
 
 
 def numbered(names: Sequence[str]) -> Numbered | None:
-    number = r"((?:(?<![^\W_])-)?\d+(?:[.,]\d+)?(?:e[+-]?\d+(?![^\W_]))?)"
+    number = r"((?:(?<![^\W_])-)?(?:\d+(?:[.,p]\d+)?|(?<![^\s=-])\.\d+)(?:e[+-]?\d+(?![^\W_]))?)"
     parts = [re.split(number, plain(name).casefold()) for name in names]
     if len(names) < 2 or len({tuple(part[::2]) for part in parts}) > 1:
         return None
@@ -73,6 +81,6 @@ def numbered(names: Sequence[str]) -> Numbered | None:
     [k] = varying
     before, after = (re.findall(r"°|[^\W\d_]+", parts[0][k + side]) for side in (-1, 1))
     units = [unit for word in after[:1] + before[-1:] if (unit := unit_of(word)) and unit.base == "rad"]
-    numbers = [float(part[k].replace(",", ".")) for part in parts]
+    numbers = [float(re.sub("[,p]", ".", part[k])) for part in parts]
     is_angle = bool(ANGLE_WORDS.intersection(before[-1:])) and "=" in parts[0][k - 1] and not after
     return Numbered(numbers, units[0] if units else None, is_angle)

@@ -8,6 +8,7 @@ import numpy as np
 
 from slaen_sf.arrays import Floats
 from slaen_sf.io.columns.headings import Heading, heading
+from slaen_sf.io.columns.patterns import are_even, steps_of
 from slaen_sf.io.reading import ColumnUse, FileUse
 from slaen_sf.io.tables.dialect import MISSING
 from slaen_sf.io.tables.table import Column, Table
@@ -15,10 +16,13 @@ from slaen_sf.io.units import Unit, unit_of
 
 SAMPLE = slice(10_000)
 """The rows that tell what a column is."""
-TIME_WORDS = frozenset(
-    {"time", "times", "ts", "timestamp", "timestamps", "stamp", "date", "datetime", "epoch", "utc"}
-)
-BESIDE_TIME = frozenset({"elapsed", "unix", "local", "relative", "rel", "abs", "start", "end", "and", "s"})
+TIME_WORDS = frozenset({
+    "time", "times", "zeit", "timestamp", "timestamps", "stamp", "date", "datum", "datetime", "epoch", "utc",
+    "mjd",
+})  # fmt: skip
+BESIDE_TIME = frozenset({
+    "elapsed", "unix", "local", "relative", "rel", "abs", "start", "end", "and", "of", "day", "s",
+})  # fmt: skip
 
 _DECORATED = re.compile(r"[^\w\s#]{0,2}\s?\d+([.,]\d+)?(e[+-]?\d+)?\s?[^\d\s]{0,6}", re.IGNORECASE)
 """A number with a unit, a bracket or a stray sign, which is a bad cell and no remark."""
@@ -33,21 +37,34 @@ class Columns:
         names = table.names if table.reread else [name.rpartition("/")[2] for name in table.names]
         self.headings: list[Heading] = list(map(heading, names, table.units))
         self.error = table.error
+        self._samples: dict[int, Floats] = {}
         self._used: dict[int, ColumnUse] = {}
         self._reasons: dict[int, str] = {}
 
     def find(self, column: Column) -> int:
-        """By the name with or without its unit, or by the position."""
-        if isinstance(column, str) and column.casefold() not in map(str.casefold, self.table.names):
-            bare = [i for i, h in enumerate(self.headings) if h.name.casefold() == column.casefold()]
-            if len(bare) == 1:
-                return bare[0]
-        return self.table.find(column)
+        """By the exact name, or that in any case, or that without its unit, or else by the position."""
+        names = self.table.names
+        if isinstance(column, str):
+            folded = column.casefold()
+            matches = (
+                [i for i, name in enumerate(names) if name == column]
+                or [i for i, name in enumerate(names) if name.casefold() == folded]
+                or [i for i, named in enumerate(self.headings) if named.name.casefold() == folded]
+            )
+            if len(matches) > 1:
+                raise self.error(f"{len(matches)} columns are named {column!r}, so give a number")
+            if matches:
+                return matches[0]
+        if str(column).removeprefix("-").isdecimal() and -len(names) <= int(column) < len(names):
+            return int(column) % len(names)
+        raise self.error(f"there is no column {column!r}")
 
     def sample(self, index: int) -> Floats:
         """The numbers among the first rows."""
-        values = self.table.values(index, SAMPLE)
-        return values[np.isfinite(values)]
+        if index not in self._samples:
+            values = self.table.values(index, SAMPLE)
+            self._samples[index] = values[np.isfinite(values)]
+        return self._samples[index]
 
     def is_text(self, index: int) -> bool:
         """Whether it is empty, or most cells hold no number, not even one with a unit."""
@@ -66,16 +83,23 @@ class Columns:
         named = self.headings[index]
         if named.says(TIME_WORDS, BESIDE_TIME) or named.says(frozenset({"index"})):
             return True
-        steps = np.diff(self.sample(index).clip(-1e300, 1e300))
+        steps = steps_of(self.sample(index))
         if len(steps) < 3 or (steps.min() < 0 < steps.max()) or 2 * np.count_nonzero(steps) <= len(steps):
             return False
-        return len(steps) >= 11 or bool(np.ptp(steps) <= 0.05 * abs(steps[0]))
+        return len(steps) >= 11 or are_even(steps)
 
     @cached_property
     def signals(self) -> list[int]:
-        """The columns that may hold measurements."""
-        numeric = [i for i in range(len(self.headings)) if not self.is_text(i)]
-        return [0] if len(self.headings) == 1 else [i for i in numeric if not self.is_axis(i)]
+        """The columns that may hold measurements: no text, no axis, and no setting that stays the same."""
+        if len(self.headings) == 1:
+            return [0]
+        found = [i for i in range(len(self.headings)) if not (self.is_text(i) or self.is_axis(i))]
+        return [i for i in found if not self._is_constant(i)] or found
+
+    def _is_constant(self, index: int) -> bool:
+        if len(first := self.sample(index)) < 10 or (first != first[0]).any():
+            return False
+        return bool((self.table.values(index) == first[0]).all())
 
     def written_unit(self, index: int, above: str) -> str:
         """That of the heading, or else of a line above the table that matches the pattern `above`."""
@@ -113,6 +137,9 @@ class Columns:
 
     def leave_out(self, indices: Iterable[int], reason: str) -> None:
         self._reasons |= dict.fromkeys(indices, reason)
+
+    def leave_out_rows(self, rows: np.ndarray, reason: str) -> None:
+        self.table, self._samples = self.table.without(rows, reason), {}
 
     def account(self) -> FileUse:
         """Every column is in it, either as used or as left out."""

@@ -11,7 +11,7 @@ from slaen_sf import checks
 from slaen_sf.arrays import Floats
 from slaen_sf.io.columns.headings import numbered
 from slaen_sf.io.columns.named import SAMPLE, Columns
-from slaen_sf.io.columns.quadratures import fills, look_like_radians
+from slaen_sf.io.columns.patterns import look_like_another_unit, look_like_radians
 from slaen_sf.io.reading import few
 from slaen_sf.io.units import RADIAN, Unit, unit_of
 
@@ -19,6 +19,10 @@ _UNIT_ABOVE = (
     r"\b(angle|phase|phi|theta)s?\W+((is|are) )?(in|units?)\b[\s\"=:;,]+"
     r"(?P<unit>(m?rad|deg|cyc|turn)\w*|pi\b|°|\w+(?=\W*$))"
 )
+_IN_CODE = re.compile(
+    r"(?<![^\W_])(m\d|\d{1,3}_\d+_?(deg|rad|pi|°))|\d_?(pi|π)[\W_]?(over)?\d", re.IGNORECASE
+)
+"""As in m45, 22_5deg and 3pi_4, where the plain number is not the angle."""
 
 
 def angle_unit_of(text: str | None) -> Unit | None:
@@ -44,8 +48,7 @@ def from_column(columns: Columns, index: int, angle_unit: str | None, measured: 
         if measured:
             raise columns.error(f"{title} does not say whether it is in degrees or radians: give angle_unit")
         named = columns.headings[index].is_angle and not own
-        fills_a_unit = any(fills(values[SAMPLE], *ends) for ends in ((0, 1), (0, 2), (-1, 1), (-0.5, 0.5)))
-        if fills_a_unit and largest <= 2 if named else not look_like_radians(values):
+        if look_like_another_unit(values[SAMPLE]) if named else not look_like_radians(values):
             raise columns.error(
                 f"{title} runs from {values.min():.3g} to {values.max():.3g}, which need not be radians: "
                 "give angle_unit, or span if it is a piezo's ramp"
@@ -97,7 +100,7 @@ def for_each(names: Sequence[str], what: str, angle: ArrayLike | None, angle_uni
     unit = found and (found.unit or told)
     steps = set(np.diff(sorted(found.numbers))) if found else set()
     is_count = found and steps == {1} and len(names) < 90 and not (found.unit or found.is_angle)
-    if not found or is_count:
+    if not found or is_count or any(map(_IN_CODE.search, names)):
         raise ValueError(f"the names of the {what} {listed} give no angles, so give angle, one for each")
     if not unit and not found.is_angle:
         raise ValueError(f"if the numbers in the names of the {what} {listed} are angles, give angle_unit")

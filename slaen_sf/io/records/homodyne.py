@@ -14,11 +14,12 @@ from slaen_sf.arrays import Floats
 from slaen_sf.gaussian.gates import VACUUM_VARIANCE
 from slaen_sf.io.columns.headings import numbered
 from slaen_sf.io.columns.named import Columns
-from slaen_sf.io.columns.quadratures import Choice, find_roles, refuse_overlooked_angles
+from slaen_sf.io.columns.quadratures import Choice, Roles, find_roles, refuse_overlooked_angles
 from slaen_sf.io.reading import Reading
 from slaen_sf.io.records import angles
+from slaen_sf.io.records.outcomes import common_unit, converted
 from slaen_sf.io.records.record import HomodyneRecord, calibrate
-from slaen_sf.io.records.shots import Settings, Shots, common_unit, converted, described, read_shots
+from slaen_sf.io.records.shots import Settings, Shots, described, read_shots
 from slaen_sf.io.records.vacuum import Vacuum, find_vacuum, read_vacuum
 from slaen_sf.io.tables.files import File, bare_name, files_in, read_table
 from slaen_sf.io.tables.table import Column, Request
@@ -92,49 +93,62 @@ def read_homodyne(
     markers = [] if missing is None else checks.floats("missing", missing).ravel().tolist()
     settings = Settings(angle, angle_unit, span, unit, markers, len(paths) == 1)
 
-    parts, opened = [], []
-    noise: Any = vacuum
-    for file in paths:
-        opened.append(columns := _opened(file, request, angle if choice.listed_angles else None))
-        if isinstance(vacuum, str | os.PathLike):
-            noise = find_vacuum(vacuum, file, columns, request) if file is paths[0] else noise
-            if noise.column is not None and len(paths) > 1:
-                raise ValueError(f"for several files, vacuum must be a file of its own, got {str(vacuum)!r}")
-            choice = choice._replace(taken=[] if noise.column is None else [noise.column])
-        roles = find_roles(columns, choice)
-        parts.append(read_shots(columns, roles, settings))
-        if parts[-1].angles is None and not choice.outcomes:
-            refuse_overlooked_angles(columns, roles.outcomes[0], choice.taken)
-    shots = parts[0] if len(parts) == 1 else _joined(parts, paths, angle, angle_unit)
-
-    common = common_unit(shots.units, f"{paths[0]}: the outcomes")
-    traces, notes = converted(shots.traces, shots.units, common), list(shots.notes)
-    if common and len(set(shots.units)) > 1:
-        if vacuum_variance is not None:
-            raise ValueError(f"{paths[0]}: vacuum_variance is in the file's unit, but it has several units")
-        notes.append(f"outcomes converted to {common.symbol}")
-
-    calibration = None
-    if vacuum is not None:
-        traces, calibration = calibrate(traces, read_vacuum(noise, columns, roles, settings, common))
-        opened += [noise.columns] if isinstance(noise, Vacuum) and noise.column is None else []
+    shots, roles, noise, reading = _read(paths, request, choice, settings, vacuum)
+    traces, calibration = shots.traces, None
+    if noise is not None:
+        traces, calibration = calibrate(traces, noise)
     elif vacuum_variance is not None:
+        if len(set(shots.units)) > 1:
+            raise ValueError(f"{paths[0]}: vacuum_variance is in the file's unit, but it has several units")
         gain = math.sqrt(VACUUM_VARIANCE / checks.positive("vacuum_variance", vacuum_variance))
         traces = [gain * trace for trace in traces]
     if shots.angle_stderr:
         calibration = (calibration or Calibration())._replace(angle_stderr=shots.angle_stderr)
 
-    reading = Reading(tuple(columns.account() for columns in opened), tuple(notes))
-    outcomes, lengths = _in_order(traces, roles.is_iq), [len(trace) for trace in traces]
-    per_trace, times = shots.angles or [], shots.times
-    del opened, columns, parts, shots, traces  # so that the angles can take the tables' memory
-    each = [
-        own if isinstance(own, np.ndarray) else np.broadcast_to(own, length)
-        for own, length in zip(per_trace, lengths, strict=False)
-    ]
-    radians = _in_order(each, roles.is_iq) if each else None
+    radians = None
+    if shots.angles:
+        each = [
+            own if isinstance(own, np.ndarray) else np.broadcast_to(own, len(trace))
+            for own, trace in zip(shots.angles, traces, strict=True)
+        ]
+        radians = _in_order(each, roles.is_iq)
     calibrated = vacuum is not None or vacuum_variance is not None
-    return HomodyneRecord(outcomes, radians, calibrated, calibration, reading, times)
+    outcomes = _in_order(traces, roles.is_iq)
+    return HomodyneRecord(outcomes, radians, calibrated, calibration, reading, shots.times)
+
+
+def _read(
+    paths: list[Path], request: Request, choice: Choice, settings: Settings, vacuum: Any
+) -> tuple[Shots, Roles, list[Floats] | None, Reading]:
+    """The shots and the vacuum's traces, converted to one unit. The tables' memory is freed on return."""
+    tables = [_opened(file, request, settings.angle if choice.listed_angles else None) for file in paths]
+    if isinstance(vacuum, str | os.PathLike):
+        name, vacuum = str(vacuum), find_vacuum(vacuum, paths[0], tables[0], request)
+        if vacuum.column is not None:
+            if len(paths) > 1:
+                raise ValueError(f"for several files, vacuum must be a file of its own, got {name!r}")
+            choice = choice._replace(taken=[vacuum.column])
+
+    parts = []
+    for columns in tables:
+        roles = find_roles(columns, choice)
+        parts.append(read_shots(columns, roles, settings._replace(angle=None) if paths[1:] else settings))
+        if parts[-1].angles is None and not choice.outcomes:
+            refuse_overlooked_angles(columns, roles.outcomes[0], choice.taken)
+    shots = parts[0] if len(parts) == 1 else _joined(parts, paths, settings.angle, settings.angle_unit)
+
+    unit = common_unit(shots.units, f"{paths[0]}: the outcomes")
+    shots = shots._replace(traces=converted(shots.traces, shots.units, unit))
+    notes = [f"outcomes converted to {unit.symbol}"] if unit and len(set(shots.units)) > 1 else []
+    noise = None if vacuum is None else read_vacuum(vacuum, tables[-1], roles, settings, unit)
+    if isinstance(vacuum, Vacuum) and vacuum.column is None:
+        tables.append(vacuum.columns)
+    return (
+        shots,
+        roles,
+        noise,
+        Reading(tuple(columns.account() for columns in tables), (*shots.notes, *notes)),
+    )
 
 
 def _paths(path: File | Sequence[File], vacuum: Any) -> list[Path]:

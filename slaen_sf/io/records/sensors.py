@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from slaen_sf import limits
-from slaen_sf.arrays import Indices
-from slaen_sf.io.columns.labels import bookkeeping, is_remark, label_column, labels
+from slaen_sf.arrays import Floats, Indices
+from slaen_sf.io.columns.bookkeeping import bookkeeping, refuse_doubtful
+from slaen_sf.io.columns.labels import is_remark, label_column, labels
 from slaen_sf.io.columns.named import Columns
 from slaen_sf.io.reading import ColumnUse, Reading
 from slaen_sf.io.tables.files import File, bare_name, files_in, read_table
@@ -111,20 +112,22 @@ def _read(
     sensors = [index for column in chosen or () for index in _find_all(columns, column)]
     label_index = None if label is None else columns.find(label)
     others = sorted(set(range(len(table.names))) - {*sensors, label_index})
-    reasons = {i: reason for i in others if (reason := bookkeeping(columns, i, ask=not sensors))}
+    reasons = {i: reason for i in others if (reason := bookkeeping(columns, i))}
     others = [i for i in others if i not in reasons]
     if label is None:
         label_index = label_column(columns, others, labelled)
     if not sensors:
         reasons |= {i: "text" for i in others if i != label_index and is_remark(columns, i)}
         sensors = [i for i in others if i != label_index and i not in reasons]
+        refuse_doubtful(columns, sensors)
     if not sensors or label_index in sensors:
         raise table.error("there must be columns for the sensors, apart from the label")
 
     names = [table.names[i] for i in sensors]
     unique = all(names) and len({name.casefold() for name in names}) == len(names)
-    values = np.column_stack([table.numbers(i) for i in sensors])
-    X = pd.DataFrame(values, columns=names if unique else None, copy=False)
+    X = _frame([table.numbers(i) for i in sensors])
+    if unique:
+        X.columns = pd.Index(names)
     y = None if label_index is None else labels(table, label_index)
 
     for index in sensors:
@@ -135,6 +138,11 @@ def _read(
         columns.leave_out([index], reason)
     ignored = [] if chosen else [table.names[i] or str(i) for i in sorted(reasons) if reasons[i] != "empty"]
     return _data(X, y, ignored, table.places.to_numpy(), Reading((columns.account(),)))
+
+
+def _frame(columns: list[Floats]) -> pd.DataFrame:
+    """A few long columns are not copied. Many go into one array, on which pandas is far quicker."""
+    return pd.DataFrame(dict(enumerate(columns)) if len(columns) < 20 else np.stack(columns).T, copy=False)
 
 
 def _find_all(columns: Columns, column: Column) -> list[int]:

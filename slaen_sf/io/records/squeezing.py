@@ -151,7 +151,7 @@ def _in_band(columns: Columns, band: Sequence[float] | None) -> Columns:
             if band is None:
                 raise columns.error("it is a spectrum, so give band, the frequencies to average over, in Hz")
             hertz = columns.table.numbers(index) * (unit.factor if unit else 1)
-            columns.table = columns.table.without((hertz < band[0]) | (hertz > band[1]), "outside the band")
+            columns.leave_out_rows((hertz < band[0]) | (hertz > band[1]), "outside the band")
             columns.use(index, "frequencies", unit or "Hz (the file names no unit)")
             return columns
     if band is not None:
@@ -162,7 +162,7 @@ def _in_band(columns: Columns, band: Sequence[float] | None) -> Columns:
 def _trace_column(columns: Columns, column: Column | None, taken: list[int]) -> int:
     if column is not None:
         return columns.find(column)
-    signals = [i for i in columns.signals if i not in taken and len(set(columns.sample(i))) != 1]
+    signals = [i for i in columns.signals if i not in taken]
     if len(signals) != 1:
         raise columns.error("it is not clear which column holds the trace, so give column")
     return signals[0]

@@ -9,7 +9,8 @@ from slaen_sf import checks
 from slaen_sf.arrays import Floats
 from slaen_sf.io.columns.named import Columns
 from slaen_sf.io.columns.quadratures import Choice, Roles, find_roles
-from slaen_sf.io.records.shots import Settings, common_unit, converted, leave_out_missing, read_traces
+from slaen_sf.io.records.outcomes import common_unit, converted
+from slaen_sf.io.records.shots import Settings, leave_out_missing, read_traces
 from slaen_sf.io.tables.files import File, read_table
 from slaen_sf.io.tables.table import Request
 from slaen_sf.io.units import Unit

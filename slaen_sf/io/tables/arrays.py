@@ -1,19 +1,19 @@
 """Tables from the named arrays of NumPy, MATLAB and HDF5 files."""
 
 import io
-import math
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pandas as pd
+from isal import igzip_lib
 
 from slaen_sf import limits
 from slaen_sf.io.reading import few
-from slaen_sf.io.tables.table import Request, SeveralTables, Table, lies_sideways, pick
+from slaen_sf.io.tables.table import Request, SeveralTables, Table, enforce_width, lies_sideways, menu, pick
 
 _File = Path | io.BytesIO
 
@@ -45,8 +45,12 @@ def damaged(kind: str) -> Iterator[None]:
         raise ValueError(f"it cannot be read as a {kind} ({error})") from None
 
 
+def _opened(file: _File) -> BinaryIO:
+    return file.open("rb") if isinstance(file, Path) else io.BytesIO(file.getvalue())
+
+
 def _numpy(file: _File) -> dict[str, _Array]:
-    with file.open("rb") if isinstance(file, Path) else file as opened:
+    with _opened(file) as opened:
         if isinstance(loaded := np.load(opened), np.ndarray):
             return {"": _Array(loaded)}
         return {name: _Array(loaded[name]) for name in loaded}
@@ -88,10 +92,22 @@ def _matlab(file: _File) -> dict[str, _Array]:
 
     if matlab.matfile_version(file)[0] == 2:  # version 7.3
         return _hdf5(file)
-    sizes = {"int8": 1, "uint8": 1, "logical": 1, "char": 1, "int16": 2, "uint16": 2, "single": 4}
-    enforce_unpacked(sum(math.prod(shape) * sizes.get(kind, 8) for _, shape, kind in matlab.whosmat(file)))
+    if matlab.matfile_version(file)[0] == 1:  # versions 5 to 7, which compress each variable
+        with _opened(file) as opened:
+            _enforce_inflated([variable.getvalue() for _, variable in matlab.varmats_from_mat(opened)])
     variables = matlab.loadmat(file, simplify_cells=True)
     return dict(flat("", {name: value for name, value in variables.items() if not name.startswith("__")}))
+
+
+def _enforce_inflated(variables: list[bytes]) -> None:
+    """Each is a MAT-file of its own. Structs do not state their size, so all are unpacked, and not kept."""
+    size = 0
+    for variable in variables:
+        if variable[128:132] in (b"\x0f\0\0\0", b"\0\0\0\x0f"):  # compressed, in either byte order
+            stream, packed = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB), variable[136:]
+            while not stream.eof and (piece := stream.decompress(packed, 2**20)):
+                size, packed = size + len(piece), b""
+                enforce_unpacked(size)
 
 
 LOADERS = {".npy": _numpy, ".npz": _numpy, ".mat": _matlab, ".h5": _hdf5, ".hdf5": _hdf5, ".hdf": _hdf5}
@@ -105,9 +121,27 @@ def read_arrays(file: _File, suffix: str, request: Request) -> Table:
         raise ValueError("it holds no arrays")
     arrays = {name: array._replace(values=_real(array.values)) for name, array in arrays.items()}
 
-    record, layer = request.record, None
     choices = {group: " (a group)" for name in arrays if (group := posixpath.dirname(name))}
     choices |= {name: f" {array.values.shape}" for name, array in arrays.items()}
+    group, arrays = _in_record(arrays, request.record, choices)
+
+    table = None if any("/" in name for name in arrays) else _table(arrays, request.of_shots)
+    if table is None and (arrays := _as_long_as_asked(arrays, request)):
+        table = _table(arrays, request.of_shots)
+    if table is None:
+        raise SeveralTables(
+            f"its arrays are not one table, so give record, or name the columns: {menu(choices)}"
+        )
+    others = [f"array {name!r}" for name in stored if name.removeprefix(f"{group}/") not in arrays]
+    source = "" if request.record is None else f", record {request.record!r}"
+    return Table(*table, source=source, counted_in="row", left_out=few(others))
+
+
+def _in_record(
+    arrays: dict[str, _Array], record: int | str | None, choices: dict[str, str]
+) -> tuple[str, dict[str, _Array]]:
+    """The group of the arrays that `record` picks, and these by their names within it."""
+    layer = None
     if record is not None and record not in choices and any(a.values.ndim == 3 for a in arrays.values()):
         group, _, last = str(record).rpartition("/")
         record, layer = (group or None, int(last)) if last.isdecimal() else (record, None)
@@ -115,21 +149,19 @@ def read_arrays(file: _File, suffix: str, request: Request) -> Table:
         record = pick(record, "arrays", choices)
         arrays = {name: array for name, array in arrays.items() if f"{name}/".startswith(f"{record}/")}
     group = posixpath.commonpath([posixpath.dirname(name) for name in arrays])
-    arrays = {
-        name.removeprefix(f"{group}/"): _layer(a, layer, name, len(arrays)) for name, a in arrays.items()
+    return group, {
+        name.removeprefix(f"{group}/"): _layer(array, layer, name, len(arrays))
+        for name, array in arrays.items()
     }
 
-    table = _table(arrays, request.of_shots) if not any("/" in name for name in arrays) else None
-    if table is None and (named := [name for name in arrays if name in request.columns]):
-        rows = {len(arrays[name].values) for name in named}
-        arrays = {name: array for name, array in arrays.items() if len(array.values) in rows}
-        table = _table(arrays, request.of_shots)
-    if table is None:
-        listed = ", ".join(few([f"{name!r}{remark}" for name, remark in choices.items()], 40))
-        raise SeveralTables(f"its arrays are not one table, so give record, or name the columns: {listed}")
-    others = [f"array {name!r}" for name in stored if name.removeprefix(f"{group}/") not in arrays]
-    source = "" if request.record is None else f", record {request.record!r}"
-    return Table(*table, source=source, counted_in="row", left_out=few(others))
+
+def _as_long_as_asked(arrays: dict[str, _Array], request: Request) -> dict[str, _Array]:
+    """Those as long as the columns that were named. With none named, all but a few short settings."""
+    if rows := {len(array.values) for name, array in arrays.items() if name in request.columns}:
+        return {name: array for name, array in arrays.items() if len(array.values) in rows}
+    long = {name: array for name, array in arrays.items() if array.values.size > 10}
+    # Beside one long array, a short one may be its angles.
+    return long if len(long) > 1 and not any("/" in name for name in long) else {}
 
 
 def _real(values: np.ndarray) -> np.ndarray:
@@ -182,7 +214,7 @@ def _table(arrays: dict[str, _Array], of_shots: bool) -> tuple[list[pd.Series], 
             if lengths:
                 sideways = len(values) not in lengths
             parts = values if sideways else values.T
-            limits.enforce("the number of columns", len(parts), limits.MAX_SENSORS + 100, "use fewer")
+            enforce_width(len(parts))
             columns += [
                 (name if len(parts) == 1 else name and f"{name}[{i}]", unit, part)
                 for i, part in enumerate(parts)

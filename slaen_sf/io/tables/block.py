@@ -5,7 +5,8 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import dropwhile, pairwise, takewhile
 
-from slaen_sf.io.tables.dialect import BLANK, COMMENT, MISSING, NUMBER, TAG, WHITESPACE, Dialect, holds_cells
+from slaen_sf.io.tables.dialect import BLANK, COMMENT, MISSING, NUMBER, WHITESPACE, Dialect
+from slaen_sf.io.tables.marks import RowTest, row_test
 from slaen_sf.io.tables.numeric_header import stands_apart
 from slaen_sf.io.units import unit_of
 
@@ -23,17 +24,14 @@ class Block:
     units: list[str]
     numeric: frozenset[int]
     """The columns that hold numbers."""
-    tagged_width: int | None
-    """If the first column holds labels, a line like `#1,...` with this many cells is a row."""
     unused: list[int]
     """The lines above the data that give neither names nor units, from 1."""
+    is_row: RowTest
+    """False for comments and blank lines."""
 
-    def is_row(self, line: str) -> bool:
-        return holds_cells(line) or _is_tagged_row(line, self.dialect, self.tagged_width)
 
-
-def find_block(lines: list[str], dialect: Dialect, skip: int, header: bool | None) -> Block:
-    top = _Top(lines, dialect, skip)
+def find_block(lines: list[str], dialect: Dialect, skip: int, header: bool | None, has_labels: bool) -> Block:
+    top = _Top(lines, dialect, skip, has_labels)
     heads, start = top.heads_in_words()
     names = top.cells[heads[-1]] if heads else []
     if not heads and (short := top.short_header()):
@@ -58,24 +56,32 @@ def find_block(lines: list[str], dialect: Dialect, skip: int, header: bool | Non
     units = top.cells[heads[0]] if len(heads) == 2 else []
     names, units = ((row + [""] * width)[:width] for row in (names, units))
     unused = [i + 1 for i in range(start) if i not in heads and not BLANK.match(lines[i])]
-    return Block(dialect, start, names, units, top.columns, top.tagged_width, unused)
+    return Block(dialect, start, names, units, top.columns, unused, top.is_row)
 
 
 class _Top:
-    """The first lines of a file, by their indices. Lists of lines run upwards from the data."""
+    """The first lines of a file, by their indices. Lists of lines run upwards from the data.
 
-    def __init__(self, lines: list[str], dialect: Dialect, skip: int) -> None:
+    Attributes:
+        cells: those of each line that is not blank. A comment has them too, since it may hold the header.
+        numeric: which cells hold numbers, in each line that is no comment.
+        columns, width: which cells hold numbers in a typical row of data, and how many cells it has.
+        first: the first line that is surely data.
+        doubtful: that line, and those right above it that are either bad data or a header with numbers.
+        titles: the lines above these, which may hold names and units.
+    """
+
+    def __init__(self, lines: list[str], dialect: Dialect, skip: int, has_labels: bool) -> None:
         self.lines, self.dialect = lines, dialect
-        self.tagged_width = _tagged_width(lines[skip:], dialect)
+        self.is_row, above_header = row_test(lines[skip:], dialect, has_labels)
         self.cells: dict[int, list[str]] = {}
         self.numeric: dict[int, frozenset[int]] = {}
-        """The cells that hold numbers, in each line that is no comment."""
         for i, line in enumerate(lines[skip:], skip):
-            if holds_cells(line) or _is_tagged_row(line, dialect, self.tagged_width):
+            if self.is_row(line) and not (i < skip + above_header and COMMENT.match(line)):
                 self.cells[i] = dialect.cells(line)
                 self.numeric[i] = frozenset(j for j, c in enumerate(self.cells[i]) if NUMBER.fullmatch(c))
-            elif not BLANK.match(line):  # a header may stand in a comment
-                self.cells[i] = dialect.cells(re.sub(r'^(\s*"?)(#+|%+|//) ?', r"\1", line))
+            elif not BLANK.match(line):
+                self.cells[i] = dialect.cells(re.sub(r'^(\s*"?)(#+|%+|!|//) ?', r"\1", line))
         cells, numeric, content = self.cells, self.numeric, list(self.numeric)
 
         # The last lines with numbers show what a row of data looks like.
@@ -110,7 +116,10 @@ class _Top:
             return [], min(i for n, i in enumerate(self.doubtful) if i == self.first - n)
         if len(heads) == 1 or _hold_a_unit(cells[heads[0]]):
             return heads, start
-        if [any(map(_KNOWN_NAME.fullmatch, cells[i])) for i in heads] == [False, True]:
+        known = [any(map(_KNOWN_NAME.fullmatch, cells[i])) for i in titles[:3]]
+        if _are_units(cells[heads[1]]):  # Origin writes names, units and remarks
+            return [heads[1], titles[2] if known[::2] == [False, True] else heads[0]], start
+        if known[:2] == [False, True]:
             return heads[1:], heads[0] if heads[0] in self.numeric else start  # then a row of bad cells
         return heads[:1], start
 
@@ -157,21 +166,3 @@ def _are_units(cells: list[str]) -> bool:
 def _hold_a_unit(cells: list[str]) -> bool:
     """Among other words, A and W are names."""
     return _are_units(cells) or any(_is_unit(cell) for cell in cells[:40] if cell.lower() not in ("a", "w"))
-
-
-def _is_tagged_row(line: str, dialect: Dialect, width: int | None) -> bool:
-    if not (width and TAG.match(line)):
-        return False
-    cells = dialect.cells(line)
-    return len(cells) == width and any(map(NUMBER.fullmatch, cells[1:]))
-
-
-def _tagged_width(lines: list[str], dialect: Dialect) -> int | None:
-    """None if the first column holds measurements or a count, so that a # before it switches the row off."""
-    rows = [dialect.cells(line) for line in lines if TAG.match(line) or not COMMENT.match(line)]
-    rows = [row for row in rows if any(map(NUMBER.fullmatch, row[1:]))]
-    numbers = [row[0] for row in rows if NUMBER.fullmatch(row[0])]
-    is_measured = len(set(numbers)) > max(2, len(numbers) / 2) or any(
-        re.search(r"[.,]\d*[1-9]", number) for number in numbers
-    )
-    return None if is_measured or not rows else Counter(map(len, rows[-200:])).most_common(1)[0][0]

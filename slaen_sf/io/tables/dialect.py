@@ -3,6 +3,7 @@
 import csv
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 
 WHITESPACE = " "
 NUMBER = re.compile(
@@ -10,12 +11,10 @@ NUMBER = re.compile(
 )
 MISSING = re.compile(r"#.+|n/?a|nan|null|none|err(or)?|overload|.*\d[.,]\d.*", re.IGNORECASE)
 """What stands in the place of a number in a row of data."""
-COMMENT = re.compile(
-    r"\s*\"?(#(?!(N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!|#{3,}(?=[,;\t]))(\"?[,;|\s]|$))|%|//|```)"
-)
+COMMENT_MARKS = "#", "%", "!", "//", "```"
+_ERROR_VALUE = r"#(N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!|#{3,}(?=[,;\t]))(\"?[,;|\s]|$)"
+COMMENT = re.compile(rf"\s*\"?(?!{_ERROR_VALUE})({'|'.join(COMMENT_MARKS)})")
 """The start of a comment line. A spreadsheet's error values are cells, not comments."""
-TAG = re.compile(r"\s*\"?[#%][^\s#%,;|\"]")
-"""The start of a comment line, or of a label such as #1."""
 BLANK = re.compile(r"[\s,;|\"\x1a]*$")
 
 
@@ -38,6 +37,10 @@ class Dialect:
             cells.pop()
         return cells
 
+    def numbers(self, line: str) -> frozenset[int]:
+        """The cells that hold one."""
+        return frozenset(i for i, cell in enumerate(self.cells(line)) if NUMBER.fullmatch(cell))
+
     def width(self, line: str) -> int:
         """At least the number of cells, empty ones included."""
         return len(line.split(None if self.separator == WHITESPACE else self.separator))
@@ -49,8 +52,9 @@ def holds_cells(line: str) -> bool:
 
 def find_dialect(lines: list[str], decimal: str | None, separator: str | None) -> Dialect:
     rows = [line for line in lines if holds_cells(line)]
-    if len(tagged := [line for line in lines if TAG.match(line)]) > 10 * len(rows):
-        rows = tagged
+    last_comments = takewhile(lambda line: not holds_cells(line), reversed(lines))
+    if len(marked := list(filter(COMMENT.match, last_comments))) > 2 * len(rows):  # labels such as #1
+        rows += marked[::-1]
     rows = [row.strip() if len(row) < 2000 else re.sub(r"[,;|\s]+[^;|\s,]*$", "", row[:2000]) for row in rows]
     numeric = [row for row in rows if re.search(r"\d", row)][-200:]
     numeric = numeric[len(numeric) // 2 :]

@@ -5,6 +5,7 @@ import io
 import os
 import warnings
 import zipfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePath
 
@@ -55,26 +56,29 @@ def bare_name(path: File) -> str:
 
 
 def _read(content: Path | bytes, name: str, request: Request) -> Table:
+    """`content` is a file, or what came out of an archive."""
     suffix = PurePath(name).suffix.lower()
-    if suffix not in (".gz", ".zip", *_WORKBOOKS, *arrays.LOADERS):
-        if request.record is not None:
-            raise ValueError("a text file holds one table, so give no record")
-        return read_text(content, request)
-    if suffix in (".gz", ".zip") and isinstance(content, bytes):
-        raise ValueError(f"it holds another archive, {name!r}: unpack it first")
+    if suffix in (".gz", ".zip"):
+        if isinstance(content, bytes):
+            raise ValueError(f"it holds another archive, {name!r}: unpack it first")
+        if suffix == ".gz":
+            return _read(_gunzipped(content), PurePath(name).stem, request)
+        return _read_member(content, request)
+    if suffix in _WORKBOOKS or suffix in arrays.LOADERS:
+        _enforce_unzipped(content)  # workbooks and .npz files are zip files
+        file = content if isinstance(content, Path) else io.BytesIO(content)
+        return (
+            _read_sheet(file, request) if suffix in _WORKBOOKS else arrays.read_arrays(file, suffix, request)
+        )
+    if request.record is not None:
+        raise ValueError("a text file holds one table, so give no record")
+    return read_text(content, request)
+
+
+def _enforce_unzipped(content: Path | bytes) -> None:
     file = content if isinstance(content, Path) else io.BytesIO(content)
-    if suffix in (".zip", ".npz", *_WORKBOOKS) and zipfile.is_zipfile(file):
-        with zipfile.ZipFile(file) as archive:
-            arrays.enforce_unpacked(sum(member.file_size for member in archive.infolist()))
-    if isinstance(file, io.BytesIO):
-        file.seek(0)
-    elif suffix == ".gz":
-        return _read(_gunzipped(file), PurePath(name).stem, request)
-    elif suffix == ".zip":
-        return _read_member(file, request)
-    if suffix in _WORKBOOKS:
-        return _read_sheet(file, request)
-    return arrays.read_arrays(file, suffix, request)
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
+        arrays.enforce_unpacked(sum(member.file_size for member in archive.infolist()))
 
 
 def _gunzipped(path: Path) -> bytes:
@@ -87,19 +91,17 @@ def _gunzipped(path: Path) -> bytes:
 
 
 def _read_member(path: Path, request: Request) -> Table:
+    _enforce_unzipped(path)
     with zipfile.ZipFile(path) as archive:
-        names = [
-            m.filename for m in archive.infolist() if not (m.is_dir() or _is_hidden(PurePath(m.filename)))
-        ]
-        if len(names) != 1 or request.record in names:
+        names = [name for name in archive.namelist() if name[-1] != "/" and not _is_hidden(PurePath(name))]
+        if len(names) == 1 and request.record not in names:
+            [name] = names  # so `record` is for the file inside
+        else:
             name = pick(request.record, "files", dict.fromkeys(names, ""))
-            names, request = (
-                [name, *(other for other in names if other != name)],
-                request._replace(record=None),
-            )
+            request = request._replace(record=None)
         with arrays.damaged("zip file"):
-            content = archive.read(names[0])
-    return _as_part(_read(content, names[0], request), "file", names[0], names)
+            content = archive.read(name)
+    return _as_part(_read(content, name, request), "file", name, names)
 
 
 def _read_sheet(file: Path | io.BytesIO, request: Request) -> Table:

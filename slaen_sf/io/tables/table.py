@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from slaen_sf import limits
 from slaen_sf.arrays import Floats
 from slaen_sf.io.reading import few
 from slaen_sf.io.units import plain
@@ -44,12 +45,20 @@ def pick(record: int | str | None, kind: str, choices: Mapping[str, str]) -> str
         return (matches or names)[0]
     if str(record).isdecimal() and int(str(record)) < len(names):
         return names[int(str(record))]
-    listed = ", ".join(few([f"{name!r}{remark}" for name, remark in choices.items()], 40))
+    listed = menu(choices)
     if record is None and names:
         raise SeveralTables(f"it holds {len(names)} {kind}, so give record as one of: {listed}")
     raise ValueError(
         f"record must be one of its {kind} ({listed}), got {record!r}" if names else "it is empty"
     )
+
+
+def menu(choices: Mapping[str, str]) -> str:
+    return ", ".join(few([f"{name!r}{remark}" for name, remark in choices.items()], 40))
+
+
+def enforce_width(columns: int) -> None:
+    limits.enforce("the number of columns", columns, limits.MAX_SENSORS + 100, "use fewer")
 
 
 def lies_sideways(rows: int, width: int) -> bool:
@@ -78,20 +87,6 @@ class Table:
     def places(self) -> pd.Index:
         return self.columns[0].index
 
-    def find(self, column: Column) -> int:
-        matches = []
-        if isinstance(column, str):
-            matches = [i for i, name in enumerate(self.names) if name == column] or [
-                i for i, name in enumerate(self.names) if name.casefold() == column.casefold()
-            ]
-        if len(matches) > 1:
-            raise self.error(f"{len(matches)} columns are named {column!r}, so give a number")
-        if matches:
-            return matches[0]
-        if str(column).removeprefix("-").isdecimal() and -len(self.names) <= int(column) < len(self.names):
-            return int(column) % len(self.names)
-        raise self.error(f"there is no column {column!r}")
-
     def values(self, index: int, rows: slice = slice(None)) -> Floats:
         """NaN where a cell holds no number."""
         column = self.columns[index]
@@ -110,14 +105,17 @@ class Table:
         values = self.values(index, rows)
         bad = ~np.isfinite(values) if finite else np.isnan(values)
         if bad.any():
-            raise self.bad_cell(index, int(bad.argmax()), "a finite number" if finite else "a number")
+            error = self.bad_cell(index, int(bad.argmax()), "a finite number" if finite else "a number")
+            if self.reread and 1 < bad.sum() == bad[:50].sum() < len(bad) / 4:
+                error = ValueError(f"{error}. If an instrument's header reaches below that line, give skip")
+            raise error
         values.flags.writeable = True  # pandas hands out a read-only view of what is now the caller's alone
         return values
 
     def typed(self, index: int) -> pd.Series:
         """The cells as text, in which 01 is not 1. An array's values keep their type."""
         column = self.columns[index]
-        if self.reread is None or isinstance(column.dtype, pd.StringDtype):
+        if self.reread is None or isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype):
             return column
         return self.reread(index).loc[column.index]
 
@@ -126,9 +124,10 @@ class Table:
             return self
         if rows.all():
             raise self.error(f"no row is left without those {reason}")
+        kept = [column[~rows] for column in self.columns]
         return replace(
             self,
-            columns=[column[~rows] for column in self.columns],
+            columns=[c.cat.remove_unused_categories() if c.dtype == "category" else c for c in kept],
             left_out=[*self.left_out, f"{self.place(rows)} {reason}"],
         )
 

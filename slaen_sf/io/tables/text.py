@@ -2,66 +2,71 @@
 
 import io
 import re
-import warnings
-from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import accumulate, zip_longest
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from bs4.dammit import UnicodeDammit
 
-from slaen_sf import limits
 from slaen_sf.io.tables.block import Block, find_block
-from slaen_sf.io.tables.dialect import BLANK, COMMENT, NUMBER, WHITESPACE, Dialect, find_dialect, holds_cells
-from slaen_sf.io.tables.table import Request, Table, lies_sideways, listed
+from slaen_sf.io.tables.dialect import BLANK, NUMBER, WHITESPACE, Dialect, find_dialect, holds_cells
+from slaen_sf.io.tables.rows import line_by_line, parse_if_tidy, whole_file
+from slaen_sf.io.tables.table import Request, Table, enforce_width, lies_sideways, listed
 
 _HEAD_LINES, _HEAD_BYTES = 1000, 2**19
-_TOTALS = re.compile(r"(grand )?totals?|sum|mean|average|median|std|stdev|min|max", re.IGNORECASE)
-_Parser = Callable[..., pd.DataFrame]
+"""The layout is found from so much of a file."""
+_FOOTER = re.compile(r"(grand )?totals?|sum|mean|average|median|std|stdev|min|max|end", re.IGNORECASE)
 
 
 def read_text(content: Path | bytes, request: Request, separator: str | None = None) -> Table:
-    def opened() -> Any:
-        return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
-
-    def decoded(size: int = -1) -> tuple[list[str], str]:
-        with opened() as file:
-            raw = file.read(size)
-        if len(raw) == size:
-            raw = raw[: max(raw.rfind(b"\n"), raw.rfind(b"\r"), 0)]
-        text = UnicodeDammit(raw or b"\n", user_encodings=["utf-8", "cp1252"])
-        return io.StringIO(text.unicode_markup, newline="").readlines(), str(text.original_encoding)
-
-    with opened() as file:
-        _refuse_binary(file.read(4096))
-    lines, encoding = decoded(_HEAD_BYTES)
-    size = content.stat().st_size if isinstance(content, Path) else len(content)
-    is_whole = size < _HEAD_BYTES
+    raw = _first_bytes(content, _HEAD_BYTES)
+    _refuse_binary(raw[:4096])
+    is_whole = len(raw) < _HEAD_BYTES
+    lines, encoding = _decoded(raw if is_whole else raw[: max(raw.rfind(b"\n"), raw.rfind(b"\r"), 0)])
     if not is_whole and len(lines) < request.skip + _HEAD_LINES:  # long lines
-        (lines, encoding), is_whole = decoded(), True
+        (lines, encoding), is_whole = _decoded(_first_bytes(content)), True
 
     skip = request.skip
-    if lines[skip:] and (told := re.fullmatch(r'"?sep=(.)"?\s*', lines[skip])):
+    if lines[skip:] and (told := re.fullmatch(r'"?sep=(.)"?\s*', lines[skip])):  # as Excel marks it
         separator, skip = told[1], skip + 1
     dialect = find_dialect(lines[skip : skip + _HEAD_LINES], request.decimal, separator)
     if request.of_shots and is_whole and not request.header and (table := _on_its_side(lines, skip, dialect)):
         return table
     sizes = accumulate(map(len, lines[skip : skip + _HEAD_LINES]))
     head = lines[: skip + max(40, sum(size < _HEAD_BYTES for size in sizes))]
-    block = find_block(head, dialect, skip, request.header)
-    limits.enforce("the number of columns", len(block.names), limits.MAX_SENSORS + 100, "use fewer")
+    block = find_block(head, dialect, skip, request.header, has_labels=not request.of_shots)
+    enforce_width(len(block.names))
 
-    parse: _Parser = partial(_parse_file, content, encoding, block, head)
-    comments: list[int] = []
-    as_text = {} if request.of_shots else dict.fromkeys(_likely_labels(block, head), str)
-    if (frame := _if_tidy(partial(parse, dtype=as_text), block, head, block.numeric - set(as_text))) is None:
-        rows, comments = _rows(lines if is_whole else decoded()[0], block)
-        frame = (parse := partial(_parse_rows, rows, block))(dtype=as_text)
-    return _table(frame, block, head, comments, lambda i: parse(dtype={i: str})[i])
+    labels = {} if request.of_shots else _likely_labels(block, head)
+    rows = whole_file(content, encoding, block, head)
+    left_out = [f"{listed('line', block.unused)} above the table"] if block.unused else []
+    if (frame := parse_if_tidy(rows, head, labels)) is None:
+        rows, comments = line_by_line(lines if is_whole else _decoded(_first_bytes(content))[0], block)
+        frame = rows.parse(labels)
+        left_out += [f"the comments in {listed('line', comments)}"] if comments else []
+    table = Table(
+        _columns(frame, block),
+        block.names,
+        block.units,
+        preamble=head[: block.start],
+        left_out=left_out,
+        decimal=dialect.decimal,
+        reread=rows.typed,
+    )
+    return table.without(_footer(table.columns[0]), "with totals or an end mark")
+
+
+def _first_bytes(content: Path | bytes, size: int = -1) -> bytes:
+    with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
+        return file.read(size)
+
+
+def _decoded(raw: bytes) -> tuple[list[str], str]:
+    """The lines, and their encoding."""
+    text = UnicodeDammit(raw or b"\n", user_encodings=["utf-8", "cp1252"])
+    return io.StringIO(text.unicode_markup, newline="").readlines(), str(text.original_encoding)
 
 
 def _refuse_binary(start: bytes) -> None:
@@ -90,129 +95,41 @@ def _on_its_side(lines: list[str], skip: int, dialect: Dialect) -> Table | None:
     text = "\n".join(map("\t".join, zip_longest(*rows, fillvalue="")))
     table = read_text(text.encode(), Request(decimal=dialect.decimal), "\t")
     unused = [i + 1 for i, line in enumerate(lines) if not BLANK.match(line) and i not in content[first:]]
-    left_out = [listed("line", unused)] * bool(unused)
+    left_out = [listed("line", unused)] if unused else []
     return replace(table, counted_in="cell", preamble=lines[: content[first]], left_out=left_out)
 
 
-def _parse(file: Any, block: Block, width: int, **options: Any) -> pd.DataFrame:
-    separator = block.dialect.separator
-    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        return pd.read_csv(
-            file,
-            sep=r"\s+" if separator == WHITESPACE else separator,
-            decimal=block.dialect.decimal,
-            names=range(max(len(block.names), width)),
-            compression=None,
-            keep_default_na=False,
-            na_values=[""],
-            skip_blank_lines=False,
-            **options,
-        )
+def _likely_labels(block: Block, head: list[str]) -> dict[int, int]:
+    """Columns near either end with a few words or whole numbers, and the length of the longest of these.
 
-
-def _parse_file(content: Path | bytes, encoding: str, block: Block, head: list[str], **options: Any) -> Any:
-    """Straight from the file, at pandas' full speed."""
-    frame = _parse(
-        content if isinstance(content, Path) else io.BytesIO(content),
-        block,
-        block.dialect.width(head[block.start]),
-        skiprows=block.start,
-        encoding=encoding,
-        skipinitialspace=any(re.search(r' ["\r\n]', line) for line in head[block.start :]),
-        **options,
-    )
-    return frame.set_axis(pd.RangeIndex(len(frame)) + block.start + 1)
-
-
-def _likely_labels(block: Block, head: list[str]) -> list[int]:
-    """The outer columns, if they hold a few whole numbers. Keeping these as text saves reading twice."""
+    This only saves time: any other column is read a second time if it turns out to hold the labels.
+    """
     rows = [block.dialect.cells(line) for line in head[block.start :][:200] if block.is_row(line)]
-    ends = {i: {row[i] for row in rows if i < len(row)} for i in (0, len(block.names) - 1)}
-    return [i for i, cells in ends.items() if 2 * len(cells) < len(rows) and all(map(str.isdecimal, cells))]
+    indices = range(len(block.names))
+    found = {i: {row[i] for row in rows if i < len(row)} for i in {*indices[:10], *indices[-10:]}}
+    return {
+        i: max(len(cell.encode()) for cell in cells)
+        for i, cells in found.items()
+        if 0 < 4 * len(cells) < len(rows) and not any(re.search(r"\d[.,](?!0$)", cell) for cell in cells)
+    }
 
 
-def _if_tidy(parse: _Parser, block: Block, head: list[str], numeric: frozenset[int]) -> pd.DataFrame | None:
-    """None if the rows have comments, bad cells or anything else between them."""
-    # pandas miscounts the lines to skip after an open quotation mark, and where a bare CR ends them.
-    if any(line.count('"') % 2 or line.endswith("\r") for line in head):
-        return None
-    try:
-        frame = parse()
-    except (pd.errors.ParserError, UnicodeError):
-        return None
-    kinds = [dtype.kind for dtype in frame.dtypes]
-    if not numeric or any(kinds[i] not in "iuf" for i in [*numeric, *range(len(block.names), len(kinds))]):
-        return None
-    for i in (i for i, kind in enumerate(kinds) if kind not in "iufb"):
-        try:
-            cells = "\0".join(np.asarray(frame[i]).tolist())
-        except TypeError:  # some are empty, or were parsed as numbers
-            cells = "\0".join(map(str, frame[i].unique()))
-        signs = [sign for sign in ("#", "%", "//", "`", "\x1a") if i == 0 and sign[0] in cells]
-        if "\n" in cells or (signs and re.search(rf"\0\s*({'|'.join(signs)})", "\0" + cells)):
-            return None
-    return frame.dropna(how="all") if frame[min(numeric)].hasnans else frame
-
-
-def _rows(lines: list[str], block: Block) -> tuple[dict[int, str], list[int]]:
-    """The rows by their line numbers, and the line numbers of the comments between them."""
-    rows, comments = {}, []
-    numbered: Iterator[tuple[int, str]] = enumerate(lines[block.start :], block.start + 1)
-    for number, line in numbered:
-        if line[0].isdigit() or block.is_row(line):
-            while line.count('"') % 2 and re.search(r'(^|[,;|\s])"[^"]*$', line):  # a cell of several lines
-                more = next(numbered, (0, ""))[1]
-                if not more or (
-                    sum(map(bool, map(NUMBER.fullmatch, block.dialect.cells(more)))) >= len(block.numeric)
-                    and block.dialect.width(more) >= len(block.names)
-                ):
-                    raise ValueError(f"a quotation mark is not closed on line {number}")
-                line = f"{line.rstrip()} {more}"
-            rows[number] = line.rstrip().rstrip(block.dialect.separator)
-        elif COMMENT.match(line):
-            comments.append(number)
-    return rows, comments
-
-
-def _parse_rows(rows: dict[int, str], block: Block, **options: Any) -> pd.DataFrame:
-    width = max(block.dialect.width(line) for line in rows.values())
-    frame = _parse(io.StringIO("\n".join(rows.values())), block, width, skipinitialspace=True, **options)
-    if len(frame) != len(rows):
-        raise ValueError("a quotation mark is not closed on its line")
-    return frame.set_axis(np.fromiter(rows, np.int64))
-
-
-def _table(
-    frame: pd.DataFrame,
-    block: Block,
-    head: list[str],
-    comments: list[int],
-    reread: Callable[[int], pd.Series],
-) -> Table:
+def _columns(frame: pd.DataFrame, block: Block) -> list[pd.Series]:
     width = len(block.names)
-    # In whitespace-separated text, a missing cell moves its neighbours into the wrong columns.
     ragged = [frame[i].notna() for i in frame.columns[width:]]
-    if block.dialect.separator == WHITESPACE:
+    if block.dialect.separator == WHITESPACE:  # a missing cell moves its neighbours into the wrong columns
         ragged.append(frame[width - 1].isna())
     if lines := [rows.idxmax() for rows in ragged if rows.any()]:
         raise ValueError(f"line {min(lines)} does not have {width} cells, as the other rows do")
+    return [column for _, column in frame.items()][:width]
 
-    left_out = [f"{listed('line', block.unused)} above the table"] * bool(block.unused)
-    left_out += [f"the comments in {listed('line', comments)}"] * bool(comments)
-    table = Table(
-        [frame[i] for i in range(width)],
-        block.names,
-        block.units,
-        preamble=head[: block.start],
-        left_out=left_out,
-        decimal=block.dialect.decimal,
-        reread=reread,
-    )
-    totals = np.zeros(len(table), bool)
-    if table.columns[0].dtype.kind not in "iufb":
-        for row in range(len(table) - 1, 0, -1):
-            cell = str(table.columns[0].iloc[row])
-            if not _TOTALS.fullmatch(cell.strip(" :")) or (table.columns[0] == cell).sum() > 1:
-                break
-            totals[row] = True
-    return table.without(totals, "with totals")
+
+def _footer(first_column: pd.Series) -> np.ndarray:
+    """Which rows at the end start with a word such as Total, that no other row has."""
+    is_footer = np.zeros(len(first_column), bool)
+    for row in range(len(first_column) - 1, 0, -1):
+        cell = str(first_column.iloc[row])
+        if not _FOOTER.fullmatch(cell.strip(" :")) or (first_column == cell).sum() > 1:
+            break
+        is_footer[row] = True
+    return is_footer
