@@ -127,7 +127,7 @@ def _run_in_time(
         )
     else:
         # Shots continue one stream. Unrolled in space there is none, so they are independent.
-        count = max(program._unrolled_shots or 1, shots or 1) if shots == 1 or in_space else shots or 1
+        count = shots if shots and shots > 1 else program._unrolled_shots or 1
         repeats, lanes = (1, count) if in_space else (count, 1)
         time_domain.unroll(backend.history.lowering, program, _wanted(commands, shots), repeats, in_space)
         if in_space:

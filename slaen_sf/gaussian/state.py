@@ -53,7 +53,10 @@ def propagate(table: np.ndarray, arguments: Floats, start: State, outcomes: Floa
     plan = schedule(table, len(outcomes), held, np.flatnonzero(outcomes == outcomes), rows)
     width = 3 + columns + min(plan.sources, 3 * plan.height + 128)
     limits.enforce(
-        "the size of the joint state", plan.height * width, limits.MAX_OUTCOMES, "use fewer modes or bins"
+        "the size of the joint state",
+        plan.height * width,
+        limits.MAX_OUTCOMES,
+        "use fewer modes or bins, or take the shots of a TDMProgram from Circuit.sample",
     )
     # Column 0 is the mean. Each noise opens a further column, until they are folded into fewer.
     storage = np.zeros((plan.height, width))

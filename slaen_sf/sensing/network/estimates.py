@@ -9,6 +9,7 @@ from slaen_sf import checks
 from slaen_sf.arrays import Array, Floats, is_tensor, join, namespace, tensorflow
 from slaen_sf.backends.errors import BackendError
 from slaen_sf.backends.portable import portable
+from slaen_sf.circuit.adaptive import Conditioned, Unavailable
 from slaen_sf.circuit.circuit import Circuit
 from slaen_sf.circuit.compiled import Compiled
 from slaen_sf.gaussian import wigner
@@ -167,6 +168,8 @@ def _observe(compiled: Compiled, batch: Batch, gain: Array) -> Moments:
 
 
 def _draw(compiled: Compiled, batch: Batch, both: bool, rng: np.random.Generator) -> Floats:
+    if isinstance(compiled, Conditioned | Unavailable):
+        raise BackendError("a network cannot post-select, count photons or feed forward non-linearly")
     rows = (compiled.conjugates if both else compiled).rows
     return wigner.draw(compiled.table, compiled.completed(batch), rows, rng)
 
