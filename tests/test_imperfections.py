@@ -9,6 +9,8 @@ from test_network import PROBES, random_network, random_weights
 
 import slaen_sf as sl
 from slaen_sf import theory
+from slaen_sf.optimize.costs import Truncation
+from slaen_sf.sensing.training.fock import truncated_moments
 
 import strawberryfields as sf
 from strawberryfields import ops
@@ -229,7 +231,9 @@ def test_gradients_reach_the_weights_and_the_faults(params, rng):
         )
 
 
-@pytest.mark.parametrize("trainer", [sl.SPSA(), sl.Tomography(), sl.Tomography(squeezers=2)])
+@pytest.mark.parametrize(
+    "trainer", [sl.SPSA(), sl.Tomography(), sl.Tomography(squeezers=2), sl.MeasuredGradient()]
+)
 def test_models_train_on_a_local_faulty_bench_and_are_saved_whole(trainer, rng, tmp_path):
     X, y, normal = sl.datasets.hyperplane(3, 400, rng=0)
     faults = random_faults(3, rng, jitter=0.02)
@@ -283,3 +287,10 @@ def test_drawn_faults_follow_their_seed_and_their_rms():
 def test_bad_input(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_fock_space_sees_the_correlations_of_local_detectors():
+    tf = pytest.importorskip("tensorflow")
+    net, w, X = sl.SensorNetwork(0.2, readout="local"), np.array([-0.6, 0.8]), np.array([[0.1, 0.3]])
+    mean, variance = truncated_moments(net, X, Truncation(1e-3, 1))(tf.constant(w), X)
+    assert_allclose([mean, variance], net.moments(w, X), rtol=2e-3)

@@ -189,7 +189,7 @@ def maximum(model: Model, shots: Shots, start: Floats) -> Maximum:
         promise = gradient @ _step(information, gradient, free, 1e-9) / 2
         if promise < _SETTLED:
             return Maximum(point, information, kept, True)
-        near += promise < 0.5
+        near += int(promise < 0.5)
         while True:
             trial = tried(
                 model, (point.unknowns + _step(information, gradient, free, damping)).clip(low, high)

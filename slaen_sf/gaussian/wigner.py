@@ -21,7 +21,7 @@ _BLOCK = 64
 def draw(table: GateTable, batch: Batch, rows: Indices, rng: np.random.Generator) -> Floats:
     """One value of each of `rows` per sample, as (samples, rows)."""
     kinds = table.gates["kind"]
-    draws = table.n_rows + 2 * np.count_nonzero(kinds == gates.LOSS) + np.count_nonzero(kinds == gates.NOISE)
+    draws = table.n_rows + int(2 * np.sum(kinds == gates.LOSS) + np.sum(kinds == gates.NOISE))
     found = np.empty((len(batch.data), len(rows)))
     for piece in limits.chunks(len(found), min(draws, limits.CHUNK // _BLOCK)):
         data = np.ascontiguousarray(batch.data[piece])

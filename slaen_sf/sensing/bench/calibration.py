@@ -18,8 +18,8 @@ from slaen_sf.sensing.network.setting import Setting
 
 FITTED = ("splitter_errors", "path_phases", "insertion_loss", "detector_efficiency")
 _SETTINGS_PER_UNKNOWN = 8
-_DITHER = 0.1, 0.8
-"""The range of the rms by which the probe and the trims are put off. Noise tells most once it has doubled."""
+_LEAST_DITHER, _DITHER_RANGE = 0.1, 8
+"""Of the rms by which the probe and the trims are put off. Noise tells most once it has doubled."""
 
 Place = tuple[str, tuple[int, ...]]
 """A fault, and an entry of it."""
@@ -128,7 +128,7 @@ def _unknowns(faults: Sequence[str], parameters: Sequence[str], sensors: int, tr
 
 def _dithered(network: SensorNetwork, sensors: int, rng: np.random.Generator) -> Setting:
     w = rng.choice([-1, 1], sensors) * rng.uniform(0.5, 1.5, sensors)
-    off_probe, off_trims = np.exp(rng.uniform(*np.log(_DITHER), 2))
+    off_probe, off_trims = _LEAST_DITHER * _DITHER_RANGE ** rng.random(2)
     setting, other = network.setting(w), network.setting(w + rng.normal(0, off_probe, sensors))
     trims = setting.trims + rng.normal(0, off_trims, sensors)
     return dataclasses.replace(

@@ -97,15 +97,14 @@ def infer_source(
         jitter = _jitter(unknowns[-1])
         ends = np.clip(unknowns[-1] + _Z * spreads[-1] * np.array([-1, 1]), 0, _MOST_MIXED)
         jitter_error = float(np.abs(_jitter(ends) - jitter).max() / _Z)
-    photons, photons_error = np.sinh(db / _DB / 2) ** 2, np.sinh(db / _DB) / 2 * db_error / _DB
-    if not np.ndim(db):
-        photons, photons_error = float(photons), float(photons_error)
+    sinh: Any = np.sinh if np.ndim(db) else math.sinh
+    photons, photons_error = sinh(db / _DB / 2) ** 2, sinh(db / _DB) / 2 * db_error / _DB
     names = "squeezing_db", "photons", "transmissivity", "phase_noise"
     found = dict(zip(names, (db_error, photons_error, float(spreads[n]), jitter_error), strict=True))
     return Source(db, photons, float(unknowns[n]), float(jitter), found)
 
 
-def _levels(source_db: Floats, efficiency: float, mixed: float) -> Floats:
+def _levels(source_db: Floats, efficiency: Any, mixed: Any) -> Floats:
     """As measured, (2, pairs). Jitter swaps the share `mixed` of each quadrature for the other."""
     variances = efficiency * np.exp(np.outer([-1, 1], source_db) / _DB) + 1 - efficiency
     return _DB * np.log((1 - mixed) * variances + mixed * variances[::-1]) * [[-1], [1]]

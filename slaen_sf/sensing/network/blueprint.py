@@ -128,7 +128,7 @@ class Blueprint(Optics):
         return type(self).program is not Blueprint.program or "program" in vars(self)
 
     def _tuned(self, weights: Floats, misfiring: bool = False) -> Tuned:
-        layout = self.layout(*weights.shape, misfiring)
+        layout = self.layout(len(weights), weights.shape[1], misfiring)
         if not self._overrides_program:
             return Tuned(layout, weights)
         if rewired := overrides.rewired(self, layout.wiring, *weights.shape):
@@ -168,7 +168,7 @@ class Blueprint(Optics):
 
     def _dialled(self, w: Any, misfiring: bool = False, nested: Any = None) -> tuple[Circuit, Floats]:
         weights = _checked_weights(w)
-        layout = self.layout(*weights.shape, misfiring=misfiring)
+        layout = self.layout(len(weights), weights.shape[1], misfiring)
         if nested is None or not layout.nests:
             return layout.wiring.circuit, layout.aim(weights)[0]
         dials = layout.tune_nested(*nested)

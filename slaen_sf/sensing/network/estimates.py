@@ -15,7 +15,8 @@ from slaen_sf.circuit.compiled import Compiled
 from slaen_sf.gaussian import wigner
 from slaen_sf.gaussian.table import Batch, Moments
 from slaen_sf.sensing.network import noise
-from slaen_sf.sensing.network.layout import Design, Layout
+from slaen_sf.sensing.network.elements import Design
+from slaen_sf.sensing.network.layout import Layout
 from slaen_sf.sensing.network.setting import Setting
 from slaen_sf.sensing.network.wiring import Wiring
 

@@ -9,9 +9,10 @@ import numpy as np
 from slaen_sf import limits
 from slaen_sf.arrays import Array, is_tensor, numeric
 from slaen_sf.sensing.network.apparatus import Apparatus
+from slaen_sf.sensing.network.elements import ASSUMED, NEUTRAL, Design
 from slaen_sf.sensing.network.extras import Gates, lifted
 from slaen_sf.sensing.network.imperfections import Imperfections
-from slaen_sf.sensing.network.layout import ASSUMED, NEUTRAL, Design, Layout
+from slaen_sf.sensing.network.layout import Layout
 from slaen_sf.sensing.network.transducers import OpticalTransducer
 
 import strawberryfields as sf
