@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import Lab
+from numpy.testing import assert_allclose
+from scipy import stats
 from sklearn.decomposition import PCA
 
 import slaen_sf as sl
 from slaen_sf.sensing.training.hyperplane import Hyperplane
 from slaen_sf.sensing.training.meter import Meter
 from slaen_sf.sensing.training.run import Run
+from slaen_sf.sensing.training.statistics import normal_curves
 
 from strawberryfields import ops
 
@@ -147,3 +150,8 @@ def test_gradient_sees_every_change_of_the_apparatus():
     assert hinge(network := Dimmed()) == pytest.approx(clean, rel=1e-3)
     Dimmed.kept = 0.5
     assert hinge(network) == pytest.approx(dim, rel=1e-3)
+
+
+def test_the_normal_curves_are_scipys():
+    z = np.linspace(-40, 40, 2001)
+    assert_allclose(normal_curves(tf.constant(z)), [stats.norm.cdf(z), stats.norm.pdf(z)], rtol=0, atol=1e-12)

@@ -49,7 +49,7 @@ def improve(cost: Function) -> Iterator[float]:
 
 
 class _Search:
-    """A line search sets the length of a step that stands out of the noise. Others shrink and are averaged."""
+    """Steps that stand out of the noise get a line search. Others shrink, and are averaged."""
 
     def __init__(self, cost: Function) -> None:
         self.cost, self.space = cost, cost.space

@@ -37,7 +37,6 @@ class Gradient(Descent):
         max_memory_gb: for "fock". A case that needs more is refused.
         callback, patience, progress: as for `SPSA`.
 
-    >>> import slaen_sf as sl
     >>> sl.minimize(lambda x: (x[0] - 1) ** 2 + 100 * (x[1] - x[0] ** 2) ** 2, [-1, 1], Gradient()).status
     'converged'
     """

@@ -31,7 +31,6 @@ class MeasuredGradient(Trainer):
     Args:
         callback, patience, progress: as for `SPSA`.
 
-    >>> import slaen_sf as sl
     >>> valley = lambda x: (x[0] - 1) ** 2 + 100 * (x[1] - x[0] ** 2) ** 2
     >>> sl.minimize(valley, [-1, 1], MeasuredGradient(), evaluations=500).values.round(3)
     array([1., 1.])

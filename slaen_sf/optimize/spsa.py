@@ -37,7 +37,6 @@ class SPSA(Descent):
         patience: stop after this many checkpoints in a row that do not lower the cost.
         progress: show a progress bar once training has taken a few seconds.
 
-    >>> import slaen_sf as sl
     >>> sl.minimize(lambda x: (x[0] - 1) ** 2 + x[1] ** 2, [0, 1], SPSA(), random_state=0).cost < 1e-6
     True
     """

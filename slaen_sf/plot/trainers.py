@@ -16,7 +16,6 @@ def trainer_comparison(curves: pd.DataFrame, x: str = "shots", ax: Axes | None =
 
     `x` is "shots", "settings", "step" or "seconds". A trainer that uses none of it is a line where it ends.
 
-    >>> import slaen_sf as sl
     >>> curves = sl.studies.compare_trainers("svm", [2], trainers=[sl.SPSA()], seeds=2, shots=500)
     >>> trainer_comparison(curves, "settings").get_xlabel()
     'changes of setting'
@@ -48,7 +47,6 @@ def trainer_costs(costs: pd.DataFrame, x: str = "shots", ax: Axes | None = None)
 
     A trainer that missed the target is an open mark on the right edge. One that uses no `x` is left out.
 
-    >>> import slaen_sf as sl
     >>> curves = sl.studies.compare_trainers("svm", [2], trainers=[sl.SPSA()], seeds=2, shots=500)
     >>> trainer_costs(sl.studies.cost_to_target(curves)).get_xlabel()
     'shots to reach the target'

@@ -69,7 +69,6 @@ class ModelProblem(Problem):
         within: the target, as a share of the best merit. By default 0.25 for an error, 0.02 for a variance.
         name: for the `task` column.
 
-    >>> import slaen_sf as sl
     >>> X, y, _ = sl.datasets.hyperplane(3, 300, rng=0)
     >>> problem = ModelProblem(sl.SensorSVM(sl.SensorNetwork(1)), X, y)
     >>> int(sl.studies.compare_trainers(problem, trainers=[sl.SPSA()], seeds=1, shots=300).parameters[0])
@@ -152,7 +151,6 @@ class CircuitProblem(Problem):
         scale: by default the size of the best cost. Give it if that is near 0.
         name: for the `task` column.
 
-    >>> import slaen_sf as sl, strawberryfields as sf
     >>> program = sf.Program(1)
     >>> with program.context as q:
     ...     _ = sf.ops.Sgate(1, program.params("angle")) | q[0]

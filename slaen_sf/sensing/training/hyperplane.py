@@ -13,7 +13,7 @@ from slaen_sf.robust import glitches
 from slaen_sf.sensing.training.margin_gradient import MarginGradient
 from slaen_sf.sensing.training.meter import Meter
 from slaen_sf.sensing.training.simulation import Mixture
-from slaen_sf.sensing.training.statistics import pooled, whitener
+from slaen_sf.sensing.training.statistics import normal_curves, pooled, whitener
 from slaen_sf.sensing.training.tasks import LEAST_READINGS, Task, random_direction
 
 _FAR = 6.0
@@ -104,9 +104,8 @@ class Hyperplane(Task):
         chances, mean, variance = mixture(weights)
         sigma, shortfall = tf.sqrt(variance), 1 - signs * (mean + theta[-1] - tf.reduce_sum(weights * center))
         z = tf.stop_gradient(shortfall / sigma)  # the terms through z cancel
-        hinge = shortfall * (tf.math.erfc(-z / math.sqrt(2)) / 2) + sigma * (
-            tf.exp(-z * z / 2) / math.sqrt(2 * math.pi)
-        )
+        chance, density = normal_curves(z)
+        hinge = shortfall * chance + sigma * density
         return tf.reduce_sum(hinge * shares * chances[:, None]) + penalty * tf.reduce_sum(theta[:-1] ** 2)
 
     def _prepare_exact(

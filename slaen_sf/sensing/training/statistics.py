@@ -1,14 +1,34 @@
 """Small statistics that the trainers of the models share."""
 
+import functools
 import math
 
 import numpy as np
 from scipy import special
 
-from slaen_sf.arrays import Floats, Indices
+from slaen_sf.arrays import Array, Floats, Indices, tensorflow
 
 _MOST_WHITENED = 300
 _LEAST_WHITENED = 0.01
+_MILLS_RATIO = (
+    np.polynomial.Chebyshev.interpolate(
+        lambda t: special.erfcx(4 * (1 - t) / (1 + t) / math.sqrt(2)) * math.sqrt(math.pi / 2), 17
+    )
+    .convert(kind=np.polynomial.Polynomial)
+    .coef
+)
+"""A normal's tail beyond z over its density there, as a polynomial in t = (4 - z) / (4 + z)."""
+
+
+def normal_curves(z: Array) -> tuple[Array, Array]:
+    """The normal distribution function, to 1e-12, and its density, on tensors.
+
+    They share one exponential. XLA's erfc computes three branches, which took a fifth of a training step.
+    """
+    tf = tensorflow()
+    density, t = tf.exp(-z * z / 2) / math.sqrt(2 * math.pi), (4 - abs(z)) / (4 + abs(z))
+    tail = density * functools.reduce(lambda total, term: total * t + term, _MILLS_RATIO[::-1].tolist())
+    return tf.where(z > 0, 1 - tail, tail), density
 
 
 def in_proportion(weights: Floats, count: int, rng: np.random.Generator) -> Indices:

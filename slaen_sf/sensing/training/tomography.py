@@ -47,10 +47,10 @@ class Tomography(Trainer):
             raise ValueError("Tomography trains only SensorSVM and SensorPCA: use SPSA or MeasuredGradient")
         return LEAST_READINGS * Readings(cost.meter, self.squeezers).cost * cost.meter.repeats
 
-    def improve(self, task: Cost, rng: np.random.Generator) -> Iterator[float]:
-        assert isinstance(task, Hyperplane | Components)
-        readings = Readings(task.meter, self.squeezers)
+    def improve(self, cost: Cost, rng: np.random.Generator) -> Iterator[float]:
+        assert isinstance(cost, Hyperplane | Components)
+        readings = Readings(cost.meter, self.squeezers)
         readings.open()
-        if isinstance(task, Hyperplane):
-            return find_hyperplane(task, readings, rng)
-        return find_components(task, readings, rng)
+        if isinstance(cost, Hyperplane):
+            return find_hyperplane(cost, readings, rng)
+        return find_components(cost, readings, rng)
