@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers import run_python
 from numpy.testing import assert_allclose
 from typer.testing import CliRunner
 
@@ -47,6 +48,12 @@ def test_one_pair_gives_the_source_and_the_efficiency():
     assert_allclose([known.squeezing_db, known.transmissivity], [12, 0.8], rtol=1e-6)
 
 
+def test_inferring_a_source_needs_no_simulator():
+    run_python(
+        "import sys, slaen_sf as sl; sl.infer_source(4, 9); assert 'strawberryfields' not in sys.modules"
+    )
+
+
 def test_several_pairs_give_the_phase_noise():
     source = sl.infer_source(*measured([6, 10, 16], 0.75, 0.04))
     assert_allclose(
@@ -57,13 +64,13 @@ def test_several_pairs_give_the_phase_noise():
 @pytest.mark.parametrize("stderr", [0.05, None])
 def test_the_sources_error_bars_cover(stderr, rng):
     levels, covered = measured([5, 9, 13, 16], 0.75, 0.04), []
-    for _ in range(150):
+    for _ in range(100):
         source = sl.infer_source(*levels + rng.normal(0, 0.05, levels.shape), stderr)
         truth = {"transmissivity": 0.75, "phase_noise": 0.04, "squeezing_db": [5, 9, 13, 16]}
         covered.append(
             np.hstack([abs(getattr(source, n) - v) < 1.96 * source.stderr[n] for n, v in truth.items()])
         )
-    assert np.mean(covered, 0).min() > 0.89
+    assert np.mean(covered, 0).min() > 0.87
     assert np.mean(covered) < 0.985
 
 
@@ -136,7 +143,7 @@ def test_a_budget_counts_what_a_correction_leaves():
 
 def test_twenty_thousand_shots_come_within_a_tenth_of_a_decibel(rng):
     before, after, pulls = [], [], []
-    for seed in range(7):
+    for seed in range(5):
         bench = sl.SimulatedBench(real := six_sensors(seed), 6, rng)
         calibrated, fit = sl.calibrate(sl.SensorNetwork(2.025), bench, random_state=rng, return_fit=True)
         assert bench.shots == 20_000

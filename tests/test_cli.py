@@ -8,7 +8,7 @@ import pytest
 from helpers import run_python
 
 import slaen_sf as sl
-from slaen_sf.reproduce import FIGURES, sensor_figures
+from slaen_sf.reproduce import FIGURES, bench_figures, sensor_figures
 
 
 @pytest.fixture
@@ -74,7 +74,8 @@ def test_phase(slaen, tmp_path):
 
 
 def test_reproduce_writes_each_figure_beside_its_data(slaen, tmp_path, monkeypatch):
-    monkeypatch.setattr(sensor_figures, "_SEEDS", 1)
+    for figures in sensor_figures, bench_figures:
+        monkeypatch.setattr(figures, "SEEDS", 1)
     assert list(json.loads(slaen("reproduce out --runs 4 --json"))) == list(FIGURES)
     for name in FIGURES:
         assert len(pd.read_csv(tmp_path / "out" / f"{name}.csv")) > 1
