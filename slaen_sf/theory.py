@@ -1,4 +1,7 @@
-"""Closed forms and bounds, for planning an experiment. Simulations never use them."""
+"""Closed forms and bounds, for planning an experiment. Simulations never use them.
+
+`network` is a `SensorNetwork`, `w` its weights (sensors,), and variances are in amplitude units squared.
+"""
 
 import math
 

@@ -39,10 +39,11 @@ class Remote:
         engine: it needs a `connection` of its own.
         timeout: the seconds to wait for each job, outages included, before it is cancelled.
 
-    >>> import xcc
-    >>> connection = xcc.Connection(access_token="secret", host="127.0.0.1", port=8000, tls=False)
-    >>> Remote(sf.RemoteEngine("bench", connection), timeout=30)
-    Remote('bench' at http://127.0.0.1:8000/, timeout=30)
+    Examples:
+        >>> import xcc
+        >>> connection = xcc.Connection(access_token="secret", host="127.0.0.1", port=8000, tls=False)
+        >>> sl.Remote(sf.RemoteEngine("bench", connection), timeout=30)
+        Remote('bench' at http://127.0.0.1:8000/, timeout=30)
     """
 
     engine: sf.RemoteEngine

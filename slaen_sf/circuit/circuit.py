@@ -58,7 +58,7 @@ class Circuit:
         ...     _ = sf.ops.Sgate(r) | q
         ...     _ = sf.ops.LossChannel(eta) | q
         ...     _ = sf.ops.MeasureX | q
-        >>> mean, covariance = Circuit(program).moments({"r": 1.0, "eta": [1.0, 0.5]})
+        >>> mean, covariance = sl.Circuit(program).moments({"r": 1.0, "eta": [1.0, 0.5]})
         >>> covariance[:, 0, 0].round(4)
         array([0.0338, 0.1419])
     """
@@ -190,7 +190,7 @@ class Circuit:
             >>> with program.context as q:
             ...     _ = sf.ops.Sgate(r) | q
             ...     _ = sf.ops.MeasureHomodyne(angle) | q
-            >>> circuit, angles = Circuit(program), np.linspace(0, np.pi, 10_000)
+            >>> circuit, angles = sl.Circuit(program), np.linspace(0, np.pi, 10_000)
             >>> outcomes = circuit.sample({"r": 0.8, "angle": angles}, rng=0)[:, 0]
             >>> fit = circuit.fit(outcomes, known={"angle": angles}, start={"r": 0.3})
             >>> round(fit.values["r"], 1), round(fit.stderr["r"], 3)

@@ -19,7 +19,7 @@ class GaussianState:
         thermal_photons: before the squeezing.
 
     Examples:
-        >>> GaussianState(3 + 1j, squeezing=0.5).dials()
+        >>> sl.GaussianState(3 + 1j, squeezing=0.5).dials()
         {'source_squeezing': 0.5, 'source_x': 3.0, 'source_p': 1.0}
     """
 

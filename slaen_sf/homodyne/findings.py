@@ -21,8 +21,9 @@ class OutlierState(NamedTuple):
         scale: its standard deviation, averaged over the angles. With very heavy tails, its half width.
         share: of all shots.
 
-    >>> OutlierState(8 + 6j, scale=0.5, share=0.2).amplitude
-    (8+6j)
+    Examples:
+        >>> sl.OutlierState(8 + 6j, scale=0.5, share=0.2).amplitude
+        (8+6j)
     """
 
     amplitude: complex
@@ -47,8 +48,9 @@ class Findings:
         notes: sentences on anything else that bears on the result, such as why its error was widened.
         reading: what was used of the file, if the record came from one.
 
-    >>> Findings(np.array([0.0, 0.9, 0.1, 1.0]), 0.5).outliers
-    array([False,  True, False,  True])
+    Examples:
+        >>> sl.Findings(np.array([0.0, 0.9, 0.1, 1.0]), 0.5).outliers
+        array([False,  True, False,  True])
     """
 
     outlier_chance: Floats

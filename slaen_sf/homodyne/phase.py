@@ -51,9 +51,10 @@ class PhaseEstimate(Findings):
         cramer_rao: with a probe, the least standard error that any unbiased estimate could have from as many
             independent shots of the true state at these angles.
 
-    >>> found = estimate_phase([2.9, 3.1, 3.0, 4.1, 3.9, 4.0], [0, 0, 0] + [np.pi / 2] * 3)
-    >>> round(found.phase, 3), found.covers(0.93), found.covers(1.5)
-    (0.927, True, False)
+    Examples:
+        >>> found = sl.estimate_phase([2.9, 3.1, 3.0, 4.1, 3.9, 4.0], [0, 0, 0] + [np.pi / 2] * 3)
+        >>> round(found.phase, 3), found.covers(0.93), found.covers(1.5)
+        (0.927, True, False)
     """
 
     phase: float
@@ -127,11 +128,11 @@ def estimate_phase(
             shift, from the variance as well as the mean. The outcomes must be in amplitude units. Where
             several shifts fit, as on one quadrature, it is the one nearest to 0, with `alternatives`.
 
-    >>> import slaen_sf as sl
-    >>> shots = sl.LightSource(10 + 4j, outliers=8 + 6j, epsilon=0.2).measure(5000, rng=0)
-    >>> found = estimate_phase(shots.outcomes, shots.angles)
-    >>> round(found.phase, 2), round(found.outlier_fraction, 1)
-    (0.38, 0.2)
+    Examples:
+        >>> shots = sl.LightSource(10 + 4j, outliers=8 + 6j, epsilon=0.2).measure(5000, rng=0)
+        >>> found = sl.estimate_phase(shots.outcomes, shots.angles)
+        >>> round(found.phase, 2), round(found.outlier_fraction, 1)
+        (0.38, 0.2)
     """
     estimator = resolve(estimator)
     checks.number("confidence", confidence, "in (0, 1)", lambda level: 0 < level < 1)

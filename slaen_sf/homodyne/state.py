@@ -40,11 +40,11 @@ class StateEstimate(Findings):
             are then still the state's first two moments, but `purity` is not its purity.
         harmonics_covariance: of the error in the variance's constant, cos 2 angle and sin 2 angle terms.
 
-    >>> import slaen_sf as sl
-    >>> shots = sl.LightSource(2j).measure(4000, np.linspace(0, 2 * np.pi, 4000), rng=0)
-    >>> found = estimate_state(shots.outcomes, shots.angles)
-    >>> round(found.amplitude.imag, 1), found.is_gaussian
-    (2.0, True)
+    Examples:
+        >>> shots = sl.LightSource(2j).measure(4000, np.linspace(0, 2 * np.pi, 4000), rng=0)
+        >>> found = sl.estimate_state(shots.outcomes, shots.angles)
+        >>> round(found.amplitude.imag, 1), found.is_gaussian
+        (2.0, True)
     """
 
     amplitude: complex
@@ -109,12 +109,12 @@ def estimate_state(
         nan_policy: "raise", or "omit" to leave out shots with a NaN.
         calibration: the uncertainty of the detector's offset and gain, which then counts too.
 
-    >>> import slaen_sf as sl
-    >>> source = sl.LightSource(sl.GaussianState(squeezing=0.69), outliers=4.0, epsilon=0.2)
-    >>> shots = source.measure(20_000, np.linspace(0, 2 * np.pi, 20_000), rng=0)
-    >>> found = estimate_state(shots.outcomes, shots.angles)
-    >>> print(f"{found.squeezing_db:.0f} dB, purity {found.purity:.1f}")
-    6 dB, purity 1.0
+    Examples:
+        >>> source = sl.LightSource(sl.GaussianState(squeezing=0.69), outliers=4.0, epsilon=0.2)
+        >>> shots = source.measure(20_000, np.linspace(0, 2 * np.pi, 20_000), rng=0)
+        >>> found = sl.estimate_state(shots.outcomes, shots.angles)
+        >>> print(f"{found.squeezing_db:.0f} dB, purity {found.purity:.1f}")
+        6 dB, purity 1.0
     """
     outcomes, angles, valid = checked_shots(outcomes, angles, nan_policy, ("raise", "omit"))
     analysis = (

@@ -56,11 +56,12 @@ def track_phase(
         `low`, `high` and `modulus`. Its `attrs` hold the `window`, the `confidence`, and a `summary` of what
         else was found.
 
-    >>> shot = np.arange(4000)
-    >>> angles, phase = shot % 2 * np.pi / 2, shot / 500
-    >>> outcomes = 5 * np.cos(angles - phase) + np.random.default_rng(0).normal(0, 0.5, 4000)
-    >>> round(float(track_phase(outcomes, angles).phase.iloc[-1]), 1)
-    8.0
+    Examples:
+        >>> shot = np.arange(4000)
+        >>> angles, phase = shot % 2 * np.pi / 2, shot / 500
+        >>> outcomes = 5 * np.cos(angles - phase) + np.random.default_rng(0).normal(0, 0.5, 4000)
+        >>> round(float(sl.track_phase(outcomes, angles).phase.iloc[-1]), 1)
+        8.0
     """
     checks.number("confidence", confidence, "in (0, 1)", lambda level: 0 < level < 1)
     outcomes, angles, valid = checked_shots(outcomes, angles, nan_policy, ("raise", "omit"))

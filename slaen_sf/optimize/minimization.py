@@ -81,9 +81,10 @@ def minimize(
         A `Minimum`, with `values`, `cost` and `history`. If Ctrl-C or an error in the cost ends the training,
         the exception carries the `Minimum` so far as its `result`.
 
-    >>> found = minimize(lambda v: (v["r"] - 0.5) ** 2, {"r": 0.0}, evaluations=200, random_state=0)
-    >>> round(found.values["r"], 3)
-    0.5
+    Examples:
+        >>> found = sl.minimize(lambda v: (v["r"] - 0.5) ** 2, {"r": 0.0}, evaluations=200, random_state=0)
+        >>> round(found.values["r"], 3)
+        0.5
     """
     trainer = checks.such_that("a trainer such as SPSA()", lambda t: isinstance(t, Trainer))(
         "trainer", trainer

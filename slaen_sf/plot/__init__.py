@@ -1,4 +1,11 @@
-"""Plots. Each takes `ax`, or makes one, and returns it."""
+"""Plots. Each draws on the Matplotlib axes `ax`, or makes new ones, and returns them.
+
+The dict `COLOURS` has the colour of each probe, trainer and estimator, for plots of your own.
+
+Examples:
+    >>> sl.plot.COLOURS["entangled"]
+    '#0072B2'
+"""
 
 from slaen_sf.plot.budget import error_budget
 from slaen_sf.plot.circuit import circuit

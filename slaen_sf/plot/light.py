@@ -28,7 +28,9 @@ def phase_space(
 
     A `SensorNetwork`'s Program is drawn as the detector sees it, averaged over the network's phase noise.
 
-    >>> ax = phase_space({"vacuum": GaussianState(), "squeezed": GaussianState(2j, squeezing=0.5)})
+    Examples:
+        >>> states = {"vacuum": sl.GaussianState(), "squeezed": sl.GaussianState(2j, squeezing=0.5)}
+        >>> ax = sl.plot.phase_space(states)
     """
     ax, circle = style.axes(ax), axes_of(np.linspace(0, 2 * np.pi, 200))
     for label, state in states.items():
@@ -60,7 +62,8 @@ def histogram(
 ) -> Axes:
     """Homodyne outcomes, with those flagged in `outliers` marked. Infinite ones are left out.
 
-    >>> ax = histogram([0.1, -0.2, 0.0, 9.0], outliers=[False, False, False, True])
+    Examples:
+        >>> ax = sl.plot.histogram([0.1, -0.2, 0.0, 9.0], outliers=[False, False, False, True])
     """
     ax, outcomes = style.axes(ax), checks.floats("outcomes", outcomes)
     flags = np.broadcast_to(False if outliers is None else outliers, outcomes.shape)
@@ -85,8 +88,10 @@ def estimator_curves(
 ) -> Axes:
     """One line per estimator, from `studies.epsilon_curve` or a table like it, with any error bars.
 
-    >>> table = pd.DataFrame({"estimator": "mean", "epsilon": [0, 0.1], "phase_rmse": [0.001, 0.07]})
-    >>> ax = estimator_curves(table)
+    Examples:
+        >>> source = sl.studies.SCENARIOS["single"]
+        >>> table = sl.studies.epsilon_curve(source, [0, 0.1], ["mean", "median"], shots=100, runs=10)
+        >>> ax = sl.plot.estimator_curves(table)
     """
     ax = style.axes(ax)
     for (estimator, rows), marker in zip(table.groupby("estimator", sort=False), cycle("os^vD<>p")):

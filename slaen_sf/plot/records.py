@@ -26,9 +26,10 @@ def variance_against_angle(
             outliers weighed down and any offset and drift taken off.
         bins: the number of sectors for those shots.
 
-    >>> import slaen_sf as sl
-    >>> shots = sl.LightSource(sl.GaussianState(squeezing=0.5)).measure(2000, np.linspace(0, 6, 2000), rng=0)
-    >>> ax = variance_against_angle(sl.estimate_state(*shots[:2]), *shots[:2])
+    Examples:
+        >>> source = sl.LightSource(sl.GaussianState(squeezing=0.5))
+        >>> shots = source.measure(2000, np.linspace(0, 6, 2000), rng=0)
+        >>> ax = sl.plot.variance_against_angle(sl.estimate_state(*shots[:2]), *shots[:2])
     """
     ax, grid = style.axes(ax), np.linspace(0, np.pi, 361)
     variance, stderr = state.variance(grid)
@@ -52,8 +53,8 @@ def variance_against_angle(
 def phase_track(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The table of `track_phase`: the phase and its interval, against time or else the shot's number.
 
-    >>> import slaen_sf as sl
-    >>> ax = phase_track(sl.track_phase(*sl.LightSource(3j).measure(500, rng=0)[:2]))
+    Examples:
+        >>> ax = sl.plot.phase_track(sl.track_phase(*sl.LightSource(3j).measure(500, rng=0)[:2]))
     """
     ax, along = style.axes(ax), "time" if "time" in table else "shot"
     window, confidence = table.attrs.get("window"), table.attrs.get("confidence")

@@ -44,9 +44,10 @@ LABELS = {
 
 
 def figure(rows: int = 1, columns: int = 1, **options: Any) -> tuple[Any, Any]:
-    """`plt.subplots`, at a size that suits these plots.
+    """A figure and axes from `plt.subplots`, which gets the `options`, at a size that suits these plots.
 
-    >>> drawn, (left, right) = figure(1, 2)
+    Examples:
+        >>> figure, (left, right) = sl.plot.figure(1, 2, sharey=True)
     """
     options = {"figsize": (5 * columns, 4.3 * rows), "layout": "constrained", **options}
     return plt.subplots(rows, columns, **options)
@@ -118,11 +119,11 @@ def checked_path(path: Path) -> Path:
 
 
 def save(drawn: Any, path: str | os.PathLike[str]) -> None:
-    """Write a figure, in the format of the path's suffix, and close it.
+    """Write a figure in the format that the path's suffix names, and close it.
 
-    >>> from tempfile import TemporaryDirectory
-    >>> with TemporaryDirectory() as folder:
-    ...     save(figure()[0], f"{folder}/empty.svg")
+    Examples:
+        >>> figure, ax = sl.plot.figure()
+        >>> sl.plot.save(figure, "empty.svg")
     """
     try:
         drawn.savefig(path, dpi=130)

@@ -1,4 +1,11 @@
-"""M-estimators of location and phase, after Mototake and Suzuki."""
+"""Estimators of a centre that withstand outliers, after Mototake and Suzuki.
+
+`location` and `estimate_phase` take one as an object, or by its name in the dict `ESTIMATORS`.
+
+Examples:
+    >>> list(sl.robust.ESTIMATORS)
+    ['adaptive', 'mean', 'median', 'huber', 'bisquare', 'gamma']
+"""
 
 from slaen_sf.robust.calibration import Calibration
 from slaen_sf.robust.estimators import ESTIMATORS, Adaptive, Bisquare, Gamma, Huber, Mean, Median, MEstimator

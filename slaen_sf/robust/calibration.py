@@ -13,18 +13,21 @@ from slaen_sf.robust import correlation, iteration
 class Calibration(NamedTuple):
     """The standard errors of an offset and a gain that were taken from a record of noise.
 
-    >>> Calibration(offset_stderr=0.3, gain_stderr=0.04).variance(10.0)
-    0.25
+    Attributes:
+        offset_stderr: of the offset that was taken off the outcomes, in their units.
+        gain_stderr: relative, of the factor that they were then scaled by.
+        per_quadrature: whether x and p were calibrated apart. Only then does the gain's error turn the phase.
+        angle_stderr: in radians, of a shift that all angles share, as those from a piezo's ramp do.
+
+    Examples:
+        >>> sl.robust.Calibration(offset_stderr=0.3, gain_stderr=0.04).variance(10.0)
+        0.25
     """
 
     offset_stderr: float = 0.0
-    """Of the offset that was taken off the outcomes, in their units."""
     gain_stderr: float = 0.0
-    """Relative, of the factor that they were then scaled by."""
     per_quadrature: bool = False
-    """Whether x and p were calibrated apart. Only then does the gain's error turn the phase."""
     angle_stderr: float = 0.0
-    """In radians, of a shift that all angles share, as those from a piezo's ramp do."""
 
     def variance(self, location: Floats | float) -> Floats | float:
         """Added to the location of one detector's outcomes."""

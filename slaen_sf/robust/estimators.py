@@ -16,9 +16,10 @@ from slaen_sf.robust import weights
 class Mean:
     """The maximum-likelihood estimate for clean data. One outlier can move it anywhere.
 
-    >>> from slaen_sf.robust import location
-    >>> round(float(location([1, 2, 3, 4, 100], Mean()).value), 2)
-    22.0
+    Examples:
+        >>> found = sl.robust.location([1, 2, 3, 4, 100], sl.robust.Mean())
+        >>> print(f"{found.value:.2f}")
+        22.00
     """
 
 
@@ -26,9 +27,10 @@ class Mean:
 class Median:
     """Bounded under any minority of outliers, but biased by each of them.
 
-    >>> from slaen_sf.robust import location
-    >>> round(float(location([1, 2, 3, 4, 100], Median()).value), 2)
-    3.0
+    Examples:
+        >>> found = sl.robust.location([1, 2, 3, 4, 100], sl.robust.Median())
+        >>> print(f"{found.value:.2f}")
+        3.00
     """
 
 
@@ -41,11 +43,11 @@ class Adaptive:
     it fits a normal distribution, or a mixture if the samples ask for one, which separates outliers that
     overlap the true values. Samples at a detector's rail then count as lying anywhere beyond it.
 
-    >>> from slaen_sf.robust import location
-    >>> samples = np.random.default_rng(0).normal(size=5000) + 3 * (np.arange(5000) % 5 == 0)
-    >>> found = location(samples, Adaptive())
-    >>> print(f"{abs(found.value):.1f}, with {found.outlier_fraction:.0%} of outliers")
-    0.0, with 20% of outliers
+    Examples:
+        >>> samples = np.random.default_rng(0).normal(size=5000) + 3 * (np.arange(5000) % 5 == 0)
+        >>> found = sl.robust.location(samples, sl.robust.Adaptive())
+        >>> print(f"{abs(found.value):.1f}, with {found.outlier_fraction:.0%} of outliers")
+        0.0, with 20% of outliers
     """
 
 
@@ -108,11 +110,21 @@ class Reweighting:
 
 @dataclass(frozen=True)
 class MEstimator(Reweighting):
-    """Reweighting by your own `weight`: a function from an array of scaled residuals to weights.
+    """A weighted mean in which far samples count less, by a weight function of your own.
 
-    >>> from slaen_sf.robust import location
-    >>> round(float(location([1, 2, 3, 4, 100], MEstimator(lambda u: 1.0 * (abs(u) < 3))).value), 2)
-    2.5
+    From the median, it iterates mu <- sum(W x) / sum(W), where W depends on u = (x - mu) / scale.
+
+    Args:
+        weight: from an array of u to weights W of 0 or more, in the same shape.
+        scale: "mad" for the median absolute deviation, normalised to a standard deviation. Or a known
+            standard deviation, or "joint" to iterate on it too.
+        tolerance: the iteration has converged once a step is below this many scales.
+        max_iterations: where it gives up, with `converged` false.
+
+    Examples:
+        >>> found = sl.robust.location([1, 2, 3, 4, 100], sl.robust.MEstimator(lambda u: 1.0 * (abs(u) < 3)))
+        >>> print(f"{found.value:.2f}")
+        2.50
     """
 
     weight: Callable[[Floats], Floats]
@@ -166,11 +178,17 @@ class _BuiltIn(Reweighting):
 
 @dataclass(frozen=True)
 class Bisquare(_BuiltIn):
-    """W = (1 - (u / c)^2)^2 for |u| < c, else 0. The paper's c = 4.68 is 95% efficient.
+    """Tukey's M-estimator, which ignores far samples: W = (1 - (u / c)^2)^2 for |u| < c, and else 0.
 
-    >>> from slaen_sf.robust import location
-    >>> round(float(location([1, 2, 3, 4, 100], Bisquare(efficiency=0.9)).value), 2)
-    2.5
+    Args:
+        c: in scales. The default is the paper's 4.68, which is 95% efficient.
+        efficiency: in place of c: the mean's variance over this estimator's, on normal data.
+        scale, tolerance, max_iterations: as for `robust.MEstimator`.
+
+    Examples:
+        >>> found = sl.robust.location([1, 2, 3, 4, 100], sl.robust.Bisquare())
+        >>> print(f"{found.value:.2f}")
+        2.50
     """
 
     c: float | None = None
@@ -179,11 +197,17 @@ class Bisquare(_BuiltIn):
 
 @dataclass(frozen=True)
 class Gamma(_BuiltIn):
-    """W = exp(-gamma u^2 / 2). The paper's gamma = 0.5 is 84% efficient.
+    """The M-estimator of the gamma divergence, whose weights fall as a Gaussian: W = exp(-gamma u^2 / 2).
 
-    >>> from slaen_sf.robust import location
-    >>> round(float(location([1, 2, 3, 4, 100], Gamma(0.2)).value), 2)
-    2.5
+    Args:
+        gamma: the default is the paper's 0.5, which is 84% efficient.
+        efficiency: in place of gamma: the mean's variance over this estimator's, on normal data.
+        scale, tolerance, max_iterations: as for `robust.MEstimator`.
+
+    Examples:
+        >>> found = sl.robust.location([1, 2, 3, 4, 100], sl.robust.Gamma())
+        >>> print(f"{found.value:.2f}")
+        2.50
     """
 
     gamma: float | None = None
@@ -192,11 +216,17 @@ class Gamma(_BuiltIn):
 
 @dataclass(frozen=True)
 class Huber(_BuiltIn):
-    """W = min(1, k / |u|). The default k = 1.345 is 95% efficient.
+    """Huber's M-estimator, which caps the pull of each sample: W = min(1, k / |u|).
 
-    >>> from slaen_sf.robust import location
-    >>> round(float(location([1, 2, 3, 4, 100], Huber(k=1.5)).value), 2)
-    3.06
+    Args:
+        k: in scales. The default of 1.345 is 95% efficient.
+        efficiency: in place of k: the mean's variance over this estimator's, on normal data.
+        scale, tolerance, max_iterations: as for `robust.MEstimator`.
+
+    Examples:
+        >>> found = sl.robust.location([1, 2, 3, 4, 100], sl.robust.Huber())
+        >>> print(f"{found.value:.2f}")
+        3.00
     """
 
     k: float | None = None

@@ -23,10 +23,11 @@ OUTLIER_SCALES = 3.5
 class Cluster(NamedTuple):
     """A group of outliers: its centre and width, in the samples' units, and its share of all samples.
 
-    >>> samples = np.random.default_rng(0).normal(size=1000) + 20 * (np.arange(1000) % 10 == 0)
-    >>> [cluster] = location(samples).outlier_clusters
-    >>> round(cluster.center), round(cluster.share, 2)
-    (20, 0.1)
+    Examples:
+        >>> samples = np.random.default_rng(0).normal(size=1000) + 10 * (np.arange(1000) % 4 == 0)
+        >>> [cluster] = sl.robust.location(samples).outlier_clusters
+        >>> print(f"{cluster.share:.0%} at {cluster.center:.0f} +- {cluster.scale:.0f}")
+        25% at 10 +- 1
     """
 
     center: float
@@ -50,9 +51,10 @@ class Location:
         outlier_clusters: a tuple of `Cluster`, the largest first.
         notes: a tuple of sentences, on a rail or on why `stderr` was widened.
 
-    >>> found = location([[1.0, 2.0, 3.0], [5.0, 5.0, 50.0]])
-    >>> found.value.round(3), found.outlier_chance[1]
-    (array([2., 5.]), array([0., 0., 1.]))
+    Examples:
+        >>> found = sl.robust.location([[1.0, 2.0, 3.0], [5.0, 5.0, 50.0]])
+        >>> found.value.round(3), found.outlier_chance[1]
+        (array([2., 5.]), array([0., 0., 1.]))
     """
 
     value: Array
@@ -86,10 +88,11 @@ def location(
         axis: one axis, a tuple of them, or None for all. Several are read in turn, the last one fastest.
         nan_policy: "raise", "omit" or "propagate", as in SciPy.
 
-    >>> float(location([1.0] * 11 + [10.0]).value)
-    1.0
-    >>> location(np.ones((2, 3, 4)), axis=(0, 2)).value
-    array([1., 1., 1.])
+    Examples:
+        >>> float(sl.robust.location([1.0] * 11 + [10.0]).value)
+        1.0
+        >>> sl.robust.location(np.ones((2, 3, 4)), axis=(0, 2)).value
+        array([1., 1., 1.])
     """
     estimator, samples = resolve(estimator), checks.floats("samples", samples)
     checks.one_of("nan_policy", nan_policy, NAN_POLICIES)

@@ -1,4 +1,11 @@
-"""Studies that return pandas tables. The names are listed in `__init__.pyi`, and load on first use."""
+"""Comparisons of probes, trainers and estimators, as pandas tables.
+
+The dict `SCENARIOS` has the two sources of Mototake and Suzuki, each a `LightSource` that lacks an `epsilon`.
+
+Examples:
+    >>> list(sl.studies.SCENARIOS)
+    ['single', 'distributed']
+"""
 
 import lazy_loader
 

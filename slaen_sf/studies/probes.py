@@ -72,11 +72,12 @@ def compare_probes(
         number of held-out samples, and `stderr` both together. `errors` has each held-out sample's,
         and `model` is the first that was trained.
 
-    >>> from slaen_sf.datasets import hyperplane
-    >>> X, y, _ = hyperplane(2, 200, rng=0)
-    >>> table = compare_probes(SensorNetwork(), X, y, [(range(100), range(100, 200))], 1000, rng=0, runs=2)
-    >>> table.loc[table.error.idxmax(), "probe"]
-    'vacuum'
+    Examples:
+        >>> X, y, _ = sl.datasets.hyperplane(2, 200, rng=0)
+        >>> splits = [(range(100), range(100, 200))]
+        >>> table = sl.studies.compare_probes(sl.SensorNetwork(), X, y, splits, shots=1000, rng=0, runs=2)
+        >>> table.loc[table.error.idxmax(), "probe"]
+        'vacuum'
     """
     X, y, rng = checks.finite("X", X), np.asarray(y), np.random.default_rng(rng)
     runs = _runs(runs, shots, len(splits))
@@ -120,9 +121,10 @@ def compare_on_hyperplanes(
     `stderr` comes from the scatter of their `errors`. `model`, its `held_out` samples and labels, and
     `first_floor` are those of the first run.
 
-    >>> table = compare_on_hyperplanes(SensorNetwork(), n_sensors=2, shots=1000, rng=0, runs=2)
-    >>> table.loc[table.error.idxmin(), "probe"]
-    'entangled'
+    Examples:
+        >>> table = sl.studies.compare_on_hyperplanes(sl.SensorNetwork(), 2, shots=1000, rng=0, runs=2)
+        >>> table.loc[table.error.idxmin(), "probe"]
+        'entangled'
     """
     rng, runs = np.random.default_rng(rng), _runs(runs, shots, 1)
     train, test = np.split(np.arange(TRAINING_SAMPLES + HELD_OUT_SAMPLES), [TRAINING_SAMPLES])

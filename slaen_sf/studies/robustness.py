@@ -42,9 +42,15 @@ def epsilon_curve(
 ) -> pd.DataFrame:
     """The estimates against the share of outliers, with the columns of `error_against_shots`.
 
-    >>> curve = epsilon_curve(SCENARIOS["single"], [0.1], ["mean", "gamma"], shots=500, runs=20, rng=0)
-    >>> curve.phase_bias.abs().round(1).tolist()
-    [0.1, 0.0]
+    Args:
+        source: a `LightSource`, whose `epsilon` is replaced by each of `epsilons`.
+        estimators, runs: as for `studies.error_against_shots`.
+
+    Examples:
+        >>> source = sl.studies.SCENARIOS["single"]
+        >>> table = sl.studies.epsilon_curve(source, [0, 0.2], ["mean"], shots=200, runs=20, rng=0)
+        >>> table.phase_bias.abs().round(1).tolist()
+        [0.0, 0.1]
     """
     rng, named = np.random.default_rng(rng), _named(estimators)
     return pd.concat(
@@ -59,13 +65,25 @@ def error_against_shots(
     runs: int = 500,
     rng: Seed = None,
 ) -> pd.DataFrame:
-    """One row per estimator and number of shots.
+    """How far each estimator is off on simulated records, with half the shots at 0 and half at pi/2.
 
-    For each of `phase`, `real` and `imag` there is the mean estimate, its `_bias` and its `_mse`. There are
-    also `phase_rmse` with its `_stderr`, the mean `iterations`, and the share of runs that `converged`.
+    Args:
+        source: a `LightSource`.
+        shots: the lengths of the records.
+        estimators: names, or a dict from labels to anything that `robust.location` takes. The name "oracle"
+            stands for the mean of the shots that truly are no outliers.
+        runs: records for each row.
 
-    >>> error_against_shots(SCENARIOS["single"], [100, 200], ["median"], runs=10, rng=0).shots.tolist()
-    [100, 200]
+    Returns:
+        A row for each `estimator` and number of `shots`. For the `phase` in radians, and the `real` and
+        `imag` part of the amplitude, it has the mean estimate, its `_bias` and its `_mse`. There are also
+        `phase_rmse` with its `_stderr`, the mean `iterations`, and the share of runs that `converged`.
+
+    Examples:
+        >>> source = sl.studies.SCENARIOS["single"]
+        >>> table = sl.studies.error_against_shots(source, [20, 2000], ["mean"], runs=100, rng=0)
+        >>> table.phase_rmse.round(3).tolist()
+        [0.015, 0.001]
     """
     rng, named = np.random.default_rng(rng), _named(estimators)
     return pd.concat([_errors(source, named, n, runs, rng) for n in shots], ignore_index=True)
@@ -80,10 +98,15 @@ def breakdown_curve(
 ) -> pd.DataFrame:
     """The estimates of one record, as `step` more of its outcomes at a time are replaced by N(1000, 0.1).
 
-    The columns are `estimator`, `replaced`, `share`, `phase`, and the amplitude's `error`.
+    Returns:
+        A row for each `estimator` and number `replaced`, with their `share`, the `phase` in radians, and the
+        amplitude's `error`.
 
-    >>> breakdown_curve(SCENARIOS["single"], ["mean"], shots=100, step=50, rng=0).share.tolist()
-    [0.0, 0.5, 1.0]
+    Examples:
+        >>> source = sl.studies.SCENARIOS["single"]
+        >>> curve = sl.studies.breakdown_curve(source, ["mean", "median"], shots=100, step=10, rng=0)
+        >>> curve.query("replaced == 20").error.round().tolist()
+        [281.0, 0.0]
     """
     rng = np.random.default_rng(rng)
     [record], _ = _records(source, shots, 1, rng)
@@ -101,10 +124,13 @@ def breakdown_curve(
 
 
 def breakdown_points(curve: pd.DataFrame, tolerance: float = 10.0) -> pd.Series:
-    """The first share in a `breakdown_curve` at which the amplitude is off by more than `tolerance`.
+    """By estimator, the first share in a `breakdown_curve` at which the amplitude's error passes `tolerance`.
 
-    >>> breakdown_points(breakdown_curve(SCENARIOS["single"], ["mean", "median"], rng=0)).to_dict()
-    {'mean': 0.05, 'median': 0.5}
+    Examples:
+        >>> source = sl.studies.SCENARIOS["single"]
+        >>> curve = sl.studies.breakdown_curve(source, ["mean", "median"], shots=100, step=10, rng=0)
+        >>> sl.studies.breakdown_points(curve).to_dict()
+        {'mean': 0.1, 'median': 0.5}
     """
     return curve.share.where(curve.error > tolerance).groupby(curve.estimator, sort=False).min()
 

@@ -55,8 +55,9 @@ def sweep(
     Returns:
         One row for each point and seed, with the grid's columns, `seed`, and the results.
 
-    >>> sweep(lambda rng, n: {"twice": 2 * n}, {"n": [1, 5]}).twice.tolist()
-    [2, 10]
+    Examples:
+        >>> sl.sweep(lambda rng, n: {"twice": 2 * n}, {"n": [1, 5]}).twice.tolist()
+        [2, 10]
     """
     if not callable(trial):
         raise ValueError(f"trial must be a function, got {checks.shown(trial)}")

@@ -65,9 +65,11 @@ def compare_trainers(
         `bench_shots` is NaN where no bench could run the trainer. `merit` is held out or exact. `excess` is
         its distance from the best that any trainer reached with that seed, as a share of that best.
 
-    >>> curves = compare_trainers("svm", [2], trainers=[SPSA(), MeasuredGradient()], seeds=2, shots=500)
-    >>> cost_to_target(curves).trainer.tolist()
-    ['SPSA', 'MeasuredGradient']
+    Examples:
+        >>> trainers = [sl.SPSA(), sl.MeasuredGradient()]
+        >>> curves = sl.studies.compare_trainers("svm", [2], trainers=trainers, seeds=2, shots=500)
+        >>> sl.studies.cost_to_target(curves).trainer.tolist()
+        ['SPSA', 'MeasuredGradient']
     """
     if isinstance(task, str):
         checks.one_of("task", task, ("svm", "pca"))
@@ -111,9 +113,10 @@ def cost_to_target(curves: pd.DataFrame, within: float | None = None) -> pd.Data
     A miss counts as infinite, and `reached` is the share of seeds without one. `final_merit` and
     `final_excess` are those of the last run. By default `within` is the problem's own target.
 
-    >>> curves = compare_trainers("svm", [2], trainers=[SPSA()], seeds=1, shots=500)
-    >>> float(cost_to_target(curves, within=1e9).reached[0])
-    1.0
+    Examples:
+        >>> curves = sl.studies.compare_trainers("svm", [2], trainers=[sl.SPSA()], seeds=1, shots=500)
+        >>> float(sl.studies.cost_to_target(curves, within=1e9).reached[0])
+        1.0
     """
     checks.optional(checks.positive)("within", within)
 

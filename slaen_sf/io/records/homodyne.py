@@ -74,7 +74,7 @@ def read_homodyne(
         The record, with `outcomes` and `angles` of shape (shots,), and its `reading`.
 
     Examples:
-        >>> import pathlib, tempfile, slaen_sf as sl
+        >>> import pathlib, tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     _ = (path := pathlib.Path(folder, "lockin.csv")).write_text("Y (mV),X (V)\\n500,2\\n250,1\\n")
         ...     record = sl.read_homodyne(path)

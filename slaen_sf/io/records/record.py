@@ -29,7 +29,6 @@ class HomodyneRecord:
         times: shape (shots,), in seconds, if the file has a time axis with a unit.
 
     Examples:
-        >>> import slaen_sf as sl
         >>> shots = sl.LightSource(3 + 3j).measure(1000, rng=0)
         >>> round(sl.HomodyneRecord(shots.outcomes, shots.angles).estimate_phase().phase, 1)
         0.8

@@ -71,7 +71,7 @@ def read_sensors(
         attributes `lines` and `reading`.
 
     Examples:
-        >>> import pathlib, tempfile, slaen_sf as sl
+        >>> import pathlib, tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     _ = (path := pathlib.Path(folder, "a.csv")).write_text("id,up,label\\n7,1.5,01\\n9,0.5,1\\n")
         ...     X, y, ignored = sl.read_sensors(path)

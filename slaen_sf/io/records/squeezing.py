@@ -100,7 +100,7 @@ def read_squeezing(
         `squeezing_db` and `antisqueezing_db`, both positive for squeezed light, with standard errors.
 
     Examples:
-        >>> import pathlib, tempfile, slaen_sf as sl
+        >>> import pathlib, tempfile
         >>> text = "locked (dBm),shot (dBm)\\n" + "-83.1,-79.9\\n-82.9,-80.1\\n" * 10
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     _ = (path := pathlib.Path(folder, "traces.csv")).write_text(text)

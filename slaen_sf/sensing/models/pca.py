@@ -41,9 +41,10 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         explained_variance_stderr_: its standard error.
         score_means_: the mean signal along each component, which `transform` subtracts.
 
-    >>> X = np.random.default_rng(0).normal(size=(500, 3)) * [0.1, 1, 0.1]
-    >>> int(SensorPCA(shots=4000, random_state=0).fit(X).components_.argmax())
-    1
+    Examples:
+        >>> X = np.random.default_rng(0).normal(size=(500, 3)) * [0.1, 1, 0.1]
+        >>> int(sl.SensorPCA(shots=4000, random_state=0).fit(X).components_.argmax())
+        1
     """
 
     explained_variance_: Floats
@@ -78,7 +79,10 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         return self._train(self._instrument(X))
 
     def transform(self, X: ArrayLike | Instrument) -> Floats:
-        """Measure all components in one shot per sample, with one squeezer each. They share the photons."""
+        """A new measurement of each sample's components, less their means: (n, n_components).
+
+        All are read in one shot, with a squeezer each, so they share the photons.
+        """
         check_is_fitted(self)
         if not hasattr(self, "score_means_"):
             raise ValueError(

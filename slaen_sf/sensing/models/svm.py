@@ -60,11 +60,11 @@ class SensorSVM(ClassifierMixin, SensorModel):
         pca_: the fitted `pca`.
         shots_per_prediction_: for one sample.
 
-    >>> from slaen_sf.datasets import hyperplane
-    >>> X, y, _ = hyperplane(n_sensors=3, n_samples=400, rng=0)
-    >>> svm = SensorSVM(SensorNetwork(photons=10), shots=5000, random_state=0).fit(X[:200], y[:200])
-    >>> svm.error_probability(X[200:], y[200:]) < 0.05
-    True
+    Examples:
+        >>> X, y, _ = sl.datasets.hyperplane(n_sensors=3, n_samples=400, rng=0)
+        >>> svm = sl.SensorSVM(sl.SensorNetwork(photons=10), shots=5000, random_state=0).fit(X[:200], y[:200])
+        >>> svm.error_probability(X[200:], y[200:]) < 0.05
+        True
     """
 
     pca_: SensorPCA
@@ -118,7 +118,7 @@ class SensorSVM(ClassifierMixin, SensorModel):
         return self._train(instrument, y, _checked_weights(sample_weight, len(y)))
 
     def decision_function(self, X: ArrayLike | Instrument) -> Floats:
-        """Measure f_w + b for each sample. Each call takes new shots."""
+        """A new measurement of w.x + b for each sample: (n,), or (n, classes) for more than two classes."""
         check_is_fitted(self)
         instrument = self._instrument(X)
         if self._simulates(instrument) and instrument.network.backend is None:
@@ -145,7 +145,7 @@ class SensorSVM(ClassifierMixin, SensorModel):
         return self._exact_errors(X, y)(self.coef_, self.intercept_)
 
     def training_curve(self, X: ArrayLike, y: ArrayLike) -> "pd.DataFrame":
-        """`error_probability` at each checkpoint, beside its `step` and the `shots` used by then."""
+        """A table of `error_probability` at each checkpoint, as `error` beside `step` and `shots`."""
         import pandas as pd
 
         errors, rows = self._exact_errors(X, y), []

@@ -130,6 +130,7 @@ class Apparatus(Parameters):
 
     @property
     def squeezing_db(self) -> float:
+        """The squeezing of one beam that holds all the `photons`, before any loss."""
         return math.asinh(math.sqrt(numeric(self.photons))) / _R_PER_DB
 
     @squeezing_db.setter

@@ -15,9 +15,10 @@ from slaen_sf.robust import glitches
 class Rescale:
     """Turns columns in any units into the displacements `(X - offset) * factor`, in amplitude units.
 
-    >>> volts = np.array([[1.0, 300], [3.0, 100]])
-    >>> Rescale.to_rms(volts, 0.5)(volts).tolist()
-    [[-0.5, 0.5], [0.5, -0.5]]
+    Examples:
+        >>> volts = np.array([[1.0, 300], [3.0, 100]])
+        >>> sl.Rescale.to_rms(volts, 0.5)(volts).tolist()
+        [[-0.5, 0.5], [0.5, -0.5]]
     """
 
     offset: tuple[float, ...]

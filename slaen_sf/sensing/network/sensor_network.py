@@ -55,7 +55,10 @@ class SensorNetwork(Blueprint):
     def measure(self, w: ArrayLike, X: ArrayLike, rng: Seed = None) -> Floats:
         """One shot per row of X: unbiased estimates of `X @ w`, shape (n,).
 
-        k rows of weights are read in the same shot and share its photons. The shape is then (n, k).
+        Args:
+            w: weights (sensors,), of any length and sign. Or k rows of them, which are read in the same shot
+                and share its photons. The result's shape is then (n, k).
+            X: displacements (n, sensors) in amplitude units, or samples for the `transducer`.
         """
         weights, data, shape = self._arguments(w, X)
         if self.backend is not None or self.transducer is not None:
@@ -85,7 +88,7 @@ class SensorNetwork(Blueprint):
 
     @static
     def moments(self, w: Array, X: Array) -> tuple[Array, Array]:
-        """The exact mean and variance of what `measure` returns.
+        """The exact mean and variance of what `measure` returns, each in its shape.
 
         If the weights, the data or a parameter are TensorFlow tensors, so are the results, in float64, and
         gradients flow to all of them. `w` is then a single row.

@@ -23,27 +23,27 @@ DIALS = {
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """What to dial in on the bench. `docs/backends.md` shows where each number goes.
+    """What to dial in on the bench. Angles are in radians, and an element that is absent has an empty field.
 
-    A field is empty if the network has no such element.
+    Attributes:
+        squeezing: r of each squeezer.
+        probe_phases: a phase shift of 0 or pi after each squeezer.
+        probe_angles: the chain B+ is `BSgate(probe_angles[m])` on modes (m, m + 1), first pair first.
+        carriers: for `PhaseShift`, the amplitude of the coherent light that is sent to each sensor.
+        trims: a phase shift after each sensor, which undoes the path's own. An ideal network has none.
+        angles: the chain B is `BSgate(-angles[m])` on modes (m, m + 1), last pair first.
+        phases: a phase shift of 0 or pi before each detector.
+        gain: the estimate is `gain` times the outcome in amplitude units, summed over the detectors.
     """
 
     squeezing: Floats
-    """r of each squeezer."""
     angles: Floats
-    """B is `BSgate(-angles[m])` on modes (m, m + 1), from the last pair to the first."""
     probe_angles: Floats
-    """B+ is `BSgate(probe_angles[m])` on modes (m, m + 1), from the first pair to the last."""
     phases: Floats
-    """A phase shift of 0 or pi before each detector."""
     probe_phases: Floats
-    """A phase shift of 0 or pi after each squeezer."""
     gain: Floats | float
-    """The estimate is `gain` times the outcome in amplitude units, summed over the detectors."""
     trims: Floats
-    """A phase shift after each sensor, which undoes the path's own. An ideal network has none."""
     carriers: Floats
-    """For `PhaseShift`: the amplitude of the coherent light that is sent to each sensor."""
 
     @classmethod
     def of(cls, dials: Mapping[str, Floats], gain: Floats | float) -> Self:
