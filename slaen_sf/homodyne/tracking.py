@@ -21,7 +21,7 @@ from slaen_sf.robust import correlation, separation
 from slaen_sf.robust.calibration import Calibration
 
 _ROUNDS = 6
-_UNDERSMOOTHING = 2.5
+_UNDERSMOOTHING = 3
 _CORRELATION_TIMES = 8
 """A window reaches over this many correlation times of the detector's noise, or it would track that noise."""
 
@@ -44,7 +44,7 @@ def track_phase(
     Args:
         outcomes: of shape (shots,), in the order in which they were taken, at an even rate.
         angles: of the local oscillator in each shot, in radians. They must keep alternating or scanning.
-        window: the shots that a row draws on. By default it is 40% of that with the least estimated error,
+        window: the shots that a row draws on. By default it is a third of that with the least estimated error,
             so that little of the phase's own motion is smoothed away.
         confidence: the level of each row's interval.
         nan_policy: "raise", or "omit" to leave out shots with a NaN.
@@ -93,8 +93,12 @@ def track_phase(
         if 0.75 < before / reach < 1.33:
             break
 
+    if slowness:  # the track has taken the slowest noise out of its own residuals, so a stiffer one judges it
+        stiff = smooth(shots.information, shots.responses, 2 * reach).track(n)
+        factor = max(factor, min(correlation.inflation(shots.scores(stiff)[:1])[0, 0], 2 * factor))
     whole = from_analysis(shots.analysis, valid, confidence, None)
-    noise = found.variance * factor * n / max(n - found.freedom, n / 2)
+    # The track has taken up a part of the noise: `factor` shots' worth for each number that it fitted.
+    noise = found.variance * factor * n / max(n - factor * found.freedom, n / 2)
     shared: Array = max(whole.stderr**2 - n / whole.effective_shots / shots.information[0].sum(), 0)
     if offset:
         shared += (offset_stderr / found.modulus) ** 2
@@ -199,4 +203,4 @@ def _smoothed_away(shots: _Shots, found: Smoothed, reach: float, noise: Floats) 
     """The square of the bias near each row, judged by how much more than noise a doubled window changes."""
     wider = smooth(shots.information, shots.responses, 2 * reach, found.centres)
     excess = (wider.phase - found.phase) ** 2 - 0.31 * noise  # the share for parabolic weights
-    return 1.5 * ndimage.uniform_filter1d(excess, 21).clip(0)
+    return 1.75 * ndimage.uniform_filter1d(excess, 21).clip(0)
