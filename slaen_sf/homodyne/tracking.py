@@ -44,7 +44,7 @@ def track_phase(
     Args:
         outcomes: of shape (shots,), in the order in which they were taken, at an even rate.
         angles: of the local oscillator in each shot, in radians. They must keep alternating or scanning.
-        window: the shots that a row draws on. By default it is a third of that with the least estimated error,
+        window: the shots that a row draws on. By default a third of that with the least estimated error,
             so that little of the phase's own motion is smoothed away.
         confidence: the level of each row's interval.
         nan_policy: "raise", or "omit" to leave out shots with a NaN.
