@@ -132,9 +132,10 @@ def test_a_guess_that_is_not_safe_is_refused(table, message):
         sl.read_sensors(saved(table))
 
 
-def test_comments_beside_labels_stay_comments(tmp_path):
+@pytest.mark.parametrize("header", ["kind,a", "# kind,a"])
+def test_comments_beside_labels_stay_comments(tmp_path, header):
     rows = "rock,1.5\nmine,2.5\n" * 3
-    (tmp_path / "table.csv").write_text(f"# gain,2.5\nkind,a\n{rows}# rock,9.5\n# relocked\n{rows}")
+    (tmp_path / "table.csv").write_text(f"# gain,2.5\n{header}\n{rows}# rock,9.5\n# relocked\n{rows}")
     data = sl.read_sensors("table.csv")
     assert list(data.y) == ["rock", "mine"] * 6
     assert "the comments in 2 lines (9, 10)" in str(data.reading)

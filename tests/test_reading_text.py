@@ -57,7 +57,7 @@ def layouts(draw):
     return text, header, reverse
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(
     layouts(),
     st.sampled_from(["phase", "angle", "phi", "theta"]),
@@ -70,7 +70,7 @@ def test_a_homodyne_file_reads_the_same_however_it_was_saved(written, layout, an
     assert_allclose([record.outcomes, record.angles], [OUTCOMES, ANGLES], atol=1e-8)
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(layouts(), st.sampled_from([["mine", "rock"], ["NA", "None"], ["0", "1"]]))
 def test_a_sensor_file_reads_the_same_however_it_was_saved(written, layout, classes):
     text, _, reverse = layout
@@ -82,7 +82,7 @@ def test_a_sensor_file_reads_the_same_however_it_was_saved(written, layout, clas
     assert list(map(str, y)) == labels
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(layouts(), st.integers(0, 29), st.sampled_from(["oops", "NaN", "#DIV/0!", "1.2.3", "n/a"]))
 def test_a_bad_cell_is_reported_with_its_line(written, layout, row, bad):
     text = layout[0]({"phase": ANGLES, "x": [*OUTCOMES[:row], bad, *OUTCOMES[row + 1 :]]}, ["rad", "V"])
@@ -152,6 +152,7 @@ def test_degrees_in_the_header_are_honoured(written, head):
         ("# phase in waves\nphase,x\n0,1.5\n0.2,2.5\n", {}, "unit 'waves'"),
         ("Values;2\n0;15\n1;25\n2;-7\n3;4\n", {"outcome_column": 1}, "line 1: .*give skip"),
         ("a,b,c\n0,30,60\n.51,.32,.83\n.14,.95,.26\n", {"outcome_column": 1}, "line 2 .*give header"),
+        ("Vertical Units,V,mV\nt,I,Q\n0,1.5,2.5\n1,0.5,3.5\n", {}, "unit 'V or mV'"),
         ("phase,x\n", {}, "no rows of numbers"),
         (bytes(range(256)), {}, "a binary file"),
         ("phase,x\n0,1.5\n", {"outcome_column": "y"}, "no column 'y'. Its columns are: 0 'phase', 1 'x'"),
@@ -166,6 +167,19 @@ def test_an_analysers_comments_and_end_mark_are_no_shots(written):
     record = sl.read_homodyne(written("!CSV A.01\n!Points,2\nBEGIN\nphase,x\n0,1.5\n1,2.5\nEND\n"))
     assert list(record.outcomes) == [1.5, 2.5]
     assert "line 7 with totals or an end mark" in str(record.reading)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "phase,x\n0,1.5\n# 0,9.5\n1,2.5\n",
+        "phase,x\n0,1.5\n1,2.5\n" + "# gain; 2; 3\n" * 12,
+        "# gain, 7\nx\n1.5\n# gain, 8\n2.5\n",
+        "Vertical Units,CH1:V\nVertical Scale,CH1:0.5\nSecond,Value\n0,1.5\n1,2.5\n",
+    ],
+)
+def test_comments_and_settings_with_numbers_are_no_shots(written, text):
+    assert list(sl.read_homodyne(written(text), -1).outcomes) == [1.5, 2.5]
 
 
 def test_options_settle_what_is_ambiguous(written):

@@ -63,12 +63,12 @@ def refuse_doubtful(columns: Columns, sensors: list[int]) -> None:
         if not _order_tells(columns, values):
             continue
         is_whole, steps = not (values % 1).any(), steps_of(values)
-        is_unique = is_whole and len(values) >= 20 and len(np.unique(values)) > 0.97 * len(values)
-        is_count = name.unit or {"count", "counts"}.intersection(name.words)
+        is_unique = is_whole and len(values) >= 20 and len(np.unique(values)) == len(values)
+        is_count = name.unit or values.min() < 0 or {"count", "counts", "adc"}.intersection(name.words)
         if not is_whole and _run_one_way(steps) and np.count_nonzero(steps) > 0.9 * len(steps):
             doubt = "runs one way like a clock, but may be a sensor by which the rows are sorted"
         elif is_unique and measured and not is_count and (index < measured[0] or _are_dates(values)):
-            doubt = "holds whole numbers that hardly repeat, and may be ids or times"
+            doubt = "holds whole numbers that never repeat, and may be ids or times"
         else:
             continue
         raise columns.error(f"{columns.table.title(index)} {doubt}: give columns")
@@ -80,7 +80,7 @@ def _is_named_id(name: Heading) -> bool:
         word in ("id", "uid", "uuid") or word.removesuffix("id") in _COUNTERS - {word} for word in words
     )
     is_number = words[:1] == ["unnamed"] or words[-1:] in (["no"], ["nr"]) or name.name == "#"
-    return has_id or (is_number and name.name != "NO") or name.says(_COUNTERS)
+    return (has_id or is_number or name.says(_COUNTERS)) and name.name != "NO"  # which is a gas
 
 
 def _order_tells(columns: Columns, values: Floats) -> bool:
@@ -114,4 +114,4 @@ def _numbers_rows(columns: Columns, index: int, values: Floats) -> bool:
     if distinct > 20 and (np.mean(steps > 0) > 0.9 or (is_nameless and index == 0)):
         return True
     # So many whole numbers in so small a range would repeat, if they were measured.
-    return distinct == len(values) and (is_nameless or len(values) ** 2 > 20 * np.ptp(values))
+    return distinct == len(values) and (is_nameless or len(values) ** 2 > 20 * float(np.ptp(values)))

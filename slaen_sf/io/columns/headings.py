@@ -7,7 +7,9 @@ from typing import NamedTuple
 from slaen_sf.io.units import Unit, plain, unit_of
 
 ANGLE_WORDS = frozenset({"phase", "phases", "angle", "angles", "phi", "theta", "thetas", "phis", "φ", "θ"})
-OSCILLATOR_WORDS = frozenset({"lo", "local", "oscillator", "homodyne", "quadrature", "set", "setpoint"})
+OSCILLATOR_WORDS = frozenset(
+    {"lo", "local", "oscillator", "homodyne", "quadrature", "detection", "set", "setting", "setpoint"}
+)
 _BREAK = r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
 _ARGUMENT = re.compile(r"t|z|theta|phi|θ|φ")
 """As in I(t), where it stands in the place of a unit."""

@@ -26,7 +26,9 @@ BESIDE_TIME = frozenset({
 
 _DECORATED = re.compile(r"[^\w\s#]{0,2}\s?\d+([.,]\d+)?(e[+-]?\d+)?\s?[^\d\s]{0,6}", re.IGNORECASE)
 """A number with a unit, a bracket or a stray sign, which is a bad cell and no remark."""
-OUTCOME_UNIT_ABOVE = r"^\W*(y|vertical|amplitude)[ _-]*(axis )?units?\b[\s\"=:;,]+(?P<unit>[^\s\";,]+)"
+OUTCOME_UNIT_ABOVE = (
+    r"^\W*(y|vertical|amplitude)[ _-]*(axis )?units?\b[\s\"=:;,]+(ch\d:)?(?P<unit>[^\s\";,]+)"
+)
 """As oscilloscopes and analysers state it."""
 
 
@@ -103,8 +105,17 @@ class Columns:
 
     def written_unit(self, index: int, above: str) -> str:
         """That of the heading, or else of a line above the table that matches the pattern `above`."""
-        stated = (re.search(above, line, re.IGNORECASE) for line in self.table.preamble)
-        return self.headings[index].unit or next((found["unit"] for found in stated if found), "")
+        if own := self.headings[index].unit:
+            return own
+        for line in self.table.preamble:
+            if found := re.search(above, line, re.IGNORECASE):
+                # Each channel may have its own, and then it is not clear which is this column's.
+                first, rest = unit_of(found["unit"]), re.split(r'[\s":;,]+', line[found.end() :])
+                others = [
+                    w for w in rest if first and (u := unit_of(w)) and u != first and u.base == first.base
+                ]
+                return " or ".join([found["unit"], *others])
+        return ""
 
     def unit(self, index: int, given: str | None, option: str, above: str) -> Unit | None:
         """The written one, or the one that was given as `option`."""

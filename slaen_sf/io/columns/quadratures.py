@@ -13,7 +13,7 @@ from slaen_sf.io.tables.table import Column
 from slaen_sf.io.units import unit_of
 
 _OUTCOMES = frozenset({"x", "quadrature", "quadratures", "outcome", "outcomes"})
-_BESIDE_OUTCOMES = frozenset({"homodyne", "value", "values", "measured"})
+_BESIDE_OUTCOMES = frozenset({"homodyne", "value", "values", "measured", "meas"})
 _SCAN_WORDS = ANGLE_WORDS | {"lo", "piezo", "pzt", "ramp"}
 
 

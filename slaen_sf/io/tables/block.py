@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import dropwhile, pairwise, takewhile
 
-from slaen_sf.io.tables.dialect import BLANK, COMMENT, MISSING, NUMBER, WHITESPACE, Dialect
+from slaen_sf.io.tables.dialect import BLANK, MISSING, NUMBER, WHITESPACE, Dialect
 from slaen_sf.io.tables.marks import RowTest, row_test
 from slaen_sf.io.tables.numeric_header import stands_apart
 from slaen_sf.io.units import unit_of
@@ -73,11 +73,11 @@ class _Top:
 
     def __init__(self, lines: list[str], dialect: Dialect, skip: int, has_labels: bool) -> None:
         self.lines, self.dialect = lines, dialect
-        self.is_row, above_header = row_test(lines[skip:], dialect, has_labels)
+        self.is_row = row_test(lines[skip:], dialect, has_labels)
         self.cells: dict[int, list[str]] = {}
         self.numeric: dict[int, frozenset[int]] = {}
         for i, line in enumerate(lines[skip:], skip):
-            if self.is_row(line) and not (i < skip + above_header and COMMENT.match(line)):
+            if self.is_row(line):
                 self.cells[i] = dialect.cells(line)
                 self.numeric[i] = frozenset(j for j, c in enumerate(self.cells[i]) if NUMBER.fullmatch(c))
             elif not BLANK.match(line):
@@ -114,7 +114,9 @@ class _Top:
         heads = list(takewhile(lambda i: len(cells[i]) >= self.width, titles))[:2]
         if not heads:
             return [], min(i for n, i in enumerate(self.doubtful) if i == self.first - n)
-        if len(heads) == 1 or _hold_a_unit(cells[heads[0]]):
+        if len(heads) == 1 or re.search(r"\d\.\d\W*$", self.lines[heads[1]]):  # a setting, as in Scale,0.5
+            return heads[:1], start
+        if _hold_a_unit(cells[heads[0]]):
             return heads, start
         known = [any(map(_KNOWN_NAME.fullmatch, cells[i])) for i in titles[:3]]
         if _are_units(cells[heads[1]]):  # Origin writes names, units and remarks

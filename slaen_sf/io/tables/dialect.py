@@ -52,9 +52,10 @@ def holds_cells(line: str) -> bool:
 
 def find_dialect(lines: list[str], decimal: str | None, separator: str | None) -> Dialect:
     rows = [line for line in lines if holds_cells(line)]
-    last_comments = takewhile(lambda line: not holds_cells(line), reversed(lines))
-    if len(marked := list(filter(COMMENT.match, last_comments))) > 2 * len(rows):  # labels such as #1
-        rows += marked[::-1]
+    if not any(re.search(r"\d[.,]\d", row) for row in rows):  # the rows may all have labels such as #1
+        last_comments = takewhile(lambda line: not holds_cells(line), reversed(lines))
+        if len(marked := list(filter(COMMENT.match, last_comments))) > 2 * len(rows):
+            rows += marked[::-1]
     rows = [row.strip() if len(row) < 2000 else re.sub(r"[,;|\s]+[^;|\s,]*$", "", row[:2000]) for row in rows]
     numeric = [row for row in rows if re.search(r"\d", row)][-200:]
     numeric = numeric[len(numeric) // 2 :]
