@@ -85,6 +85,14 @@ def test_bright_light_is_not_truncated(modes, r, alpha, shots):
         assert (np.abs(errors.mean(0)) < 5 * errors.std(0) / np.sqrt(shots)).all()
 
 
+def test_thermal_light_has_no_limit():
+    modes = range(40)
+    spread = [(ops.Thermal(4e6), 0), (ops.Interferometer(np.fft.fft(np.eye(40), norm="ortho")), *modes)]
+    counts = sample(40, *spread, (ops.MeasureFock(), *modes), shots=2000)
+    assert stats.kstest(counts[:, 7], "expon", [0, 1e5]).pvalue > 1e-3
+    assert_normal(counts[:, 0] - counts[:, 1], 0, counts.mean(1) * 2)
+
+
 def test_the_walruss_hafnians_draw_the_same_counts(rng):
     unitary, chances = stats.unitary_group.rvs(4, random_state=0), rng.random(30)
     pairs, loops = 0.3 * unitary @ unitary.T, rng.normal(size=(30, 4)) + 1j * rng.normal(size=(30, 4))

@@ -277,6 +277,8 @@ def test_a_subclass_is_called_for_each_operation_and_its_shots_stay_correlated()
     first, second = sf.Engine(Doubled(0)).run(program, shots=5000).samples.T
     assert_normal(second - first, 1, 2 * np.exp(-2))
     assert_normal(second + first, 1, 2 * np.exp(2))
+    first, second = 2 * sl.Circuit(program, backend=Doubled()).sample(shots=5000, rng=0).T
+    assert_normal(second - first, 1, 2 * np.exp(-2))
 
 
 @pytest.mark.parametrize(

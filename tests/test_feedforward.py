@@ -198,3 +198,18 @@ def test_other_backends_run_the_same_feed_forward(backend):
     assert_normal(circuit.sample([2, 1], 100, rng=0)[:, 2], 0.5 * np.cos(0.3), (1 + 2 * np.exp(-4)) / 4)
     assert_allclose(sl.Circuit(circuit.program([2, 1])).moments()[1], circuit.moments([2, 1])[1], atol=1e-12)
     assert sf.Engine("gaussian").run(teleporter(), args={"r": 1, "gain": 1}).samples.shape == (1, 3)
+
+
+@pytest.mark.parametrize("backend", [None, sl.FastGaussian()])
+def test_a_network_can_feed_forward(backend):
+    class Doubling(sl.SensorNetwork):
+        def program(self, w, x):
+            program = super().program(w, x)
+            program.append(ops.Xgate(program.register[1].par), [0])
+            program.circuit.sort(key=lambda c: isinstance(c.op, ops.Measurement) and c.reg[0].ind == 0)
+            return program
+
+    network, x = Doubling(1, readout="local", backend=backend), [0.3, -0.8]
+    mean, variance = network.moments([1, 2], x)
+    assert mean == pytest.approx(-1.3)
+    assert_normal(network.measure([1, 2], np.tile(x, (300, 1)), rng=0), mean, variance)

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from slaen_sf import checks, limits
+from slaen_sf import checks
 from slaen_sf.arrays import Floats
 from slaen_sf.backends import time_domain
 from slaen_sf.backends.errors import BackendError
 from slaen_sf.backends.history import RESET
-from slaen_sf.backends.lowering import COUNT, IMAGINARY, REAL, Lowering
+from slaen_sf.backends.lowering import COUNT, IMAGINARY, REAL
 
 import strawberryfields as sf
 from strawberryfields import ops
@@ -149,9 +149,7 @@ def _wanted(commands: Sequence[Any], shots: int | None) -> Sequence[Any]:
 
 
 def _drawn(backend: Any, shots: int | None) -> tuple[np.ndarray, Floats]:
-    lowering: Lowering = backend.history.lowering
-    limits.enforce_outcomes(shots or 0, len(lowering.readings))
-    lowering.value_of = None
+    backend.history.lowering.value_of = None  # it holds the Program, which may not pickle
     return backend.history.draw(shots, backend.rng)
 
 

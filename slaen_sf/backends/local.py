@@ -1,9 +1,11 @@
 """Runs Programs on a local `sf.Engine`, around the faults of the stock backends."""
 
+import copy
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
@@ -25,7 +27,14 @@ _ONE_AT_A_TIME = threading.RLock()
 
 def run_local(engine: sf.LocalEngine, program: sf.Program, shots: int, rng: np.random.Generator) -> Floats:
     if isinstance(engine.backend, FastGaussian):
-        return sf.Engine(FastGaussian(rng)).run(program, shots=shots, modes=[]).samples
+        backend = copy.copy(engine.backend)
+        backend.rng = rng
+        run = partial(
+            sf.LocalEngine.run, program=program, modes=[], compile_options={"warn_connected": False}
+        )
+        if program.has_feed_forward or program.has_post_selection:  # an engine refuses many shots of these
+            return np.concatenate([run(sf.Engine(backend)).samples for _ in range(shots)])
+        return run(sf.Engine(backend), shots=shots).samples
     if engine.backend.supports("fock_basis"):
         _check_fock_space_holds(engine, program)
     samples = []

@@ -52,7 +52,11 @@ def count(
         members = members[np.argsort(photons[members])]  # the last mode's count is the cheapest
         rows = np.concatenate([members, members + modes])
         state = means[rows], covariance[np.ix_(rows, rows)]
-        if clicks[members].all() and photons[members].sum() > max(8, len(members) / 2):
+        excess, axes = np.linalg.eigh(state[1] - VACUUM_VARIANCE * np.eye(len(rows)))
+        if excess[0] > -1e-13 * (1 + excess[-1]):  # not squeezed, so a mixture of coherent states
+            centres = state[0] + (axes * np.sqrt(excess.clip(0))) @ standard_normal((len(rows), shots), rng)
+            counts[members] = rng.poisson(np.add(*np.split(centres**2, 2)))
+        elif clicks[members].all() and photons[members].sum() > max(8, len(members) / 2):
             counts[members] = click(*state, shots, rng)
         else:
             counts[members] = _photons(*state, photons[members], shots, rng)
@@ -70,12 +74,7 @@ def _photons(
     mixing = (symplectic * np.sqrt(excess.clip(0)))[:, excess > 1e-13]
     heterodyne = np.linalg.cholesky(pure + VACUUM_VARIANCE * np.eye(2 * modes))
     pairs = np.ascontiguousarray(Amat(pure, hbar=_HBAR)[:modes, :modes])
-    classical = np.abs(pairs).max() < 1e-11
-    if (
-        not classical
-        and photons.sum() > MOST_PHOTONS
-        and np.log1p(photons[:-1]).sum() > math.log(MOST_PATTERNS)
-    ):
+    if photons.sum() > MOST_PHOTONS and np.log1p(photons[:-1]).sum() > math.log(MOST_PATTERNS):
         raise _refusal(photons)
     counts = np.zeros((shots, modes), np.intp)
     for part in limits.chunks(shots, modes):
@@ -83,9 +82,6 @@ def _photons(
         centres = means[:, part] if means.shape[1] > 1 else means
         centres = centres + mixing @ standard_normal((mixing.shape[1], size), rng)
         alpha = _amplitudes(centres)
-        if classical:
-            counts[part] = rng.poisson(np.abs(alpha) ** 2)
-            continue
         beta = _amplitudes(centres + heterodyne @ standard_normal((2 * modes, size), rng))
         loops, found = np.ascontiguousarray(alpha.conj() + (beta - alpha) @ pairs), counts[part]
         for mode in range(modes):
