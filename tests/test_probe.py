@@ -55,7 +55,7 @@ def test_outliers_and_correlation_count_with_a_probe(rng):
     probe = sl.GaussianState(0.3, 1)
     for faults in {"outliers": 6 + 6j, "epsilon": 0.3}, {"lag_1": 0.9}:
         found = [
-            sl.estimate_phase(shifted(rng, probe, -2, SCAN, **faults), SCAN, probe=probe) for _ in range(15)
+            sl.estimate_phase(shifted(rng, probe, -2, SCAN, **faults), SCAN, probe=probe) for _ in range(40)
         ]
         assert_normal([(f.phase + 2) / f.stderr for f in found], 0, 1)
 
