@@ -1,10 +1,11 @@
 """Times each feature beside a bare NumPy floor, then growth with size, then whole processes.
 
-python benchmarks/features.py
+python benchmarks/features.py [against_floors] [growth] [whole_jobs]
 """
 
 from timing import header, race, row, seconds, shown  # isort: skip
 
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,16 @@ import strawberryfields as sf
 
 RNG = np.random.default_rng(0)
 SOURCE = sl.studies.SCENARIOS["distributed"].replace(epsilon=0.2)
+
+
+class Hooked(sl.SensorNetwork):
+    def before_detectors(self, modes):
+        return [(sf.ops.LossChannel(0.8), mode) for mode in modes]
+
+
+class Overridden(sl.SensorNetwork):
+    def program(self, w, x):
+        return super().program(w, x)
 
 
 def features(n, m):
@@ -64,8 +75,21 @@ def features(n, m):
     pca = sl.SensorPCA(net, k, trainer=sl.Tomography(), shots=5000).fit(X)
     program, tensors = net.replace(probe="separable").program(w, X[0]), (tf.constant(w), tf.constant(X))
     graph, tunable = tf.function(net.moments, jit_compile=True), net.replace(photons=tf.constant(3.0))
-    for _ in range(10):  # an eager loop gets a graph after this many calls
-        net.moments(*tensors)
+    circuit, values = net.circuit(m), net.values(w, X)
+    few = [f"data_{i}" for i in range(3)]
+    state = net.replace(readout="local").circuit(m), net.replace(readout="local").values(w)
+    squeezed = sl.GaussianState(3, squeezing=0.5)
+    probed = sl.LightSource(squeezed).measure(shots, scan, rng=0)[:2]
+    covariance = state[0].moments(state[1]).covariance
+
+    def least_squares():
+        return np.linalg.lstsq(np.column_stack([np.cos(scan), np.sin(scan)]), scanned)
+
+    def evaluations(trainer):
+        return lambda: sl.minimize(
+            lambda x: x @ x, w, trainer(progress=False), evaluations=2000, random_state=0
+        )
+
     return {
         "measure": (measure(), plain),
         "measure, a loss per sensor": (measure(transmissivity=RNG.uniform(0.5, 1, m)), plain),
@@ -83,6 +107,26 @@ def features(n, m):
             lambda: (plain(data=lambda: np.sin(X / 2)), np.cos(X / 2) @ w**2),
         ),
         "measure, up to 12 rows": (measure(W), partial(plain, W)),
+        "measure, a subclass with added gates": (partial(Hooked(3).measure, w, X, RNG), plain),
+        "measure, an override of program": (partial(Overridden(3).measure, w, X, RNG), plain),
+        "Circuit.moments, a dict of columns": (lambda: circuit.moments(values), lambda: X @ w),
+        "Circuit.sample, M correlated detectors": (
+            lambda: state[0].sample(state[1], n, RNG),
+            lambda: RNG.standard_normal((n, m)) @ np.linalg.cholesky(covariance).T,
+        ),
+        "fisher_information, 3 parameters (floor: an inverse)": (
+            lambda: state[0].fisher_information(state[1], few),
+            lambda: np.linalg.inv(covariance),
+        ),
+        "quantum_fisher_information (floor: an eigenbasis)": (
+            lambda: state[0].quantum_fisher_information(state[1], few),
+            lambda: np.linalg.eigh(np.kron(np.eye(2), covariance)),
+        ),
+        "minimize by SPSA, 2,000 evaluations": (evaluations(sl.SPSA), lambda: [w @ w for _ in range(2000)]),
+        "minimize by MeasuredGradient": (
+            evaluations(sl.MeasuredGradient),
+            lambda: [w @ w for _ in range(2000)],
+        ),
         "moments on tensors, XLA": (lambda: graph(*tensors), lambda: X @ w),
         "moments on tensors, eager loop": (lambda: net.moments(*tensors), lambda: X @ w),
         "moments, eager, photons a tensor": (lambda: tunable.moments(*tensors), lambda: X @ w),
@@ -105,8 +149,11 @@ def features(n, m):
         ),
         "estimate_phase, scan (floor: least squares)": (
             lambda: sl.estimate_phase(scanned, scan),
-            lambda: np.linalg.lstsq(np.column_stack([np.cos(scan), np.sin(scan)]), scanned),
+            least_squares,
         ),
+        "estimate_phase, known probe": (lambda: sl.estimate_phase(*probed, probe=squeezed), least_squares),
+        "estimate_state": (lambda: sl.estimate_state(*probed), least_squares),
+        "track_phase": (lambda: sl.track_phase(outcomes, angles), least_squares),
     }
 
 
@@ -140,9 +187,10 @@ def growth():
             sl.estimate_phase, *SOURCE.measure(shots, np.linspace(0, 99, shots) if scan else None, 0)[:2]
         )
 
+    unmet = itertools.count(1001)  # a size that has been compiled before would be remembered
     jobs = {
         "one setting, 1,000 sensors": lambda k: setting(1000 * k),
-        "first setting, with its compilation, 1,000 sensors": lambda k: lambda: setting(1000 * k)(),
+        "first setting, with its compilation, 1,000 sensors": lambda k: lambda: setting(k * next(unmet))(),
         "SPSA, 50,000 shots": lambda k: fit(sl.SPSA(), shots=50_000 * k),
         "SPSA, 100 sensors": lambda k: fit(sl.SPSA(), m=100 * k),
         "Tomography, 10,000 samples and 50,000 shots": lambda k: fit(
@@ -166,15 +214,12 @@ def whole_jobs():
     header("Job", "Time")
     curve = partial(sl.studies.epsilon_curve, SOURCE, np.linspace(0, 0.45, 15), rng=0)
     row("epsilon-curve: 15 values, 500 runs, 5,000 shots, 4 estimators", shown(seconds(curve)))
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "record.csv"
-        outcomes, angles, _ = SOURCE.measure(10**7, rng=0)
-        pd.DataFrame({"phase": angles.round(6), "x": outcomes.round(6)}).to_csv(path, index=False)
-        times = race({"ours": lambda: sl.read_homodyne(path), "pandas": lambda: pd.read_csv(path)}, rounds=3)
-        row(
-            "read_homodyne, 1e7 rows",
-            f"{shown(times['ours'])}, {times['ours'] / times['pandas']:.2f}x pandas.read_csv",
-        )
+    folder = tempfile.TemporaryDirectory()
+    path, (outcomes, angles, _) = (
+        str(Path(folder.name) / "record.csv"),
+        SOURCE.measure(5000, np.linspace(0, 20, 5000), 0),
+    )
+    pd.DataFrame({"phase (rad)": angles, "x": outcomes}).to_csv(path, index=False)
     commands = {
         "import slaen_sf": ["-c", "import slaen_sf"],
         "import, and a first measure": [
@@ -186,12 +231,13 @@ def whole_jobs():
             "import slaen_sf as sl; sl.SensorSVM().fit(*sl.datasets.hyperplane()[:2])",
         ],
     } | {f"slaen {name}": ["-m", "slaen_sf", name] for name in ("--help", "classify", "pca", "phase")}
+    commands |= {f"slaen {name} FILE": ["-m", "slaen_sf", name, path] for name in ("phase", "state")}
     for name, arguments in commands.items():
         process = partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
-        row(f"`{name}`" if "," not in name else name, shown(race({name: process}, rounds=2)[name]))
+        row(f"`{name}`" if "," not in name else name, shown(min(seconds(process), seconds(process))))
 
 
 if __name__ == "__main__":
-    against_floors()
-    growth()
-    whole_jobs()
+    for table in against_floors, growth, whole_jobs:
+        if table.__name__ in sys.argv or len(sys.argv) == 1:
+            table()

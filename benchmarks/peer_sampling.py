@@ -48,7 +48,9 @@ def one_state(shots):
         return sf.Engine(sl.FastGaussian(seed=0)).run(program, shots=shots).samples
 
     assert_allclose(np.std(ours()) * network.setting(w).gain / 2, np.std(walrus()), rtol=0.02)
-    times = race({"ours": ours, "floor": lambda: 0.1 + 0.3 * RNG.standard_normal(shots), "The Walrus": walrus})
+    times = race(
+        {"ours": ours, "floor": lambda: 0.1 + 0.3 * RNG.standard_normal(shots), "The Walrus": walrus}
+    )
     report(f"B. {shots:,} shots of one state", times | {"stock": shots * stock_seconds(program)})
 
 
@@ -115,7 +117,10 @@ def time_domain(bins=1000, shots=100, r=1.0):
         return peer.samples.numpy()
 
     start, theirs = clock(), deepquantum()
-    slow = {"DeepQuantum": min(clock() - start, seconds(deepquantum)), "stock": shots * stock_seconds(program)}
+    slow = {
+        "DeepQuantum": min(clock() - start, seconds(deepquantum)),
+        "stock": shots * stock_seconds(program),
+    }
     routes = {
         "Circuit": lambda: 2 * circuit.sample(shots=shots, rng=RNG),
         "engine": lambda: on_engine(program, shots=shots).samples,
@@ -134,7 +139,11 @@ def counting(modes, shots=10**4, photons=1.5, eta=0.7):
         ops.All(ops.LossChannel(eta)) | q
         ops.MeasureFock() | q
     loss = pq.DeterministicGaussianChannel(np.sqrt(eta) * np.eye(2 * modes), (1 - eta) * np.eye(2 * modes))
-    light = [pq.Vacuum(), *(pq.Squeezing(r).on_modes(mode) for mode in range(modes)), pq.Interferometer(unitary)]
+    light = [
+        pq.Vacuum(),
+        *(pq.Squeezing(r).on_modes(mode) for mode in range(modes)),
+        pq.Interferometer(unitary),
+    ]
     peer = pq.Program(instructions=[*light, loss, pq.ParticleNumberMeasurement()])
     simulator = pq.GaussianSimulator(d=modes, config=pq.Config(validate=False, seed_sequence=1))
 
@@ -168,7 +177,11 @@ def growth():
         *((f"{gates:,} gates with losses on 1,000 modes", wide(gates), False) for gates in (10_000, 20_000)),
     ):
         runs = {"shot": lambda p=program: on_engine(p), "state": lambda p=program: on_engine(p).state.cov()}
-        row(name, *map(shown, race(runs, rounds=2).values()), shown(stock_seconds(program)) if with_stock else "")
+        row(
+            name,
+            *map(shown, race(runs, rounds=2).values()),
+            shown(stock_seconds(program)) if with_stock else "",
+        )
 
 
 def main():

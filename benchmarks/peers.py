@@ -11,6 +11,7 @@ import jax
 import noisyopt
 import numpy as np
 import peer_meshes
+import peer_sampling
 import tensorflow as tf
 from numpy.testing import assert_allclose
 from peer_circuits import ETA, PHOTONS, piquasso_hinge, piquasso_moments, walrus_moments
@@ -68,24 +69,6 @@ def new_weights(m):
     report(
         f"A. New weights, 1000 samples, M = {m}", times | {"stock": 1000 * stock_seconds_per_shot(w, X[0])}
     )
-
-
-def many_shots(shots):
-    [x], _, w = sl.datasets.hyperplane(3, 1, rng=0)
-    program = NET.program(w, x)
-
-    def walrus():
-        mean, variance = walrus_moments(w, x)
-        return mean + np.sqrt(variance) * RNG.standard_normal(shots)
-
-    def ours():
-        return sf.Engine(sl.FastGaussian(seed=0)).run(program, shots=shots).samples
-
-    assert_allclose(np.std(ours()) * NET.setting(w).gain / 2, np.std(walrus()), rtol=0.02)
-    times = race(
-        {"ours": ours, "floor": lambda: 0.1 + 0.3 * RNG.standard_normal(shots), "The Walrus": walrus}
-    )
-    report(f"B. {shots:,} shots of one state", times | {"stock": shots * stock_seconds_per_shot(w, x)})
 
 
 def gradient_step(m):
@@ -169,7 +152,6 @@ if __name__ == "__main__":
     header("Task", "Ours", "Faster than the best peer", "Over NumPy's floor", "Peers")
     for task, sizes in (
         (new_weights, (3, 10, 100)),
-        (many_shots, (10**5, 10**6)),
         (gradient_step, (3, 10, 100)),
         (spsa_step, (10, 128, 1000)),
     ):
@@ -177,3 +159,5 @@ if __name__ == "__main__":
             task(size)
     bisquare()
     peer_meshes.main()
+    peer_sampling.main()
+    peer_sampling.growth()
