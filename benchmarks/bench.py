@@ -107,30 +107,24 @@ def calibration():
             DRAWING, bench, shots, signal=SIGNAL, random_state=seed
         ).setting(W)
 
-    def by_spsa(shots, trainer=None, batch_size=50):
+    def by_spsa(shots, first_step, c):
+        stability = max(25, shots // 1000)
+        trainer = sl.SPSA(a=first_step * stability**0.602, c=c, stability=stability, progress=False)
         return lambda real, bench, seed: sl.train_dials(
-            real, bench, W, shots, trainer, batch_size=batch_size, signal=SIGNAL, random_state=seed
+            real, bench, W, shots, trainer, signal=SIGNAL, random_state=seed
         )
 
     def median(tune, seeds=range(20)):
         return np.median([excess_db(seed, tune) for seed in seeds])
 
     print(f"\nUncorrected: {median(lambda real, *_: real.setting(W)):.2f} dB")
-    header("Shots", "`calibrate`", "worst bench", "`train_dials`", "SPSA, best of 12 gains", "a, c")
-    for shots in 2000, 5000, 10_000, 20_000, 50_000, 100_000, 200_000, 500_000:
-        fitted, batch = [excess_db(seed, by_fit(shots)) for seed in range(20)], max(shots // 500, 10)
-        grid = {
-            f"{a}, {c}": by_spsa(shots, sl.SPSA(a=a, c=c, stability=25), batch)
-            for a, c in itertools.product((0.1, 0.2, 0.4, 0.8), (0.08, 0.15, 0.25))
-        }
-        gains = min(grid, key=lambda gains: median(grid[gains], range(100, 105)))  # chosen on other benches
-        figures = (
-            np.median(fitted),
-            max(fitted),
-            median(by_spsa(shots, None, max(batch, 50))),
-            median(grid[gains]),
-        )
-        row(f"{shots:,}", *(f"{db:.2f}" for db in figures), gains)
+    header("Shots", "`calibrate`", "its worst bench", "SPSA", "its first step, c")
+    for shots in 5000, 10_000, 20_000, 50_000, 100_000:
+        fitted = [excess_db(seed, by_fit(shots)) for seed in range(20)]
+        grid = itertools.product((0.035, 0.05, 0.08), (0.12, 0.18))
+        gains = min(grid, key=lambda gains: median(by_spsa(shots, *gains), range(100, 103)))  # other benches
+        figures = np.median(fitted), max(fitted), median(by_spsa(shots, *gains))
+        row(f"{shots:,}", *(f"{db:.3f}" for db in figures), gains)
 
 
 def speed():

@@ -78,15 +78,18 @@ def train_dials(
         drawing = SimulatedBench(
             network.replace(imperfections=network.corrected_for, backend=None), sensors, rng
         )
-        trainer = _spsa_for(lambda changes: error(changes, drawing, 1000), unchanged, rng)
+        trainer = _spsa_for(lambda changes: error(changes, drawing, 1000), unchanged, evaluations, rng)
     return turned(minimize(error, unchanged, trainer, evaluations=evaluations, random_state=rng).values)
 
 
-def _spsa_for(error: Callable[[Dials], float], unchanged: Dials, rng: np.random.Generator) -> SPSA:
+def _spsa_for(
+    error: Callable[[Dials], float], unchanged: Dials, evaluations: int, rng: np.random.Generator
+) -> SPSA:
     """Gains from the curvature of a simulated error, since few real shots are too noisy to find them."""
     least, step = error(unchanged), 0.1
     moves = (
         {name: step * rng.choice([-1, 1], len(dial)) for name, dial in unchanged.items()} for _ in range(32)
     )
     curvature = 2 * max(float(np.mean([error(move) for move in moves])) - least, 0.05 * least) / step**2
-    return SPSA(a=2.5 / curvature, c=min(np.sqrt(3.5 * least / curvature), 0.3), stability=25)
+    stability, c = max(25, evaluations // 20), min(np.sqrt(3.5 * least / curvature), 0.3)
+    return SPSA(a=0.36 * stability**0.602 / curvature, alpha=0.602, c=c, stability=stability)
