@@ -105,15 +105,10 @@ def read_homodyne(
     if shots.angle_stderr:
         calibration = (calibration or Calibration())._replace(angle_stderr=shots.angle_stderr)
 
-    radians = None
-    if shots.angles:
-        each = [
-            own if isinstance(own, np.ndarray) else np.broadcast_to(own, len(trace))
-            for own, trace in zip(shots.angles, traces, strict=True)
-        ]
-        radians = _in_order(each, roles.is_iq)
+    outcomes, lengths = _in_order(traces, roles.is_iq), [len(trace) for trace in traces]
+    del traces, shots.traces[:]  # the angles can then take their memory, which is quicker than fresh pages
+    radians = _for_each_shot(shots.angles, lengths, roles.is_iq) if shots.angles else None
     calibrated = vacuum is not None or vacuum_variance is not None
-    outcomes = _in_order(traces, roles.is_iq)
     return HomodyneRecord(outcomes, radians, calibrated, calibration, reading, shots.times)
 
 
@@ -199,6 +194,14 @@ def _joined(parts: list[Shots], paths: list[Path], angle: Any, angle_unit: str |
         return Shots(traces, units, own, None, parts[0].notes)
     found = angles.for_each([bare_name(path) for path in paths], "files", angle, angle_unit)
     return Shots(traces, units, list(found), None, [f"a file for each of {described(found)}"])
+
+
+def _for_each_shot(per_trace: list[Floats | float], lengths: list[int], take_turns: bool) -> Floats:
+    each = [
+        own if isinstance(own, np.ndarray) else np.broadcast_to(own, length)
+        for own, length in zip(per_trace, lengths, strict=True)
+    ]
+    return _in_order(each, take_turns)
 
 
 def _in_order(traces: list[Floats], take_turns: bool) -> Floats:
