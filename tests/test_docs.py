@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import re
 import shlex
 import subprocess
@@ -26,6 +27,8 @@ RELEASE, RELEASED_PAGES = (
     ["api", "architecture", "backends", "files", "physics", "robust", "training"],
 )
 WITH_EXAMPLES = sorted(path for path in ROOT.glob("slaen_sf/**/*.py") if ">>>" in path.read_text("utf-8"))
+MODULES = [sl, *(value for name in sl.__all__ if inspect.ismodule(value := getattr(sl, name)))]
+PUBLIC = [(module, name, getattr(module, name)) for module in MODULES for name in module.__all__]
 
 
 def each(paths):
@@ -64,17 +67,33 @@ def test_a_pages_links_lead_somewhere(path):
 
 def test_the_api_page_has_every_public_name():
     page = (ROOT / "docs" / "api.md").read_text("utf-8")
-    names = [*sl.__all__, *sl.studies.__all__]
-    assert [name for name in names if not re.search(rf"`{name}\b", page)] == []
+    names = [name for module, name, _ in PUBLIC if module is not sl.limits]
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", page)] == []
+
+
+def test_every_public_name_has_an_example():
+    """A constant has no docstring, so its module's has the example."""
+    documented = {
+        f"{module.__name__}.{name}": value if callable(value) else module
+        for module, name, value in PUBLIC
+        if not inspect.ismodule(value)
+    }
+    assert [name for name, value in documented.items() if ">>>" not in (value.__doc__ or "")] == []
 
 
 @each(WITH_EXAMPLES)
 def test_docstring_examples(path, tmp_path, monkeypatch):
+    """Those of public names see only the three imports that the reference takes as given."""
     monkeypatch.chdir(tmp_path)
     module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
-    failed, attempted = doctest.testmod(module, extraglobs={"np": np, "sf": sf, "sl": sl})
-    assert attempted
-    assert not failed
+    public = tuple(f"{value.__module__}.{name}." for _, name, value in PUBLIC if callable(value))
+    runner = doctest.DocTestRunner()
+    for test in doctest.DocTestFinder().find(module):
+        private = {} if f"{test.name}.".startswith(public) else test.globs
+        test.globs = private | {"__name__": "example", "np": np, "sf": sf, "sl": sl}
+        runner.run(test)
+    assert runner.tries
+    assert not runner.failures
 
 
 def complaints(notebook):

@@ -37,8 +37,10 @@ class Gradient(Descent):
         max_memory_gb: for "fock". A case that needs more is refused.
         callback, patience, progress: as for `SPSA`.
 
-    >>> sl.minimize(lambda x: (x[0] - 1) ** 2 + 100 * (x[1] - x[0] ** 2) ** 2, [-1, 1], Gradient()).status
-    'converged'
+    Examples:
+        >>> valley = lambda x: (x[0] - 1) ** 2 + 100 * (x[1] - x[0] ** 2) ** 2
+        >>> sl.minimize(valley, [-1, 1], sl.Gradient()).status
+        'converged'
     """
 
     steps: int | None = None

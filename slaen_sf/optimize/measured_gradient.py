@@ -31,9 +31,10 @@ class MeasuredGradient(Trainer):
     Args:
         callback, patience, progress: as for `SPSA`.
 
-    >>> valley = lambda x: (x[0] - 1) ** 2 + 100 * (x[1] - x[0] ** 2) ** 2
-    >>> sl.minimize(valley, [-1, 1], MeasuredGradient(), evaluations=500).values.round(3)
-    array([1., 1.])
+    Examples:
+        >>> valley = lambda x: (x[0] - 1) ** 2 + 100 * (x[1] - x[0] ** 2) ** 2
+        >>> sl.minimize(valley, [-1, 1], sl.MeasuredGradient(), evaluations=500).values.round(3)
+        array([1., 1.])
     """
 
     def least_budget(self, cost: Cost) -> int:

@@ -37,8 +37,9 @@ class SPSA(Descent):
         patience: stop after this many checkpoints in a row that do not lower the cost.
         progress: show a progress bar once training has taken a few seconds.
 
-    >>> sl.minimize(lambda x: (x[0] - 1) ** 2 + x[1] ** 2, [0, 1], SPSA(), random_state=0).cost < 1e-6
-    True
+    Examples:
+        >>> sl.minimize(lambda x: (x[0] - 1) ** 2 + x[1] ** 2, [0, 1], sl.SPSA(), random_state=0).cost < 1e-6
+        True
     """
 
     c: float | None = None

@@ -16,9 +16,10 @@ def trainer_comparison(curves: pd.DataFrame, x: str = "shots", ax: Axes | None =
 
     `x` is "shots", "settings", "step" or "seconds". A trainer that uses none of it is a line where it ends.
 
-    >>> curves = sl.studies.compare_trainers("svm", [2], trainers=[sl.SPSA()], seeds=2, shots=500)
-    >>> trainer_comparison(curves, "settings").get_xlabel()
-    'changes of setting'
+    Examples:
+        >>> curves = sl.studies.compare_trainers("svm", [2], trainers=[sl.SPSA()], seeds=2, shots=500)
+        >>> sl.plot.trainer_comparison(curves, "settings").get_xlabel()
+        'changes of setting'
     """
     checks.one_of("x", x, _COSTS)
     if (count := _problem_names(curves).nunique()) != 1:
@@ -47,9 +48,10 @@ def trainer_costs(costs: pd.DataFrame, x: str = "shots", ax: Axes | None = None)
 
     A trainer that missed the target is an open mark on the right edge. One that uses no `x` is left out.
 
-    >>> curves = sl.studies.compare_trainers("svm", [2], trainers=[sl.SPSA()], seeds=2, shots=500)
-    >>> trainer_costs(sl.studies.cost_to_target(curves)).get_xlabel()
-    'shots to reach the target'
+    Examples:
+        >>> curves = sl.studies.compare_trainers("svm", [2], trainers=[sl.SPSA()], seeds=2, shots=500)
+        >>> sl.plot.trainer_costs(sl.studies.cost_to_target(curves)).get_xlabel()
+        'shots to reach the target'
     """
     checks.one_of("x", x, _COSTS)
     ax, (places, names) = style.axes(ax), pd.factorize(_problem_names(costs))

@@ -69,10 +69,11 @@ class ModelProblem(Problem):
         within: the target, as a share of the best merit. By default 0.25 for an error, 0.02 for a variance.
         name: for the `task` column.
 
-    >>> X, y, _ = sl.datasets.hyperplane(3, 300, rng=0)
-    >>> problem = ModelProblem(sl.SensorSVM(sl.SensorNetwork(1)), X, y)
-    >>> int(sl.studies.compare_trainers(problem, trainers=[sl.SPSA()], seeds=1, shots=300).parameters[0])
-    4
+    Examples:
+        >>> X, y, _ = sl.datasets.hyperplane(3, 300, rng=0)
+        >>> problem = sl.studies.ModelProblem(sl.SensorSVM(sl.SensorNetwork(1)), X, y)
+        >>> int(sl.studies.compare_trainers(problem, trainers=[sl.SPSA()], seeds=1, shots=300).parameters[0])
+        4
     """
 
     model: SensorSVM | SensorPCA
@@ -151,14 +152,16 @@ class CircuitProblem(Problem):
         scale: by default the size of the best cost. Give it if that is near 0.
         name: for the `task` column.
 
-    >>> program = sf.Program(1)
-    >>> with program.context as q:
-    ...     _ = sf.ops.Sgate(1, program.params("angle")) | q[0]
-    ...     _ = sf.ops.MeasureX | q[0]
-    >>> problem = CircuitProblem(sl.Circuit(program), lambda mean, covariance: covariance[0, 0], [1.0])
-    >>> curves = sl.studies.compare_trainers(problem, trainers=[sl.SPSA()], seeds=1, shots=300_000)
-    >>> round(float(curves.merit.min()), 3)
-    0.034
+    Examples:
+        >>> program = sf.Program(1)
+        >>> with program.context as q:
+        ...     _ = sf.ops.Sgate(1, program.params("angle")) | q[0]
+        ...     _ = sf.ops.MeasureX | q[0]
+        >>> variance = lambda mean, covariance: covariance[0, 0]
+        >>> problem = sl.studies.CircuitProblem(sl.Circuit(program), variance, [1.0])
+        >>> curves = sl.studies.compare_trainers(problem, trainers=[sl.SPSA()], seeds=1, shots=300_000)
+        >>> round(float(curves.merit.min()), 3)
+        0.034
     """
 
     circuit: Any

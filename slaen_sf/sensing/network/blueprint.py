@@ -55,7 +55,10 @@ class Blueprint(Optics):
         return self._numeric(w, self._one_sample(w, x))
 
     def nested_program(self, w: ArrayLike, components: ArrayLike, x: ArrayLike) -> sf.Program:
-        """B(w) wrapped around B(T), the paper's Fig. 7. It measures as `program(w @ components, x)`."""
+        """The Program in which the splitters of `w` (k,) wrap those of `components` (k, sensors).
+
+        That is the paper's Fig. 7. It measures as `program(w @ components, x)`.
+        """
         w, components = checks.finite("w", w), checks.finite("components", components)
         composed = w @ components
 
@@ -80,7 +83,7 @@ class Blueprint(Optics):
         ]
 
     def setting(self, w: ArrayLike) -> Setting:
-        """The squeezing, beam-splitter angles, trims and gain for weights `w`."""
+        """The `Setting` for weights (sensors,) or (k, sensors): squeezing, angles, trims and gain."""
         return self._tuned(_checked_weights(w)).setting(single=np.ndim(w) == 1)
 
     def tuned(self, w: ArrayLike | Setting, misfiring: bool = False) -> Tuned:
