@@ -62,7 +62,13 @@ def trainer_costs(costs: pd.DataFrame, x: str = "shots", ax: Axes | None = None)
             continue
         marks = style.line(str(trainer), ax) | {"linestyle": "", "marker": _MARKERS[i % len(_MARKERS)]}
         [drawn] = ax.plot(rows[x][met], height[met], **marks)
-        edge = {"color": drawn.get_color(), "label": None, "fillstyle": "none", "clip_on": False}
+        edge = {
+            "color": drawn.get_color(),
+            "label": None,
+            "fillstyle": "none",
+            "clip_on": False,
+            "in_layout": False,
+        }
         ax.plot(np.ones((~met).sum()), height[~met], transform=ax.get_yaxis_transform(), **marks | edge)
         missed |= not met.all()
     if missed:

@@ -23,7 +23,7 @@ _MILLS_RATIO = (
 def normal_curves(z: Array) -> tuple[Array, Array]:
     """The normal distribution function, to 1e-12, and its density, on tensors.
 
-    They share one exponential. XLA's erfc computes three branches, which took a fifth of a training step.
+    They share one exponential. XLA's erfc computes three branches, which slows a training step.
     """
     tf = tensorflow()
     density, t = tf.exp(-z * z / 2) / math.sqrt(2 * math.pi), (4 - abs(z)) / (4 + abs(z))
@@ -51,7 +51,7 @@ def pooled(variances: Floats, freedom: int) -> Floats:
 def whitener(values: Floats, weights: Floats) -> Floats | None:
     """A matrix that undoes the correlations of centred rows, as far as they are not chance. Else None."""
     (count, size), shares = values.shape, weights / weights.sum()
-    if not 1 < size <= min(count / 2, _MOST_WHITENED):
+    if not 1 < size <= min(count / 2.5, _MOST_WHITENED):
         return None
     covariance = (values.T * shares) @ values
     spreads = np.sqrt(covariance.diagonal()) + 1e-9
@@ -60,4 +60,5 @@ def whitener(values: Floats, weights: Floats) -> Floats | None:
     if variances.var() < (2 + 8 / size) * by_chance:
         return None
     shrunk = 1 + (1 - by_chance / variances.var()) * (variances - 1)
-    return (axes / np.sqrt(np.maximum(shrunk, _LEAST_WHITENED))) @ axes.T
+    # Few rows miss some directions altogether, and those must not be blown up.
+    return (axes / np.sqrt(np.maximum(shrunk, max(by_chance, _LEAST_WHITENED)))) @ axes.T
