@@ -1,8 +1,10 @@
 """The problems on which trainers are compared. Each has 10 squeezed photons, or 10 dB for a circuit."""
 
+import re
 from functools import partial
 
 import numpy as np
+from scipy import optimize
 
 import slaen_sf as sl
 from slaen_sf.studies import CircuitProblem, ModelProblem
@@ -75,3 +77,35 @@ def mesh(modes, shots):
         best=(1 + ETA * np.expm1(-2 * R)) / 4,
         name=f"mesh, {2 * len(pairs)} dials, {shots:,} shots",
     )
+
+
+def imperfect_bench(sensors, shots):
+    """Set the splitters and path trims of a bench with faults, from its nominal dials, for the least squared
+    error of an equal sum. An evaluation sends a test signal of 1 to each sensor in turn."""
+    faults = sl.Imperfections(insertion_loss=0.01, dark_noise=0.01)
+    faults = faults.scattered(sensors, rng=0, splitter_errors=np.radians(3), path_phases=0.15)
+    network, w = sl.SensorNetwork(squeezing_db=10, imperfections=faults), np.ones(sensors) / np.sqrt(sensors)
+    circuit, nominal, gain = (
+        network.circuit(sensors),
+        network.values(w, np.eye(sensors)),
+        network.setting(w).gain,
+    )
+    table = np.column_stack(np.broadcast_arrays(*(nominal[name] for name in circuit.parameters)))
+    is_dial = [re.fullmatch(r"(probe|readout|trim)_\d+", name) is not None for name in circuit.parameters]
+    dials = np.eye(len(is_dial))[is_dial]
+
+    def squared_error(mean, covariance):
+        bias = gain * mean[:, 0] - w
+        return gain**2 * covariance[:, 0, 0].mean() + bias @ bias
+
+    name = f"bench, {len(dials)} dials, {sensors * shots:,} shots"
+    problem = CircuitProblem(
+        circuit,
+        squared_error,
+        np.zeros(len(dials)),
+        shots=shots,
+        values=lambda turn: table + turn @ dials,
+        name=name,
+    )
+    problem.best = optimize.minimize(problem.exact, problem.start).fun
+    return problem

@@ -8,6 +8,7 @@ problem's runs are kept in FOLDER, so that a second call only does what is missi
 
 from timing import header, row  # isort: skip
 
+import math
 import sys
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from peer_trainers import Noisyopt, Qiskit
-from problems import correlated, mesh, plane, small_gap
+from problems import correlated, imperfect_bench, mesh, plane, small_gap
 
 import slaen_sf as sl
 from slaen_sf import studies
@@ -34,22 +35,21 @@ class Entry(NamedTuple):
 
 
 STUDY = [
-    Entry(partial(plane, 3), 25e3, 10, peers=True),
+    Entry(partial(plane, 3), 25e3),
     Entry(partial(plane, 10), 170e3, 10, peers=True),
-    Entry(partial(plane, 30), 800e3, 6),
-    Entry(partial(plane, 100), 5e6, 4, seeds=3),
+    Entry(partial(plane, 30), 800e3, 4, seeds=3),
     Entry(partial(correlated, 10), 60e3, 10, peers=True),
-    Entry(partial(correlated, 30), 300e3),
-    Entry(partial(small_gap, 10, faint=False), 80e3, 10, peers=True),
+    Entry(partial(small_gap, 10, faint=False), 80e3),
     Entry(partial(small_gap, 10, faint=True), 300e3),
-    Entry(partial(small_gap, 40, faint=False), 600e3),
     Entry(partial(mesh, 3, 1000), 2e6, 10, peers=True),
     Entry(partial(mesh, 4, 100), 7e5, 10, peers=True),
     Entry(partial(mesh, 4, 1000), 3.5e6, 10, peers=True),
     Entry(partial(mesh, 4, 100_000), 3e8, 10, peers=True),
-    Entry(partial(mesh, 8, 1000), 2e7, 10, peers=True),
+    Entry(partial(mesh, 8, 1000), 2e7),
     Entry(partial(mesh, 8, 100_000), 2e9),
     Entry(partial(mesh, 15, 100_000), 1e10, seeds=3),
+    Entry(partial(imperfect_bench, 6, 10), 1e6),
+    Entry(partial(imperfect_bench, 6, 1000), 1e7),
 ]
 
 
@@ -70,9 +70,8 @@ def curves_of(entry, folder):
 def count(value):
     if not np.isfinite(value):
         return "" if np.isnan(value) else "missed"
-    return (
-        f"{value / 1e6:.2g}M".replace("e+02", "e2") if 1e6 <= value < 1e8 else f"{float(f'{value:.2g}'):,.0f}"
-    )
+    size, suffix = (1e6, "M") if value >= 1e6 else (1, "")
+    return f"{float(f'{value / size:.2g}'):,g}{suffix}"
 
 
 def print_costs(shots, settings, steps):
@@ -106,7 +105,7 @@ def print_peers(shots, most):
     for task in shots.index:
         row(
             task,
-            *(f"{'< ' * (shots.loc[task, name] == np.inf)}{ratios.loc[task, name]:.2f}" for name in rivals),
+            *(f"{'< ' * math.isinf(shots.loc[task, name])}{ratios.loc[task, name]:.2f}" for name in rivals),
         )
     row("**Median**", *(f"**{ratios[name].median():.2f}**" for name in rivals))
 
