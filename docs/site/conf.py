@@ -19,6 +19,8 @@ nb_execution_mode = "off"  # the notebooks are committed with their outputs, and
 
 autosummary_generate = False
 autodoc_typehints = "none"  # the docstrings give shapes and units, which say more
+autodoc_member_order = "bysource"
+add_module_names = False
 autodoc_preserve_defaults = True
 napoleon_numpy_docstring = False
 napoleon_use_param = False

@@ -3,7 +3,7 @@
 import inspect
 import re
 import shutil
-import typing
+import sys
 from functools import cached_property
 from pathlib import Path
 from types import FunctionType
@@ -23,6 +23,14 @@ PUBLIC = {
     for name in MODULES[module].__all__
     if not inspect.ismodule(value := getattr(MODULES[module], name))
 }
+RESULTS = {
+    name: cls
+    for module in sorted(sys.modules)
+    if module.startswith("slaen_sf.")
+    for name, cls in inspect.getmembers(sys.modules[module], inspect.isclass)
+    if cls.__module__ == module and "Attributes:" in (cls.__doc__ or "") and cls not in PUBLIC.values()
+}
+"""Classes that users get back but never build. Each is shown with what returns it."""
 METHODS = FunctionType, classmethod, property, cached_property
 API_PAGE = (Path(__file__).parents[1] / "api.md").read_text("utf-8")
 
@@ -39,21 +47,17 @@ def members(cls):
 
 
 def results(value):
-    """The classes that a function or a class's methods return, if they have no public name of their own."""
+    """The entries of `RESULTS` that a function or a class's methods return."""
     functions = [getattr(value, name) for name in members(value)] if inspect.isclass(value) else [value]
-    hints = [getattr(function, "__annotations__", {}).get("return") for function in functions]
-    for hint in hints:
-        hints.extend(typing.get_args(hint))
-    ours = [hint for hint in hints if inspect.isclass(hint) and hint.__module__.startswith("slaen_sf")]
-    return [cls for cls in dict.fromkeys(ours) if cls not in PUBLIC.values() and "Attributes:" in cls.__doc__]
+    hints = str([getattr(function, "__annotations__", {}).get("return") for function in functions])
+    return [RESULTS[word] for word in dict.fromkeys(re.findall(r"\w+", hints)) if word in RESULTS]
 
 
-def entry(name, value, hidden=False):
+def entry(name, value, *options):
     if not inspect.isclass(value):
         return f".. autofunction:: {name}"
-    listed = ", ".join(members(value))
-    options = [f":members: {listed}", ":undoc-members:"] * bool(listed) + [":no-index:"] * hidden
-    return "\n   ".join([f".. autoclass:: {name}", *options])
+    listed = [f":members: {', '.join(members(value))}"] if members(value) else []
+    return "\n   ".join([f".. autoclass:: {name}", *listed, *options])
 
 
 def write_reference(app):
@@ -73,7 +77,7 @@ def write_reference(app):
         numbers = [f".. autodata:: {name}" for name in here if isinstance(here[name], int)]
         write(module, short(module), f".. automodule:: {module}", *table, *numbers)
         for name in paged:
-            returned = [entry(f"{c.__module__}.{c.__name__}", c, hidden=True) for c in results(here[name])]
+            returned = [entry(f"{c.__module__}.{c.__name__}()", c, ":no-index:") for c in results(here[name])]
             heading = [".. rubric:: Results"] if returned else []
             write(name, short(name), entry(name, here[name]), *heading, *returned)
 

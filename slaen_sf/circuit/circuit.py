@@ -49,7 +49,7 @@ class Circuit:
 
     Attributes:
         parameters: their names, in the Program's order.
-        n_outcomes: k.
+        n_outcomes: the number of outcomes in a shot, k.
 
     Examples:
         >>> program = sf.Program(1)
@@ -162,7 +162,7 @@ class Circuit:
 
     @static
     def quantum_fisher_information(self, values: Any, about: Sequence[str] | None = None) -> Array:
-        """The same for the state that reaches the detectors, or without any for that of all modes.
+        """As `fisher_information`, of the state that reaches the detectors, or without any of all modes.
 
         No measurement of that state has more. A homodyne's angle counts as a phase shift of its light. An
         entry is infinite if its parameter makes a pure state mixed, as loss does to squeezed light. Under
