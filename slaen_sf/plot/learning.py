@@ -40,7 +40,8 @@ def training_curves(
         line = style.line(label, ax)
         if label in shotless:
             top.plot(curve.step, curve[y], **line)
-            drawn = ax.axhline(curve[y].iloc[-1], **line | {"linestyle": "--", "linewidth": 1})
+            line.update(linestyle="--", linewidth=1)
+            drawn = ax.axhline(curve[y].iloc[-1], **line)
         else:
             [drawn] = ax.plot(curve[x], curve[y], **line)
         if floors and label in floors:

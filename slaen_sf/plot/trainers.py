@@ -1,5 +1,7 @@
 """Plots of `studies.compare_trainers` and `studies.cost_to_target`."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -31,9 +33,8 @@ def trainer_comparison(curves: pd.DataFrame, x: str = "shots", ax: Axes | None =
         if not (rows[x] > 0).any():
             ax.axhline(max(np.median([run.excess.iloc[-1] for run in runs]), least), **line)
             continue
-        grid = np.geomspace(
-            *np.median([(run[x][run[x] > 0].min(), run[x].max()) for run in runs], axis=0), 60
-        )
+        first, last = np.median([(run[x][run[x] > 0].min(), run[x].max()) for run in runs], axis=0)
+        grid = np.geomspace(first, last, 60)
         logs = [np.interp(grid, run[x].cummax(), np.log(np.maximum(run.excess, least))) for run in runs]
         low, median, high = np.exp(np.percentile(logs, [25, 50, 75], axis=0))
         [drawn] = ax.plot(grid, median, **line)
@@ -60,9 +61,12 @@ def trainer_costs(costs: pd.DataFrame, x: str = "shots", ax: Axes | None = None)
         met, height = np.isfinite(rows[x]), rows.place + 0.12 * (i % 3 - 1)
         if not (rows[x][met] > 0).any() and (met.any() or rows[x].isna().any()):
             continue
-        marks = style.line(str(trainer), ax) | {"linestyle": "", "marker": _MARKERS[i % len(_MARKERS)]}
+        marks: dict[str, Any] = style.line(str(trainer), ax) | {
+            "linestyle": "",
+            "marker": _MARKERS[i % len(_MARKERS)],
+        }
         [drawn] = ax.plot(rows[x][met], height[met], **marks)
-        edge = {
+        edge: dict[str, Any] = {
             "color": drawn.get_color(),
             "label": None,
             "fillstyle": "none",

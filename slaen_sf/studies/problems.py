@@ -191,7 +191,8 @@ class CircuitProblem(Problem):
     def measured(self, trained: Any, rng: np.random.Generator) -> float:
         """The cost from `shots` shots."""
         if getattr(self.circuit, "backend", None) is None:
-            return self.cost(*_sample_moments(*self.circuit.moments(self._values(trained)), self.shots, rng))
+            mean, covariance = self.circuit.moments(self._values(trained))
+            return self.cost(*_sample_moments(mean, covariance, self.shots, rng))
         outcomes = self.circuit.sample(self._values(trained), self.shots, rng=rng)
         deviations = outcomes - outcomes.mean(-2, keepdims=True)
         return self.cost(outcomes.mean(-2), deviations.mT @ deviations / (self.shots - 1))

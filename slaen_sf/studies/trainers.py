@@ -71,6 +71,7 @@ def compare_trainers(
         >>> sl.studies.cost_to_target(curves).trainer.tolist()
         ['SPSA', 'MeasuredGradient']
     """
+    entries: list[tuple[dict[str, Any], Problem, int | None]]
     if isinstance(task, str):
         checks.one_of("task", task, ("svm", "pca"))
         entries = [
