@@ -1,5 +1,6 @@
 """Reads the values that users give for a circuit's parameters."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
@@ -67,7 +68,7 @@ class Reader:
             return self._tensors([as_tensor(entry) for entry in entries])
         shared, varying = self._zeros.copy(), {}
         for (name, slot), entry in zip(self._slots.items(), entries, strict=True):
-            if isinstance(entry, float) or not (entry := checks.finite(name, entry)).ndim:
+            if isinstance(entry, float) or not (entry := checks.floats(name, entry)).ndim:
                 shared[slot] = entry
             else:
                 varying[slot] = entry
@@ -77,8 +78,15 @@ class Reader:
             "the number of values in one call", size * len(varying), limits.MAX_OUTCOMES, "pass fewer"
         )
         data: Floats = np.empty((*shape, len(varying)))
-        for column, entry in enumerate(varying.values()):
-            data[..., column] = entry
+        entries = [
+            np.broadcast_to(entry, shape) if entry.shape != shape else entry for entry in varying.values()
+        ]
+        for rows in limits.chunks(len(data), 8 * data[:1].size) if shape else ():  # blocks stay in the cache
+            for column, entry in enumerate(entries):
+                data[rows, ..., column] = entry[rows]
+        if not math.isfinite(np.vdot(data, data)):
+            for slot, entry in varying.items():
+                checks.finite(list(self._slots)[slot], entry)
         columns, linear = self._compiled.columns(list(varying))
         return Batch(shared, columns, data.reshape(size, len(varying)), linear), shape
 
