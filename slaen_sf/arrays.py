@@ -89,15 +89,10 @@ def in_graph(function: Callable[..., Any], *fixed: Hashable) -> Callable[..., An
     """
     tf = tensorflow()
 
-    def spec(tensor: Array) -> Any:
-        return tf.TensorSpec(tensor.shape, tensor.dtype)
-
     def call(*tensors: Array) -> Any:
-        *others, batch = (
-            tuple(map(spec, part)) if isinstance(part, list) else spec(part) for part in tensors
-        )
-        graph = _graph(function, fixed, (*others, tf.TensorSpec([None, *batch.shape[1:]], batch.dtype)))
-        return graph(*(tuple(part) if isinstance(part, list) else part for part in tensors))
+        specs = [tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in tensors[:-1]]
+        batch = tf.TensorSpec([None, *tensors[-1].shape[1:]], tensors[-1].dtype)
+        return _graph(function, fixed, (*specs, batch))(*tensors)
 
     return call if tf.executing_eagerly() else partial(function, *fixed)
 

@@ -23,7 +23,9 @@ LANES = 32
 EACH_ROW = np.zeros((0, 0, 0))
 """The gain that observes each of the rows as it is."""
 OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
-inlined = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **OPTIONS)
+_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+inlined = njit(**OPTIONS, **_NO_WRAPPERS, forceinline=True)
+"""For a kernel's helpers: they count no references, and LLVM, which is quicker than Numba, inlines them."""
 
 _NO_RESPONSE = np.zeros((0, 0))
 

@@ -79,11 +79,11 @@ def _plan(
 
 
 @njit(inline="always")
-def mix(storage: Floats, kind: int, u: int, v: int, action: tuple[float, ...], width: int) -> None:
-    """A gate's matrix, on the first `width` entries of its rows."""
+def mix(storage: Floats, kind: int, u: int, v: int, action: tuple[float, ...], start: int, end: int) -> None:
+    """A gate's matrix, on those entries of its rows."""
     if kind != gates.SHIFT and kind != gates.NOISE:
         uu, uv, vu, vv = action[gates.UU], action[gates.UV], action[gates.VU], action[gates.VV]
         for pair in range(2 if kind == gates.SPLIT else 1):
             first, second = storage[u + pair], storage[v + pair]
-            for b in range(width):
+            for b in range(np.uint64(start), np.uint64(end)):
                 first[b], second[b] = uu * first[b] + uv * second[b], vu * first[b] + vv * second[b]

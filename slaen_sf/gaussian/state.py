@@ -112,7 +112,7 @@ def _walk(
             gate = table[index]
             u, v = places[gate["u"]], places[gate["v"]]
             action = gates.maths(np, gate["kind"], arguments[index])[0]
-            mix(storage, gate["kind"], u, v, action, used)
+            mix(storage, gate["kind"], u, v, action, 0, used)
             storage[u, 0] += action[gates.SHIFT_U]
             noises = action[gates.NOISE_U], action[gates.NOISE_V]
         else:

@@ -12,11 +12,13 @@ import numpy as np
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.normals import held, normal
-from slaen_sf.gaussian.schedule import ACT, ENTER, LEAVE, Schedule, mix
-from slaen_sf.gaussian.state import OVERFLOW, State
+from slaen_sf.gaussian.schedule import ACT, ENTER, LEAVE, Schedule, mix, schedule
+from slaen_sf.gaussian.state import NOTHING, OVERFLOW, State
+from slaen_sf.gaussian.table import Batch, GateTable
 from slaen_sf.jit import kernel
 
 _IN_CACHE = 2**15
+_NO_COLUMNS, _NO_DATA = np.zeros(0, np.intp), np.zeros((0, 0))
 
 
 class Reaction(NamedTuple):
@@ -25,6 +27,16 @@ class Reaction(NamedTuple):
     gate: int
     rows: list[int]
     argument: Callable[..., Any]
+
+
+def draw(table: GateTable, batch: Batch, rows: Indices, rng: np.random.Generator) -> Floats:
+    """One value of each of `rows` for each sample of a batch, as (samples, rows)."""
+    kinds, slots = table.gates["kind"], table.gates["slot"]
+    arguments = table.gates["offset"] + table.gates["factor"] * np.append(batch.shared, 0)[slots]
+    if not np.isfinite(arguments).all() or gates.unphysical(kinds, arguments).any():
+        raise table.refusal(batch)
+    plan, data = schedule(table.gates, table.n_rows, 0, rows, rows[:0]), np.ascontiguousarray(batch.data)
+    return follow(table.gates, arguments, plan, NOTHING, (), rows, len(data), rng, batch.columns, data).T
 
 
 def follow(
@@ -36,8 +48,13 @@ def follow(
     rows: Indices,
     shots: int,
     rng: np.random.Generator,
+    sensed: Indices = _NO_COLUMNS,
+    data: Floats = _NO_DATA,
 ) -> Floats:
-    """(rows, shots). The plan must read `rows`, among which are all that the reactions need."""
+    """(rows, shots). The plan must read `rows`, among which are all that the reactions need.
+
+    With `data` (shots, columns), `sensed` are a batch's columns: the slots that change from shot to shot.
+    """
     outcomes, columns = np.empty((len(rows), shots)), np.full(len(plan.places), -1)
     columns[rows] = np.arange(len(rows))
     if reactions:
@@ -50,7 +67,7 @@ def follow(
         lanes = slice(first, first + block)
         if len(start.mean):
             storage[: len(start.mean)] = start.sample(storage.shape[1], rng)
-        walk = table, arguments, plan.places, columns, storage, outcomes, first, source
+        walk = table, arguments, sensed, data, plan.places, columns, storage, outcomes, first, source
         for gate, inputs, argument in reactions:
             _walk(plan.events[done : acts[gate]], *walk)
             done = acts[gate] + 1
@@ -83,6 +100,8 @@ def _walk(
     events: np.ndarray,
     table: np.ndarray,
     arguments: Floats,
+    sensed: Indices,
+    data: Floats,
     places: Indices,
     columns: Indices,
     storage: Floats,
@@ -96,15 +115,22 @@ def _walk(
         if event == ACT:
             gate = table[index]
             u, v = places[gate["u"]], places[gate["v"]]
-            action = gates.maths(np, gate["kind"], arguments[index])[0]
-            mix(storage, gate["kind"], u, v, action, width)
-            if gate["kind"] == gates.SHIFT:
-                for b in range(width):
-                    storage[u, b] += action[gates.SHIFT_U]
-            for place, variance in (u, action[gates.NOISE_U]), (v, action[gates.NOISE_V]):
-                if variance > 0:
-                    for b in range(width):
-                        storage[place, b] += math.sqrt(variance) * normal(bits)
+            column = sensed[gate["slot"]] if len(sensed) and gate["slot"] >= 0 else -1
+            span = width if column < 0 else 1  # a gate that the data do not reach is worked out once
+            for start in range(0, width, span):
+                argument = arguments[index]
+                if column >= 0:
+                    argument = gate["offset"] + gate["factor"] * data[first + start, column]
+                action = gates.maths(np, gate["kind"], argument)[0]
+                mix(storage, gate["kind"], u, v, action, start, start + span)
+                shots = range(np.uint64(start), np.uint64(start + span))
+                if gate["kind"] == gates.SHIFT:
+                    for b in shots:
+                        storage[u, b] += action[gates.SHIFT_U]
+                for place, variance in (u, action[gates.NOISE_U]), (v, action[gates.NOISE_V]):
+                    if variance > 0:
+                        for b in shots:
+                            storage[place, b] += math.sqrt(variance) * normal(bits)
             continue
         for row in range(2 * index, 2 * index + 2):
             if event == ENTER:

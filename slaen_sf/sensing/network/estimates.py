@@ -12,7 +12,7 @@ from slaen_sf.backends.portable import portable
 from slaen_sf.circuit.adaptive import Conditioned, Unavailable
 from slaen_sf.circuit.circuit import Circuit
 from slaen_sf.circuit.compiled import Compiled
-from slaen_sf.gaussian import wigner
+from slaen_sf.gaussian import trajectories
 from slaen_sf.gaussian.table import Batch, Moments
 from slaen_sf.sensing.network import noise
 from slaen_sf.sensing.network.elements import Design
@@ -151,13 +151,10 @@ class SampleBySample(Tuned):
 
 
 def tensor_moments(
-    design: Design,
-    rewired: Wiring | None,
-    names: tuple[str, ...],
-    numbers: list[Array],
-    weights: Array,
-    data: Array,
+    design: Design, rewired: Wiring | None, names: tuple[str, ...], *tensors: Array
 ) -> Moments:
+    """`tensors` are the numbers of those names, the weights and the data."""
+    *numbers, weights, data = tensors
     layout = Layout(design, dict(zip(names, numbers, strict=True)), tensorflow())
     return Tuned(layout, weights, rewired).moments(data)
 
@@ -172,7 +169,7 @@ def _draw(compiled: Compiled, batch: Batch, both: bool, rng: np.random.Generator
     if isinstance(compiled, Conditioned | Unavailable):
         raise BackendError("a network cannot post-select, count photons or feed forward non-linearly")
     rows = (compiled.conjugates if both else compiled).rows
-    return wigner.draw(compiled.table, compiled.completed(batch), rows, rng)
+    return trajectories.draw(compiled.table, compiled.completed(batch), rows, rng)
 
 
 def _least_squares(target: Array, response: Array) -> Array:

@@ -183,9 +183,7 @@ class SensorNetwork(Blueprint):
             if self._overrides_program
             else None
         )
-        return in_graph(tensor_moments, design, rewired, tuple(numbers))(
-            list(numbers.values()), weights, data
-        )
+        return in_graph(tensor_moments, design, rewired, tuple(numbers))(*numbers.values(), weights, data)
 
     def _tensor_moments(self, w: Array, X: Array) -> tuple[Array, Array]:
         w, X = as_tensor(w), as_tensor(X) if is_tensor(X) else checks.finite("X", X)
