@@ -196,3 +196,15 @@ def test_a_networks_circuit_gives_its_moments(kind, probe, rng):
     )
     (mean, covariance), gain = net.circuit(3).moments(net.values(w, X)), np.atleast_1d(net.setting(w).gain)
     assert_allclose([mean @ gain, covariance @ gain @ gain], net.moments(w, X))
+
+
+@LOSSY
+@pytest.mark.parametrize("readout", ["combined", "local"])
+@pytest.mark.parametrize("known", [False, True])
+def test_added_gates_do_not_correct_faults_that_nobody_knows(kind, readout, known, rng):
+    faults = sl.Imperfections(insertion_loss=0.02).scattered(3, 0, splitter_errors=0.2, path_phases=0.4)
+    bench = {"readout": readout, "imperfections": faults, "corrected_for": faults if known else None}
+    w, X = rng.normal(size=3), rng.normal(size=(4, 3))
+    assert_allclose(kind(**bench).moments(w, X)[0], sl.SensorNetwork(**bench).moments(w, X)[0])
+    with pytest.raises(sl.BackendError, match="errors in its angles"):
+        Clipping(**bench).moments(w, X)

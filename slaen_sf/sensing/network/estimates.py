@@ -39,7 +39,8 @@ class Tuned:
         self.values, self.gain = layout.aim(weights)
         self.linear = self.wiring.linear
         if rewired or layout.design.extras:
-            batch = self.wiring.batch(self.values, 0 * weights)
+            drawn = self.values if layout.as_drawn is layout else layout.as_drawn.aim(weights)[0]
+            batch = self.wiring.batch(drawn, 0 * weights)
             self._calibrate(weights, self.wiring.circuit.compiled.response(batch))
 
     def setting(self, single: bool) -> Setting:
@@ -113,6 +114,10 @@ class SampleBySample(Tuned):
         self, layout: Layout, weights: Floats, program_for: Callable[[Floats, Floats], sf.Program]
     ) -> None:
         super().__init__(layout, weights)
+        if layout.as_drawn is not layout:
+            raise BackendError(
+                "a program that reads w or x has no gain on a bench with errors in its angles or phases"
+            )
         self.linear, self._program_for = False, program_for
         nudges = _NUDGE * np.eye(layout.design.sensors)
         up, down = (

@@ -17,7 +17,8 @@ from slaen_sf.sensing.network.chains import (
     path_products,
     tensor_chains,
 )
-from slaen_sf.sensing.network.elements import Design, Elements
+from slaen_sf.sensing.network.elements import ASSUMED, Design, Elements
+from slaen_sf.sensing.network.imperfections import FAULTS, PHASES_AND_ANGLES
 from slaen_sf.sensing.network.wiring import Wiring, wire
 
 
@@ -44,6 +45,15 @@ class Layout(Elements):
         if self._combined:
             sizes |= {"readout": splitters, "phases": design.rows}
         return sizes | ({"probe": splitters, "probe_phases": design.rows} if self._entangled else {})
+
+    @cached_property
+    def as_drawn(self) -> "Layout":
+        """The same gates without errors in angles and phases, of which a calibration must know nothing."""
+        errors = {dial for name in PHASES_AND_ANGLES for dial in FAULTS[name].dials}
+        zeros = {
+            name: 0 * value for name, value in self._numbers.items() if name.removeprefix(ASSUMED) in errors
+        }
+        return Layout(self.design, {**self._numbers, **zeros}, self.xp) if zeros else self
 
     def wired(self, tuned: Mapping[str, int]) -> Wiring:
         """With dials of these sizes before the fixed ones."""
