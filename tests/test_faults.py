@@ -46,7 +46,7 @@ def test_an_offset_is_found_and_taken_off(offset, epsilon, angles, rng):
 @pytest.mark.parametrize("kind", ["two", "scan"])
 def test_shots_at_a_rail_count_as_lying_beyond_it(kind, rng):
     rails = (-np.inf, 10.127) if kind == "two" else (-9, 8)
-    records = [outcomes(rng, ANGLES[kind]).clip(*rails) for _ in range(25)]
+    records = [outcomes(rng, ANGLES[kind]).clip(*rails) for _ in range(40)]
     found = [sl.estimate_phase(record, ANGLES[kind]) for record in records]
     assert_normal(errors(found), 0, 1)
     assert_normal([(f.amplitude.real - 10) / f.amplitude_stderr.real for f in found], 0, 1)
@@ -55,7 +55,7 @@ def test_shots_at_a_rail_count_as_lying_beyond_it(kind, rng):
 
 
 def test_a_quantised_detector_with_most_shots_at_its_rail(rng):
-    found = location(np.minimum(np.round(rng.normal(130, 8, (20, 3000))), 127))
+    found = location(np.minimum(np.round(rng.normal(130, 8, (40, 3000))), 127))
     assert_normal((found.value - 130) / found.stderr, 0, 1)
     assert found.scale.mean() == pytest.approx(8, rel=0.03)
 
@@ -72,7 +72,7 @@ def test_a_quadrature_that_is_wholly_at_its_rail_gives_no_phase(angles, epsilon,
 @pytest.mark.parametrize("drift", [0.1, -1])
 def test_a_drift_is_found_and_the_phase_is_that_of_the_middle(kind, drift, rng):
     amplitude = ALPHA * np.exp(1j * drift * TIME)
-    found = [sl.estimate_phase(outcomes(rng, ANGLES[kind], amplitude), ANGLES[kind]) for _ in range(8)]
+    found = [sl.estimate_phase(outcomes(rng, ANGLES[kind], amplitude), ANGLES[kind]) for _ in range(40)]
     assert_normal(errors(found), 0, 1)
     assert max(f.stderr for f in found) < 0.01
     assert np.median([f.drift[0] for f in found]) == pytest.approx(drift, abs=0.015)
@@ -102,7 +102,7 @@ def test_a_vacuum_records_error_counts_its_correlation(rng):
 @pytest.mark.parametrize("jitter", [1e-5, 1e-3, 0.03])
 def test_two_angles_with_a_little_jitter(jitter, rng):
     angles = ANGLES["two"][:300] + rng.normal(0, jitter, 300)
-    found = [sl.estimate_phase(outcomes(rng, angles, r=1, squeezing_angle=1), angles) for _ in range(25)]
+    found = [sl.estimate_phase(outcomes(rng, angles, r=1, squeezing_angle=1), angles) for _ in range(40)]
     assert_normal(errors(found), 0, 1)
 
 

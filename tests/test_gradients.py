@@ -140,11 +140,15 @@ def test_gradient_training_reaches_the_floor_without_shots(params):
 
 
 def test_gradient_and_spsa_descend_the_same_cost():
-    exact, measured = (
-        sl.SensorSVM(trainer=trainer, shots=400_000, regularization=3, random_state=0).fit(X, y)
-        for trainer in (sl.Gradient(), sl.SPSA(c=0.05, a=1))  # a large perturbation smooths the cost
-    )
-    assert_allclose(measured.coef_, exact.coef_, atol=0.06 * np.linalg.norm(exact.coef_))
+    def fitted(trainer, seed):
+        return (
+            sl.SensorSVM(trainer=trainer, shots=400_000, regularization=3, random_state=seed).fit(X, y).coef_
+        )
+
+    exact = fitted(sl.Gradient(), 0)
+    # A large perturbation would smooth the cost. One fit's weights scatter by 4%.
+    measured = np.mean([fitted(sl.SPSA(c=0.05, a=2), seed) for seed in range(3)], axis=0)
+    assert_allclose(measured, exact, atol=0.06 * np.linalg.norm(exact))
 
 
 @pytest.mark.parametrize("transducer", [sl.MachZehnder(4), sl.RFPhotonic()])

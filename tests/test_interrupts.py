@@ -11,6 +11,7 @@ import pytest
 from helpers import run_python
 
 import slaen_sf as sl
+from slaen_sf.interrupts import never_dropped
 from slaen_sf.jit import kernel
 
 X, y, _ = sl.datasets.hyperplane(3, 100, rng=0)
@@ -56,7 +57,7 @@ def test_kernels_call_each_other_and_let_ctrl_c_through(rng):
     x = np.ones(3)
     assert pair(x, rng)[0].tolist() == doubled(x).tolist() == [2, 2, 2]
     for call in [lambda: doubled(x), lambda: pair(x, np.random.default_rng(0))] * 50:
-        with ctrl_c_after(rng.uniform(1e-3, 2e-3)):
+        with ctrl_c_after(rng.uniform(1e-3, 2e-3)), never_dropped():  # as in a fit: a finaliser may get it
             keep_calling(call)
 
 
