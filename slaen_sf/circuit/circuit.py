@@ -270,11 +270,11 @@ def _on_tensors(
 
 def _seed(name: str, value: ArrayLike, shape: Shape, each: tuple[int, ...]) -> Floats:
     """As (samples or 1, *each)."""
-    seed = checks.floats(name, value)
-    if seed.shape == each:
+    if isinstance(value, float | int):
+        (seed := np.empty((1, *each))).fill(value)
+        return seed
+    if (seed := checks.floats(name, value)).shape == each:
         return np.ascontiguousarray(seed)[None]
-    if not seed.ndim:
-        return np.full((1, *each), seed)
     try:
         return np.array(np.broadcast_to(seed, shape + each), order="C").reshape(-1, *each)
     except ValueError:
