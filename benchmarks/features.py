@@ -231,7 +231,8 @@ def whole_jobs():
             "import slaen_sf as sl; sl.SensorSVM().fit(*sl.datasets.hyperplane()[:2])",
         ],
     } | {f"slaen {name}": ["-m", "slaen_sf", name] for name in ("--help", "classify", "pca", "phase")}
-    commands |= {f"slaen {name} FILE": ["-m", "slaen_sf", name, path] for name in ("phase", "state")}
+    for name in "phase", "state":
+        commands[f"slaen {name} FILE"] = ["-m", "slaen_sf", name, path, "--vacuum-variance", "0.25"]
     for name, arguments in commands.items():
         process = partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
         row(f"`{name}`" if "," not in name else name, shown(min(seconds(process), seconds(process))))

@@ -303,7 +303,7 @@ def tracking():
     header("Phase", "Angles", "Median window", "RMSE (mrad)", "Coverage")
     for name, motion, kind, source, noise in rows:
         rng, angles, amplitude, found = np.random.default_rng(4), ANGLES[kind], source.state.amplitude, []
-        for _ in range(100):  # each has tens to hundreds of rows
+        for _ in range(RUNS):
             turn = motion(rng)
             outcomes = source.measure(SHOTS, angles - turn, rng).outcomes
             table = sl.track_phase(
