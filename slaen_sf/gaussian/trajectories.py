@@ -31,7 +31,8 @@ class Reaction(NamedTuple):
 
 def draw(table: GateTable, batch: Batch, rows: Indices, rng: np.random.Generator) -> Floats:
     """One value of each of `rows` for each sample of a batch, as (samples, rows)."""
-    kinds, slots = table.gates["kind"], table.gates["slot"]
+    kinds: Any = table.gates["kind"]
+    slots = table.gates["slot"]
     arguments = table.gates["offset"] + table.gates["factor"] * np.append(batch.shared, 0)[slots]
     if not np.isfinite(arguments).all() or gates.unphysical(kinds, arguments).any():
         raise table.refusal(batch)
