@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from contextlib import contextmanager
+from traceback import walk_stack
 
 import numpy as np
 import pandas as pd
@@ -14,17 +15,26 @@ import slaen_sf as sl
 from slaen_sf.interrupts import never_dropped
 from slaen_sf.jit import kernel
 
+# An object that is interrupted while it is made may complain when it goes. A lost Ctrl-C still fails a test.
+pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+
 X, y, _ = sl.datasets.hyperplane(3, 100, rng=0)
 
 
 @contextmanager
 def ctrl_c_after(seconds):
     """The block must be ended by it. With 0 seconds, the block sends it itself."""
-    handlers = {
-        signal.SIGINT: signal.default_int_handler,
-        # A signal from another process arrives at any instruction, as this alarm does.
-        signal.SIGALRM: lambda _, frame: signal.getsignal(signal.SIGINT)(signal.SIGINT, frame),
-    }
+
+    def alarm(_, frame):
+        """A signal from another process arrives at any instruction, as this does once the work has begun."""
+        if {"keep_calling", "fit", "sweep"}.isdisjoint(
+            caller.f_code.co_name for caller, _ in walk_stack(frame)
+        ):
+            signal.setitimer(signal.ITIMER_REAL, 1e-3)
+        else:
+            signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)
+
+    handlers = {signal.SIGINT: signal.default_int_handler, signal.SIGALRM: alarm}
     before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
     try:
         with pytest.raises(KeyboardInterrupt) as caught:  # noqa: PT012
@@ -99,7 +109,8 @@ def test_interrupted_sweeps_lose_no_finished_row(tmp_path, rng):
         finished, path = {}, tmp_path / f"{attempt}.csv"
         with ctrl_c_after(rng.uniform(0.1, 1) * seconds) as caught:
             sl.sweep(trial, {"n": range(100)}, 1, path=path, trial_id="t")
-            keep_calling(int)
+            with never_dropped():
+                keep_calling(int)
         if finished:
             stored = pd.read_csv(path)
             assert dict(zip(stored.n, stored.value, strict=True)) == finished
