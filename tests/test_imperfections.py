@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from helpers import assert_normal, stock_moments
 from numpy.testing import assert_allclose
+from programs import random_program
 from scipy import optimize
 from test_network import PROBES, random_network, random_weights
 
@@ -120,6 +121,20 @@ def test_shots_under_jitter_have_the_moments_and_the_error(layout, transducer, r
     assert net.replace(corrected_for=faults).moments(w, x)[0] == pytest.approx(
         w @ (np.sin(x) if transducer else x)
     )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_each_detectors_own_moments_are_those_in_the_joint_covariance(seed):
+    rng = np.random.default_rng(seed)
+    program = random_program(rng, modes=5, gates=4 * seed, measured=False)
+    for mode in 0, 2, 3:
+        program.append(sf.ops.MeasureHomodyne(rng.normal()), [mode])
+    circuit = sl.Circuit(program)
+    batch = circuit._read(rng.uniform(0.1, 0.9, (1 + 9 * seed, 4)))[0]
+    mean, covariance = circuit.compiled.conjugates.moments(batch)
+    own = circuit.compiled.marginals(batch)
+    assert_allclose(own.mean, mean.reshape(-1, 2, 3), atol=1e-12)
+    assert_allclose(own.covariance, np.einsum("nidjd->nijd", covariance.reshape(-1, 2, 3, 2, 3)), atol=1e-12)
 
 
 def test_jitter_of_many_detectors_has_its_closed_form():

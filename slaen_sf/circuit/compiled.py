@@ -9,8 +9,10 @@ import numpy as np
 from slaen_sf.arrays import Array, Floats, Indices, as_tensor, is_tensor, join, namespace, take
 from slaen_sf.backends.expressions import Expressions
 from slaen_sf.backends.lowering import Lowering
-from slaen_sf.gaussian import adjoint, backward
+from slaen_sf.gaussian import adjoint, backward, marginals
 from slaen_sf.gaussian.table import Batch, GateTable, Moments
+
+_AT_ONCE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,19 @@ class Compiled:
         from slaen_sf.gaussian import tensor_walk
 
         return tensor_walk.moments(self.table, batch, self.rows, gain)
+
+    def marginals(self, batch: Batch) -> Moments:
+        """As `marginals.marginals`. Tensors, and rows that are not plain, take a walk for every few rows."""
+        if type(batch.data) is np.ndarray and type(self) is Compiled:
+            return marginals.marginals(self.table, self.completed(batch), self.rows)
+        xp, count, parts = namespace(batch.data), len(self.rows), []
+        for start in range(0, count, _AT_ONCE):
+            k = min(_AT_ONCE, count - start)
+            gain = np.kron(np.eye(2), np.eye(k, count, start))[None]
+            mean, covariance = self.conjugates.moments(batch, gain if xp is np else as_tensor(gain))
+            own = xp.einsum("nidjd->nijd", xp.reshape(covariance, (-1, 2, k, 2, k)))
+            parts.append((xp.reshape(mean, (-1, 2, k)), own))
+        return Moments(*(join(part, -1) for part in zip(*parts, strict=True)))
 
     def pull_back(self, batch: Batch, d_mean: Floats, d_covariance: Floats) -> Floats:
         """(samples, parameters), on arrays."""

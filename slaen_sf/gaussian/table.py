@@ -82,7 +82,14 @@ class GateTable:
 
     def reaching(self, rows: Indices) -> Self:
         """Without the gates whose light never gets to `rows`. Those with a range stay, to be checked."""
-        return type(self)(self.n_rows, self.labels, self.gates[_reaches(self.gates, self.n_rows, rows)])
+        ranged = (self.gates["slot"] >= 0) & gates.unphysical(self.gates["kind"], -1.0)
+        return type(self)(
+            self.n_rows, self.labels, self.gates[ranged | (self.first_reached(rows) < len(rows))]
+        )
+
+    def first_reached(self, rows: Indices) -> Indices:
+        """For each gate, the first of `rows` that its light gets to, or their number if there is none."""
+        return _first_reached(self.gates, self.n_rows, rows)
 
     @cached_property
     def _bends(self) -> np.ndarray:
@@ -90,13 +97,11 @@ class GateTable:
 
 
 @kernel
-def _reaches(table: np.ndarray, n_rows: int, rows: Indices) -> np.ndarray:
-    lit, kept = np.zeros(n_rows // 2, np.bool_), np.zeros(len(table), np.bool_)
-    for row in rows:
-        lit[row // 2] = True
+def _first_reached(table: np.ndarray, n_rows: int, rows: Indices) -> Indices:
+    by_wire, by_gate = np.full(n_rows // 2, len(rows)), np.empty(len(table), np.intp)
+    for i in range(len(rows) - 1, -1, -1):
+        by_wire[rows[i] // 2] = i
     for g in range(len(table) - 1, -1, -1):
-        gate = table[g]
-        first, second = gate["u"] // 2, gate["v"] // 2
-        lit[first] = lit[second] = lit[first] or lit[second]
-        kept[g] = lit[first] or (gate["slot"] >= 0 and gates.unphysical(gate["kind"], -1.0))
-    return kept
+        first, second = table[g]["u"] // 2, table[g]["v"] // 2
+        by_gate[g] = by_wire[first] = by_wire[second] = min(by_wire[first], by_wire[second])
+    return by_gate

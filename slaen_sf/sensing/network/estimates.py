@@ -1,6 +1,7 @@
 """From a network's circuit to its estimates of w.x: the gain on the detectors, and the moments after it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from slaen_sf.sensing.network.setting import Setting
 from slaen_sf.sensing.network.wiring import Wiring
 
 import strawberryfields as sf
+
+Walk = Callable[[Compiled, Batch], Moments]
 
 _NO_VALUES = Batch(np.zeros(0), np.zeros(0, np.intp), np.zeros((1, 0)))
 _NUDGE = 1e-4
@@ -78,11 +81,12 @@ class Tuned:
             gain = join([gain, join([0 * self.gain, self.gain], 1)])
         if layout.own_jitter is None:
             return self.observe(data, gain)
-        return noise.with_own_jitter(lambda gain: self.observe(data, gain), gain, layout.own_jitter)
+        marginals = self._walk(data, lambda compiled, batch: compiled.marginals(batch))
+        return noise.with_own_jitter(partial(self.observe, data), marginals, gain, layout.own_jitter)
 
     def observe(self, data: Array, gain: Array) -> Moments:
         """Of `gain @ detectors`, without jitter. A gain of twice the width reads every x, then every p."""
-        return _observe(self.wiring.circuit.compiled, self.wiring.batch(self.values, data), gain)
+        return self._walk(data, partial(_observe, gain))
 
     def slopes(self) -> Floats:
         """Of the estimates' means by the sensed values, at zero signal: (sensors, k)."""
@@ -99,6 +103,9 @@ class Tuned:
     def draw(self, data: Floats, both: bool, rng: np.random.Generator) -> Floats:
         """One shot per sample of each detector's x, and then if `both` of its p."""
         return _draw(self.wiring.circuit.compiled, self.wiring.batch(self.values, data), both, rng)
+
+    def _walk(self, data: Array, walk: Walk) -> Moments:
+        return walk(self.wiring.circuit.compiled, self.wiring.batch(self.values, data))
 
     def _calibrate(self, weights: Array, response: Array) -> None:
         self.gain = _least_squares(self.layout.slope * weights, response * self.layout.steady)
@@ -130,14 +137,6 @@ class SampleBySample(Tuned):
     def program(self, x: Floats) -> sf.Program:
         return self._program_for(x, 0 * x)
 
-    def observe(self, data: Floats, gain: Floats) -> Moments:
-        distinct, which = np.unique(data, axis=0, return_inverse=True)
-        k = len(gain)
-        mean, covariance = np.empty((len(distinct), k)), np.empty((len(distinct), k, k))
-        for row, x in enumerate(distinct):
-            [mean[row]], [covariance[row]] = _observe(self._compiled(x, 0 * x), _NO_VALUES, gain)
-        return Moments(mean[which.ravel()], covariance[which.ravel()])
-
     def slopes(self) -> Floats:
         nudges, k = _NUDGE * np.eye(self.layout.design.sensors), len(self.gain)
         slopes = (self.moments(nudges).mean - self.moments(-nudges).mean)[:, :k] / (2 * _NUDGE)
@@ -150,6 +149,13 @@ class SampleBySample(Tuned):
             shots = _NO_VALUES._replace(data=data[(same := which.ravel() == row), :0])
             drawn[same] = _draw(self._compiled(x, 0 * x), shots, both, rng)
         return drawn
+
+    def _walk(self, data: Floats, walk: Walk) -> Moments:
+        if not len(data):
+            return super()._walk(data, walk)
+        distinct, which = np.unique(data, axis=0, return_inverse=True)
+        found = zip(*(walk(self._compiled(x, 0 * x), _NO_VALUES) for x in distinct), strict=True)
+        return Moments(*(np.concatenate(part)[which.ravel()] for part in found))
 
     def _compiled(self, x: Floats, nudge: Floats) -> Compiled:
         return Circuit(self._program_for(x, nudge)).compiled
@@ -164,7 +170,7 @@ def tensor_moments(
     return Tuned(layout, weights, rewired).moments(data)
 
 
-def _observe(compiled: Compiled, batch: Batch, gain: Array) -> Moments:
+def _observe(gain: Array, compiled: Compiled, batch: Batch) -> Moments:
     return (compiled if gain.shape[1] == len(compiled.rows) else compiled.conjugates).moments(
         batch, gain[None]
     )

@@ -13,9 +13,6 @@ Sources = list[tuple[float, Moments]]
 Observe = Callable[[Array], Moments]
 """From a gain on every detector's x and then p, (k, 2 detectors), to the moments after it."""
 
-_AT_ONCE = 16
-"""Detectors whose own moments are found in one walk. Its cost grows as their square."""
-
 
 def moments(xp: Any, sources: Sources, phase_noise: Array) -> tuple[Array, Array]:
     """Mean and variance, each (samples, k)."""
@@ -27,19 +24,23 @@ def moments(xp: Any, sources: Sources, phase_noise: Array) -> tuple[Array, Array
     return mean, sum(chance * (variance + (part - mean) ** 2) for chance, part, variance in parts)
 
 
-def with_own_jitter(observe: Observe, gain: Array, jitter: Array) -> Moments:
+def with_own_jitter(observe: Observe, marginals: Moments, gain: Array, jitter: Array) -> Moments:
     """The moments after `gain`, if each detector's angle is normal with its rms `jitter`, independently.
 
-    On average a random turn shrinks the light, and adds noise that depends on that light's moments alone.
+    On average a random turn shrinks the light, and adds noise that depends on that light's `marginals` alone.
     """
-    xp, n = namespace(jitter), jitter.shape[0]
+    xp, n, k = namespace(jitter), jitter.shape[0], gain.shape[0]
     mean, covariance = observe(gain * xp.exp(-(join([jitter, jitter]) ** 2) / 2))
-    xx, pp, xp_ = (join(parts, 1)[:, None] for parts in zip(*_second_moments(observe, xp, n), strict=True))
     kept, lost = xp.exp(-(jitter**2)), 2 * xp.exp(-(jitter**2) / 2) * xp.sinh(jitter**2 / 2)
-    same, swapped, x, p = lost**2 / 2, lost * (1 + kept) / 2, gain[:, :n], gain[:, n:]
-    on_x = x * (same * xx + swapped * pp) - p * kept * lost * xp_
-    on_p = p * (same * pp + swapped * xx) - x * kept * lost * xp_
-    return Moments(mean, covariance + join([on_x, on_p], 2) @ xp.transpose(gain))
+    x, p = gain[:, :n], gain[:, n:]
+    xx, pp, both = x[:, None] * x, p[:, None] * p, x[:, None] * p + p[:, None] * x
+    same, swapped = lost**2 / 2, lost * (1 + kept) / 2
+    shares = {(0, 0): same * xx + swapped * pp, (1, 1): same * pp + swapped * xx, (0, 1): -kept * lost * both}
+    for (i, j), share in shares.items():
+        share = xp.transpose(xp.reshape(share, (k * k, n)))
+        added = marginals.covariance[:, i, j] @ share + (marginals.mean[:, i] * marginals.mean[:, j]) @ share
+        covariance = covariance + xp.reshape(added, (-1, k, k))
+    return Moments(mean, covariance)
 
 
 def gaussian_parts(
@@ -68,19 +69,6 @@ def gaussian_parts(
     else:
         mean, covariance = observe(gain[None])
         yield 1.0, mean[:, 0], covariance[:, 0, 0]
-
-
-def _second_moments(observe: Observe, xp: Any, n: int) -> Iterator[tuple[Array, Array, Array]]:
-    """<x x>, <p p> and <x p> at a few detectors after the other, each (samples, those detectors)."""
-    for start in range(0, n, _AT_ONCE):
-        k = min(_AT_ONCE, n - start)
-        chosen = np.kron(np.eye(2), np.eye(k, n, start))
-        mean, covariance = observe(chosen if xp is np else as_tensor(chosen))
-        x, p = slice(k), slice(k, None)
-        xx, pp, xp_ = (
-            _diagonal(xp, covariance[:, i, j]) + mean[:, i] * mean[:, j] for i, j in ((x, x), (p, p), (x, p))
-        )
-        yield xx, pp, xp_
 
 
 def _diagonal(xp: Any, matrices: Array) -> Array:
