@@ -18,14 +18,19 @@ def trust(values: Floats, groups: np.ndarray | None = None, same_units: bool = F
     power of the distance: a glitch then counts for nothing, even in a variance, and a long tail still counts.
     Columns in the `same_units` are all measured against the widest.
     """
-    weights, reach = np.ones(len(values)), _deviations(values)[1]
-    reach = reach.max() if same_units else reach
-    for group in [np.s_[:]] if groups is None else (groups == label for label in np.unique(groups)):
-        if (n := len(values[group])) > 2:
-            deviations, own = _deviations(values[group])
+    weights, columns = np.ones(len(values)), np.ascontiguousarray(values.T)
+    ordered, few = np.sort(columns), min(math.ceil(SHARE * len(values)), len(values) - 1)
+    # Half the span without the few extremes is within the reach, so most columns need no closer look.
+    wild = ordered[:, -1] - ordered[:, 0] > _FENCE * (ordered[:, -1 - few] - ordered[:, few]) / 2
+    if not wild.any():
+        return weights
+    reach = _deviations(columns)[1].max() if same_units else _deviations(columns[wild])[1]
+    for group in [weights > 0] if groups is None else (groups == label for label in np.unique(groups)):
+        if (n := np.count_nonzero(group)) > 2:
+            deviations, own = _deviations(columns[wild].compress(group, 1))
             fence = (_FENCE + 40 / n) * np.maximum(own, reach)
             excess = np.divide(deviations, fence, out=np.zeros_like(deviations), where=fence > 0)
-            weights[group] = np.maximum(excess.max(1), 1) ** -4.0
+            weights[group] = np.maximum(excess.max(0), 1) ** -4.0
     return weights
 
 
@@ -36,10 +41,8 @@ def centre_and_variance(values: Floats, weights: Floats) -> tuple[Floats, Floats
     return centre, shares @ (values - centre) ** 2 / max(1 - shares @ shares, 1e-12)
 
 
-def _deviations(values: Floats) -> tuple[Floats, Floats]:
+def _deviations(columns: Floats) -> tuple[Floats, Floats]:
     """From each column's median, and the largest once the few largest are left out."""
-    deviations, rank = (
-        abs(values - np.median(values, axis=0)),
-        len(values) - 1 - math.ceil(SHARE * len(values)),
-    )
-    return deviations, np.partition(deviations, rank, axis=0)[rank]
+    deviations, n = abs(columns - np.median(columns, axis=1, keepdims=True)), columns.shape[1]
+    rank = n - 1 - math.ceil(SHARE * n)
+    return deviations, np.partition(deviations, rank)[:, rank, None]

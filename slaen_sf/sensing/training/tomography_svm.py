@@ -11,6 +11,7 @@ from scipy import optimize, special
 from threadpoolctl import ThreadpoolController
 
 from slaen_sf.arrays import Floats, Indices
+from slaen_sf.jit import kernel
 from slaen_sf.robust import glitches
 from slaen_sf.sensing.training.hyperplane import Hyperplane
 from slaen_sf.sensing.training.readings import Readings
@@ -76,20 +77,10 @@ def _fit(task: Hyperplane, readings: Readings) -> float:
     )
     ridge = np.append(np.full(means.shape[1], task.regularization), 0)
     weights = task.sample_weight[read] * glitches.trust(means, task.signs[read])
-
-    def cost(theta: Floats) -> tuple[float, Floats]:
-        height = math.sqrt(1 + shot @ theta**2)
-        width = np.sqrt(height**2 + reading @ theta**2 / counts)
-        z = inputs @ theta / width
-        loss, slope = weights @ np.logaddexp(0, -z), -weights * special.expit(-z) / width
-        widening = slope * z / width
-        gradient = slope @ inputs - theta * (shot * widening.sum() + reading * (widening @ (1 / counts)))
-        gradient = height * gradient + theta * (loss * shot / height + 2 * ridge)
-        return height * loss + ridge @ theta**2, gradient
-
+    constants = inputs, weights, counts, reading, shot, ridge
     old = memory.get("theta", np.zeros(task.n_parameters))
     with _THREADS.limit(limits=1):  # NumPy's and SciPy's thread pools get in each other's way here
-        result = optimize.minimize(cost, old, jac=True, method="L-BFGS-B")
+        result = optimize.minimize(_cost, old, constants, "L-BFGS-B", jac=True)
     # What was screened along the old plane says less about the new one.
     drift = np.sum((result.x / _length(result.x) - old / _length(old)) ** 2)
     memory["screening_precision"] /= 1 + drift * memory["screening_precision"]
@@ -97,6 +88,40 @@ def _fit(task: Hyperplane, readings: Readings) -> float:
     memory["theta"] = result.x
     task.run.step += 1
     return result.fun / task.sample_weight.sum()
+
+
+@kernel(fastmath={"reassoc", "contract"}, error_model="numpy")
+def _cost(
+    theta: Floats,
+    inputs: Floats,
+    weights: Floats,
+    counts: Floats,
+    reading: Floats,
+    shot: Floats,
+    ridge: Floats,
+) -> tuple[float, Floats]:
+    """And its gradient. `reading` and `shot` are the noise of each input, which widens the hinge."""
+    of_shot, of_reading, penalty, gradient = 1.0, 0.0, 0.0, np.zeros(len(theta))
+    for m in range(len(theta)):
+        of_shot += shot[m] * theta[m] ** 2
+        of_reading += reading[m] * theta[m] ** 2
+        penalty += ridge[m] * theta[m] ** 2
+    height, loss, by_shot, by_reading = math.sqrt(of_shot), 0.0, 0.0, 0.0
+    for i in range(len(inputs)):
+        sharpness, z = 1 / math.sqrt(of_shot + of_reading / counts[i]), 0.0
+        for m in range(len(theta)):
+            z += inputs[i, m] * theta[m] * sharpness
+        odds = math.exp(-abs(z))
+        loss += weights[i] * (math.log1p(odds) + max(-z, 0))
+        slope = -weights[i] * sharpness * (odds if z > 0 else 1) / (1 + odds)
+        by_shot += slope * z * sharpness
+        by_reading += slope * z * sharpness / counts[i]
+        for m in range(len(theta)):
+            gradient[m] += slope * inputs[i, m]
+    for m in range(len(theta)):
+        gradient[m] = height * (gradient[m] - theta[m] * (shot[m] * by_shot + reading[m] * by_reading))
+        gradient[m] += theta[m] * (loss * shot[m] / height + 2 * ridge[m])
+    return height * loss + penalty, gradient
 
 
 def _margins(task: Hyperplane, readings: Readings) -> tuple[Floats, Floats, float]:
@@ -136,15 +161,13 @@ def _most_instructive(task: Hyperplane, readings: Readings, size: int, rng: np.r
     margins, variances, noise = _margins(task, readings)
     need = _nearness(task, margins, variances + noise) ** 1.5
     have = readings.counts + np.mean(readings.noise / task.run.memory["spread"] ** 2)  # the prior counts too
+    most = 1 + readings.counts + size / np.count_nonzero(need)
 
     def extra(log_level: float) -> Floats:
-        return np.clip(
-            math.exp(log_level) * need - have, 0, 1 + readings.counts + size / np.count_nonzero(need)
-        )
+        return np.minimum(np.maximum(math.exp(log_level) * need - have, 0), most)
 
-    return in_proportion(
-        extra(optimize.brentq(lambda level: extra(level).sum() - size, -100, 100)), size, rng
-    )
+    level = optimize.brentq(lambda level: extra(level).sum() - size, -100, 100)
+    return in_proportion(extra(level), size, rng)
 
 
 def _weights(task: Hyperplane) -> Floats:
