@@ -1,5 +1,7 @@
 """The `slaen` command. Each subcommand imports the library when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -24,6 +26,9 @@ for command in classify, pca, compare, phase, state, squeezing, reproduce:
 
 
 def main() -> None:
+    # The libraries' objects live to the end, so searching them for garbage only slows a command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="slaen")
     except (ValueError, OSError, ImportError) as error:

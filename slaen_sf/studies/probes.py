@@ -23,7 +23,7 @@ from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.training.tomography import Tomography
 
 TRAINING_SAMPLES, HELD_OUT_SAMPLES = 1000, 10_000
-_FEWEST_FITS, _MOST_FITS, _SHOTS_FOR_ALL_RUNS = 6, 20, 300_000
+_FEWEST_FITS, _MOST_FITS, _SHOTS_FOR_ALL_RUNS = 8, 20, 120_000
 """For each probe and trainer. Fewer fits would leave the error bar itself too uncertain."""
 
 
