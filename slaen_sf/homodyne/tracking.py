@@ -191,9 +191,7 @@ def _best_reach(shots: _Shots, factor: float, least: float) -> float:
     n, risks, reach = shots.responses.shape[1], {}, least
     while True:
         found = smooth(shots.information, shots.responses, reach)
-        track = found.track(n)
-        misfit = -np.sum((shots.scores(track) + shots.responses) * track)
-        risks[reach] = misfit + 2 * factor * found.freedom
+        risks[reach] = found.misfit + 2 * factor * found.freedom
         if reach > n or risks[reach] > min(risks.values()) + factor * (30 + found.freedom):
             return min(risks, key=risks.__getitem__)
         reach *= 1.5

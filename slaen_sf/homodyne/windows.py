@@ -31,6 +31,8 @@ class Smoothed(NamedTuple):
     """Of the phase, for independent shots."""
     freedom: float
     """How many numbers the whole track has taken from the shots."""
+    misfit: float
+    """Its chi-squared, up to a constant."""
 
     def track(self, shots: int) -> Track:
         every = np.arange(shots)
@@ -138,39 +140,63 @@ def smooth(information: Floats, responses: Floats, reach: float, centres: Floats
     n = information.shape[1]
     if centres is None:
         centres = np.unique(np.linspace(0, n - 1, max(int(2 * n / reach) + 2, min(n, 25))).round())
-    normal, squared, right = _local_sums(information, responses, reach, centres)
-    inverse = np.linalg.inv(normal + 1e-9 * (normal + normal.mean(0)) * np.eye(3) + 1e-200 * np.eye(3))
-    phase, _, modulus = np.matvec(inverse, right).T
-    variance = np.vecdot(inverse[:, 0], np.matvec(squared, inverse[:, 0]))
-    own = inverse[:, 0, 0], 2 * inverse[:, 0, 2], inverse[:, 2, 2]
-    freedom = sum(
-        np.interp(np.arange(n), centres, part) @ each for part, each in zip(own, information, strict=True)
+    sums = _local_sums(information, responses, reach, centres)
+    sums[:3] += 1e-9 * (sums[:3] + sums[:3].mean(1, keepdims=True)) + 1e-200
+    (pp, rr, mm, pr, pm, rm), squared, (p, r, m) = np.split(sums, [6, 12])
+    # The inverse's rows for the phase and the modulus, with the rate eliminated first.
+    on_phase, on_modulus = pr / rr, rm / rr
+    pp, pm, mm = pp - on_phase * pr, pm - on_phase * rm, mm - on_modulus * rm
+    of_phase = 1 / (pp - pm * (pm / mm))
+    of_both = -pm / mm * of_phase
+    of_modulus, of_rate = (1 - pm * of_both) / mm, -on_phase * of_phase - on_modulus * of_both
+    p, m = p - on_phase * r, m - on_modulus * r
+    phase, modulus = of_phase * p + of_both * m, of_both * p + of_modulus * m
+    variance = (
+        of_phase * (of_phase * squared[0] + 2 * (of_rate * squared[3] + of_both * squared[4]))
+        + of_rate * (of_rate * squared[1] + 2 * of_both * squared[5])
+        + of_both * (of_both * squared[2])
     )
-    return Smoothed(centres, phase, modulus, variance, float(freedom))
+    fitted = np.array([phase, modulus, of_phase, 2 * of_both, of_modulus])
+    return Smoothed(centres, phase, modulus, variance, *_judged(information, responses, centres, fitted))
 
 
 @kernel(nogil=True, fastmath={"reassoc", "contract"})
-def _local_sums(information: Floats, responses: Floats, reach: float, centres: Floats) -> tuple[Floats, ...]:
-    """The normal equations with parabolic weights, their matrix with those squared, and the right side."""
-    matrices, right = np.empty((2, len(centres), 3, 3)), np.empty((len(centres), 3))
+def _local_sums(information: Floats, responses: Floats, reach: float, centres: Floats) -> Floats:
+    """The normal equations with parabolic weights, their matrix with those squared, and the right side.
+
+    p, r and m stand for the phase, its rate and the modulus.
+    """
+    sums = np.empty((15, len(centres)))
     for j, centre in enumerate(centres):
         start, stop = max(int(centre - reach) + 1, 0), min(int(centre + reach) + 1, information.shape[1])
-        phase, both, modulus = (
-            information[0, start:stop],
-            information[1, start:stop],
-            information[2, start:stop],
-        )
-        of_phase, of_modulus = responses[0, start:stop], responses[1, start:stop]
-        for power in range(2):
-            pp = pr = rr = pm = rm = mm = p = r = m = 0.0
-            for i in range(stop - start):
-                t = (start + i - centre) * (1 / reach)
-                w = (1 - t * t) * (1 - power * t * t)
-                pp, pr, rr = pp + w * phase[i], pr + w * t * phase[i], rr + w * t * t * phase[i]
-                pm, rm, mm = pm + w * both[i], rm + w * t * both[i], mm + w * modulus[i]
-                p, r, m = p + w * of_phase[i], r + w * t * of_phase[i], m + w * of_modulus[i]
-            for k, value in enumerate((pp, pr, pm, pr, rr, rm, pm, rm, mm)):
-                matrices[power, j, k // 3, k % 3] = value
-            if not power:
-                right[j, 0], right[j, 1], right[j, 2] = p, r, m
-    return matrices[0], matrices[1], right
+        pp = rr = mm = pr = pm = rm = pp2 = rr2 = mm2 = pr2 = pm2 = rm2 = p = r = m = 0.0
+        for i in range(np.uint64(start), np.uint64(stop)):
+            t = (i - centre) * (1 / reach)
+            w = 1 - t * t
+            phase, both, modulus = w * information[0, i], w * information[1, i], w * information[2, i]
+            pp, rr, mm = pp + phase, rr + t * t * phase, mm + modulus
+            pr, pm, rm = pr + t * phase, pm + both, rm + t * both
+            pp2, rr2, mm2 = pp2 + w * phase, rr2 + w * t * t * phase, mm2 + w * modulus
+            pr2, pm2, rm2 = pr2 + w * t * phase, pm2 + w * both, rm2 + w * t * both
+            p, r, m = p + w * responses[0, i], r + w * t * responses[0, i], m + w * responses[1, i]
+        for k, value in enumerate((pp, rr, mm, pr, pm, rm, pp2, rr2, mm2, pr2, pm2, rm2, p, r, m)):
+            sums[k, j] = value
+    return sums
+
+
+@kernel(nogil=True, fastmath={"reassoc", "contract"})
+def _judged(information: Floats, responses: Floats, centres: Floats, fitted: Floats) -> tuple[float, float]:
+    """A track's freedom and misfit. `fitted` has its phase, its modulus, and the inverse of `information`."""
+    freedom = misfit = 0.0
+    for j in range(len(centres) - 1):
+        left, right, step = fitted[:, j], fitted[:, j + 1], 1 / (centres[j + 1] - centres[j])
+        for i in range(np.uint64(centres[j]), np.uint64(centres[j + 1] + (j == len(centres) - 2))):
+            t = (i - centres[j]) * step
+            phase, modulus = left[0] + t * (right[0] - left[0]), left[1] + t * (right[1] - left[1])
+            misfit += phase * (
+                information[0, i] * phase + 2 * (information[1, i] * modulus - responses[0, i])
+            )
+            misfit += modulus * (information[2, i] * modulus - 2 * responses[1, i])
+            for k in range(3):
+                freedom += information[k, i] * (left[2 + k] + t * (right[2 + k] - left[2 + k]))
+    return freedom, misfit
