@@ -108,7 +108,7 @@ class CircuitModel:
         self.start = np.array([checks.number(f"the start of {name}", value) for name, value in start.items()])
         self._unknown = np.array([slots[name] for name in start])
         self._shared = np.array([known[name].flat[0] if name in known else 0.0 for name in parameters])
-        varying = [name for name, value in known.items() if np.ptp(value)]
+        varying = [name for name, value in known.items() if value.ndim and np.ptp(value)]
         self.setting, first = _settings([known[name] for name in varying], n_shots)
         self._data = np.zeros((len(first), len(varying)))
         for column, name in enumerate(varying):

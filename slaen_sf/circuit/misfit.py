@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.circuit.likelihood import variance_after_cut
+from slaen_sf.jit import kernel
 
 _LEAST = 30
 """Shots in a bin, for its sums to be about normal."""
@@ -27,17 +28,18 @@ def worst_test(
     left, right = np.triu_indices(k, 1) if k <= 12 else (np.arange(k - 1), np.arange(1, k))
     parts = np.hstack([np.ones((len(z), 1)), z, z * z, z[:, left] * z[:, right]])
     per_setting = _sums(setting, parts, max(map(len, known.values()), default=1))
-    bins = {"overall": parts.sum(0)[None], "from setting to setting": per_setting}
+    sums = {"overall": parts.sum(0)[None], "from setting to setting": per_setting}
     for count in 4, 32:
-        bins[f"in time, over {count} spans"] = _sums(np.arange(len(z)) * count // len(z), parts, count)
-    for name, values in known.items():
-        edges = np.unique(np.quantile(values[:: 1 + len(values) // 4096], np.arange(1, 16) / 16))
-        bins[f"along {name}"] = _sums(np.searchsorted(edges, values), per_setting, 16)
-    tests = [
-        (p, f"the {what} is off {how}")
-        for how, sums in bins.items()
-        for p, what in _tests(sums, k, tails or 1)
-    ]
+        sums[f"in time, over {count} spans"] = _sums(np.arange(len(z)) * count // len(z), parts, count)
+    tests = [test for how, bins in sums.items() for test in _tests([how], bins[None], k, tails or 1)]
+    if known:
+        some = [values[:: 1 + len(values) // 4096] for values in known.values()]
+        edges = np.quantile(some, np.arange(1, 16) / 16, axis=1).T
+        along = [
+            _sums(at.searchsorted(values), per_setting, 16)
+            for at, values in zip(edges, known.values(), strict=True)
+        ]
+        tests += _tests([f"along {name}" for name in known], np.array(along), k, tails or 1)
     if tails is None and len(z) >= 10 * _LEAST:
         # The mean size of a residual, at unit variance, tells heavy tails and lobes from a normal shape.
         shape = (np.abs(z).mean() / np.sqrt(np.mean(z * z)) - np.sqrt(2 / np.pi)) / np.sqrt(1 - 3 / np.pi)
@@ -52,19 +54,28 @@ def heaviness(residuals: Floats) -> float:
     return max(1.0, float(np.var(residuals**2) / np.mean(residuals**2) ** 2 / 2))
 
 
+@kernel
 def _sums(bins: Indices, parts: Floats, count: int) -> Floats:
-    each = np.arange(len(bins) + 1)
-    return sparse.csc_array((np.ones(len(bins)), bins, each), shape=(count, len(bins))) @ parts
+    sums = np.zeros((count, parts.shape[1]))
+    for row in range(len(bins)):
+        for column in range(parts.shape[1]):
+            sums[bins[row], column] += parts[row, column]
+    return sums
 
 
-def _tests(sums: Floats, k: int, tails: float) -> Iterator[tuple[float, str]]:
-    """Chi-square tests of the bins. The fit has used up some freedom, so they err on the model's side."""
-    n, first, second, mixed = np.split(sums[sums[:, 0] >= _LEAST], [1, 1 + k, 1 + 2 * k], 1)
+def _tests(names: list[str], sums: Floats, k: int, tails: float) -> Iterator[tuple[float, str]]:
+    """Chi-square tests of each binning in `sums` (names, bins, parts), with what each would mean.
+
+    The fit has used up some freedom, so they err on the model's side.
+    """
+    n, first, second, mixed = np.split(sums, [1, 1 + k, 1 + 2 * k], 2)
+    full, n = n >= _LEAST, np.maximum(n, 1)
     widths = (np.cbrt(second / n) - 1 + 2 / (9 * n)) * np.sqrt(4.5 * n / tails)  # Wilson and Hilferty
     for what, scores in (
         ("mean", first / np.sqrt(n)),
         ("noise", widths),
         ("correlation", mixed / np.sqrt((n + 3) * tails)),
     ):
-        if scores.size:
-            yield special.chdtrc(scores.size, np.sum(scores**2)), what
+        freedom, squares = full.sum((1, 2)) * scores.shape[2], np.sum(full * scores**2, (1, 2))
+        for i in np.flatnonzero(freedom):
+            yield special.chdtrc(freedom[i], squares[i]), f"the {what} is off {names[i]}"

@@ -137,7 +137,10 @@ class Imperfections:
 
 
 def _checked(name: str, value: Any) -> Any:
-    fault, array = FAULTS[name], checks.finite(name, value).copy()
+    fault = FAULTS[name]
+    if type(value) is float and value == fault.ideal:
+        return value
+    array = checks.finite(name, value).copy()
     if not np.all((fault.low <= array) & (array <= fault.high)):
         raise ValueError(
             f"{name} must be from {fault.low:g} to {fault.high:g} {fault.unit}, and not in dB or percent, "

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property, partial
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -72,8 +73,12 @@ class Layout(Elements):
 
     def dials(self, values: Floats) -> dict[str, Floats]:
         """The inverse of `values`: views of all the dials, by name."""
+        return {name: values[place] for name, place in self._places.items()}
+
+    @cached_property
+    def _places(self) -> dict[str, slice]:
         sizes = self._tuned_sizes | {name: np.size(value) for name, value in self.fixed.items()}
-        return dict(zip(sizes, np.split(values, np.cumsum(list(sizes.values()))[:-1]), strict=True))
+        return dict(zip(sizes, starmap(slice, pairwise(accumulate(sizes.values(), initial=0))), strict=True))
 
     def aim(self, weights: Array) -> tuple[Array, Array]:
         """The `values` for these weights, and the gain."""
