@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -7,6 +8,8 @@ os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
 os.environ.setdefault("SCIPY_ARRAY_API", "1")  # or scikit-learn skips one of its estimator checks
+
+gc.set_threshold(200_000)  # TensorFlow keeps so many objects that each search for garbage is slow
 
 import numpy as np
 import pytest

@@ -123,9 +123,10 @@ class Compiled:
             else:
                 derived = self.expressions(shared[:, None])[:, 0]
             return Batch(join([shared, derived]), np.concatenate([columns, np.full(count, -1)]), data, linear)
-        derived = namespace(data).transpose(self.expressions(batch.values()))
         columns = np.append(columns, data.shape[1] + np.arange(count))
-        return Batch(join([shared, np.zeros(count)]), columns, join([data, derived], 1))
+        data = join([data, namespace(data).transpose(self.expressions(batch.values()))], 1)
+        data = data if is_tensor(data) else np.ascontiguousarray(data)  # or each kernel compiles again
+        return Batch(join([shared, np.zeros(count)]), columns, data)
 
 
 @lru_cache(maxsize=16)

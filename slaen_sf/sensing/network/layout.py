@@ -87,7 +87,7 @@ class Layout(Elements):
             return self.values(dials), gain
         blank, scales, shape = self._for_one_call
         values, gain = blank.copy(), np.empty(shape)
-        aim(weights, scales, self._tree, self._combined, self._uniform, values, gain)
+        aim(np.ascontiguousarray(weights), scales, self._tree, self._combined, self._uniform, values, gain)
         return values, gain
 
     @cached_property
