@@ -9,8 +9,6 @@ os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
 os.environ.setdefault("SCIPY_ARRAY_API", "1")  # or scikit-learn skips one of its estimator checks
 
-gc.set_threshold(200_000)  # TensorFlow keeps so many objects that each search for garbage is slow
-
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -19,6 +17,7 @@ import slaen_sf  # noqa: F401
 
 import strawberryfields as sf
 
+gc.set_threshold(200_000)  # TensorFlow keeps so many objects that each search for garbage is slow
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
