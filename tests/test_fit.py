@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import signal
 
 import slaen_sf as sl
 
@@ -49,6 +50,18 @@ def test_errors_reach_the_cramer_rao_bound_and_the_intervals_cover(rng):
     covered = (intervals[..., 0] < list(TRUTH.values())) & (list(TRUTH.values()) < intervals[..., 1])
     assert 0.92 < covered.mean() < 0.98
     assert np.mean([fit.p_value < 0.05 for fit in fits]) < 0.08
+
+
+@pytest.mark.parametrize(("rho", "turn"), [(0.3, 0.002), (0.9, 0.002), (-0.5, 3.1)])
+def test_intervals_cover_behind_a_filter(rho, turn, rng):
+    known = {"angle": turn * np.arange(3000)}
+    mean, variance = (part.ravel() for part in CIRCUIT.moments(TRUTH | known))
+    noise = signal.lfilter([np.sqrt(1 - rho**2)], [1, -rho], rng.normal(size=(25, 3100)))[:, 100:]
+    fits = [CIRCUIT.fit(outcomes, known, TRUTH) for outcomes in mean + np.sqrt(variance) * noise]
+    assert_allclose(np.sqrt(np.mean([pulls(fit) ** 2 for fit in fits], 0)), 1, atol=0.45)
+    assert np.median([fit.effective_shots for fit in fits]) == pytest.approx(
+        3000 * (1 - abs(rho)) / (1 + abs(rho)), rel=0.3
+    )
 
 
 @pytest.mark.parametrize("settings", [5, 3000])

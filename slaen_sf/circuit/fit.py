@@ -13,10 +13,11 @@ from slaen_sf.arrays import Floats, Indices, numeric
 from slaen_sf.circuit import likelihood
 from slaen_sf.circuit.compiled import Compiled
 from slaen_sf.circuit.likelihood import Shots
-from slaen_sf.circuit.misfit import heaviness, worst_test
+from slaen_sf.circuit.misfit import heaviness, is_correlated, worst_test
 from slaen_sf.display import html_summary
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.table import Batch, Moments
+from slaen_sf.robust import correlation
 
 _FALSE_ALARMS = 1e-4
 _CUT_OF_HEAVY_TAILS = 10.0
@@ -31,11 +32,13 @@ class Fit:
 
     Attributes:
         values: the most likely value of each unknown, by name.
-        stderr: their standard errors, from the Fisher information. One that the data cannot fix has inf.
+        stderr: their standard errors, from the Fisher information and the shots' correlation in time. One
+            that the data cannot fix has inf.
         covariance: (unknowns, unknowns), in the order of `values`. It holds for all that the data do fix.
         undetermined: each direction in which the unknowns can move together without changing the outcomes,
             as steps by name.
         outliers: the rows of the outcomes that were left out.
+        effective_shots: the number of independent shots that would give the same errors, at the least.
         p_value: how often a true model would fit as badly. It errs on the high side.
         misfit: what the model fails to explain, if `p_value` is below 1e-4, and otherwise None.
     """
@@ -45,6 +48,7 @@ class Fit:
     covariance: Floats = field(repr=False)
     undetermined: list[dict[str, float]]
     outliers: Indices = field(repr=False)
+    effective_shots: float
     p_value: float
     misfit: str | None
 
@@ -59,6 +63,7 @@ class Fit:
     def summary(self) -> dict[str, str]:
         rows = {name: f"{value:.6g} +- {self.stderr[name]:.2g}" for name, value in self.values.items()}
         rows["outliers"] = f"{len(self.outliers):,} left out"
+        rows["effective shots"] = f"{self.effective_shots:,.0f}"
         if self.undetermined:
             rows["undetermined"] = _directions(self.undetermined)
         return rows | {
@@ -130,7 +135,10 @@ class CircuitModel:
 
 
 def fit(model: CircuitModel, outcomes: Floats) -> Fit:
-    """A fit that fails is tried from a few more starts, in case it has only found a lesser peak."""
+    """A few more starts are tried in case the first has found a lesser peak, unless its fit is beyond doubt.
+
+    Correlated shots weaken the tests, so theirs never is.
+    """
     model.moments(model.start, slice(None))  # refuses a start that is out of range
     shots = Shots(outcomes, model.setting, 1.0 if model.normal else _CUT_OF_HEAVY_TAILS)
     rng, found = np.random.default_rng(0), []
@@ -141,13 +149,18 @@ def fit(model: CircuitModel, outcomes: Floats) -> Fit:
         p, finding = worst_test(residuals, top.kept, model.setting, model.varying, tails)
         top = top._replace(information=top.information / (tails or 1))
         found.append((_bounded_cost(top.point, shots), top, p, finding))
-        if p >= _FALSE_ALARMS and top.converged:
+        if p >= _FALSE_ALARMS and top.converged and not is_correlated(residuals[top.kept]):
             break
     least = min(cost for cost, *_ in found)
     _, top, p, finding = next(one for one in found if one[0] < least + 1)
     if not top.converged:
         p, finding = 0.0, "the search did not settle"
     covariance, flat = _inverse(top.information)
+    factors = np.ones(len(covariance))
+    if is_correlated(shots.residuals(top.point)[top.kept]):
+        pulls = covariance @ shots.scores(model, top.point, top.kept).T
+        factors = correlation.inflation(pulls - pulls.mean(1, keepdims=True))[0]
+    covariance *= np.sqrt(np.outer(factors, factors))
     stderr = np.where(flat.any(0), np.inf, np.sqrt(covariance.diagonal()))
     return Fit(
         dict(zip(model.names, (top.point.unknowns + 0).tolist(), strict=True)),
@@ -155,6 +168,7 @@ def fit(model: CircuitModel, outcomes: Floats) -> Fit:
         covariance,
         [{name: step for name, step in zip(model.names, row, strict=True) if step} for row in flat.tolist()],
         np.flatnonzero(~top.kept),
+        float(top.kept.sum() / factors.max()),
         p,
         finding if p < _FALSE_ALARMS else None,
     )

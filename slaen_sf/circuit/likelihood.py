@@ -51,6 +51,15 @@ class Point(NamedTuple):
             whiten = np.linalg.inv(np.linalg.cholesky(covariance))
         return cls(unknowns, mean, np.broadcast_to(whiten, (len(mean), *whiten.shape[1:])))
 
+    def whitened_slopes(self, model: Model, settings: slice) -> tuple[Floats, Floats]:
+        """`Model.jacobian` of the standard normal residuals."""
+        (d_mean, d_covariance), whiten = model.jacobian(self.unknowns, settings), self.whiten[settings]
+        a, k = d_mean.shape[1:]
+        if k == 1:
+            return d_mean * whiten, d_covariance * whiten[..., None] ** 2
+        half = (d_covariance.reshape(-1, a * k, k) @ whiten.mT).reshape(-1, a, k, k)
+        return d_mean @ whiten.mT, (half.mT.reshape(-1, a * k, k) @ whiten.mT).reshape(half.shape)
+
 
 @dataclass(frozen=True, eq=False)
 class Shots:
@@ -102,6 +111,21 @@ class Shots:
             counts, centre, np.stack([self._per_setting @ (around * around[:, [j]]) for j in range(k)], 1)
         )
 
+    def scores(self, model: Model, point: Point, kept: np.ndarray) -> Floats:
+        """What each shot adds to the log-likelihood's gradient: (n, unknowns)."""
+        (n, k), a, residuals = self.outcomes.shape, len(point.unknowns), self.residuals(point)
+        found, width = np.zeros((n, a)), a * k * (k + 1)
+        for settings in limits.chunks(len(self._counts), width):
+            d_mean, d_covariance = point.whitened_slopes(model, settings)
+            shots = np.flatnonzero(kept & (settings.start <= self.setting) & (self.setting < settings.stop))
+            for rows in (shots[piece] for piece in limits.chunks(len(shots), width)):
+                z, at = residuals[rows], self.setting[rows] - settings.start
+                excess = z[:, None] * z[..., None] - variance_after_cut(k) * np.eye(k)
+                found[rows] = (
+                    np.matvec(d_mean[at], z) + np.einsum("naij,nij->na", d_covariance[at], excess) / 2
+                )
+        return found
+
     def _typical(self, distances: Floats) -> float:
         return np.quantile(distances, 0.8, method="lower") / special.chdtri(self.outcomes.shape[1], 0.2)
 
@@ -142,17 +166,8 @@ class Tally(NamedTuple):
         a, k = len(point.unknowns), self.centre.shape[1]
         gradient, information = np.zeros(a), np.zeros((a, a))
         for rows in limits.chunks(len(self.counts), a * k * (k + 1)):
-            d_mean, d_covariance = model.jacobian(point.unknowns, rows)
-            (sums, squares), whiten, counts = (
-                self.whitened(point, rows),
-                point.whiten[rows],
-                self.counts[rows],
-            )
-            if k == 1:
-                d_mean, d_covariance = d_mean * whiten, d_covariance[..., 0] * whiten**2
-            else:
-                half = (d_covariance.reshape(-1, a * k, k) @ whiten.mT).reshape(-1, a, k, k)
-                d_mean, d_covariance = d_mean @ whiten.mT, half.mT.reshape(-1, a * k, k) @ whiten.mT
+            d_mean, d_covariance = point.whitened_slopes(model, rows)
+            (sums, squares), counts = self.whitened(point, rows), self.counts[rows]
             excess = squares - variance_after_cut(k) * counts[:, None, None] * np.eye(k)
             for slopes, seen, weight in (d_mean, sums, 1.0), (d_covariance, excess, 0.5):
                 slopes = slopes.reshape(len(counts), a, -1).swapaxes(0, 1).reshape(a, -1)

@@ -8,6 +8,7 @@ from scipy import special
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.circuit.likelihood import variance_after_cut
 from slaen_sf.jit import kernel
+from slaen_sf.robust import correlation
 
 _LEAST = 30
 """Shots in a bin, for its sums to be about normal."""
@@ -31,7 +32,8 @@ def worst_test(
     sums = {"overall": parts.sum(0)[None], "from setting to setting": per_setting}
     for count in 4, 32:
         sums[f"in time, over {count} spans"] = _sums(np.arange(len(z)) * count // len(z), parts, count)
-    tests = [test for how, bins in sums.items() for test in _tests([how], bins[None], k, tails or 1)]
+    inflation = _inflation(z, setting, per_setting, tails or 1)
+    tests = [test for how, bins in sums.items() for test in _tests([how], bins[None], k, inflation)]
     if known:
         some = [values[:: 1 + len(values) // 4096] for values in known.values()]
         edges = np.quantile(some, np.arange(1, 16) / 16, axis=1).T
@@ -39,11 +41,11 @@ def worst_test(
             _sums(at.searchsorted(values), per_setting, 16)
             for at, values in zip(edges, known.values(), strict=True)
         ]
-        tests += _tests([f"along {name}" for name in known], np.array(along), k, tails or 1)
+        tests += _tests([f"along {name}" for name in known], np.array(along), k, inflation)
     if tails is None and len(z) >= 10 * _LEAST:
         # The mean size of a residual, at unit variance, tells heavy tails and lobes from a normal shape.
         shape = (np.abs(z).mean() / np.sqrt(np.mean(z * z)) - np.sqrt(2 / np.pi)) / np.sqrt(1 - 3 / np.pi)
-        beyond_the_cut = max(abs(shape) - 0.004, 0) * np.sqrt(z.size)
+        beyond_the_cut = max(abs(shape) - 0.004, 0) * np.sqrt(z.size / inflation[1])
         tests.append((2 * special.ndtr(-beyond_the_cut), "the outcomes are not normally distributed"))
     p, finding = min(tests, default=(1.0, ""))
     return min(1.0, float(p) * max(len(tests), 1)), finding
@@ -52,6 +54,28 @@ def worst_test(
 def heaviness(residuals: Floats) -> float:
     """How many times more the squares of these residuals scatter than those of normal ones."""
     return max(1.0, float(np.var(residuals**2) / np.mean(residuals**2) ** 2 / 2))
+
+
+def is_correlated(residuals: Floats) -> bool:
+    """Whether any detector's residuals remember earlier ones, as they do behind a filter."""
+    rows = np.ascontiguousarray((residuals - residuals.mean(0)).T)
+    return bool(_lag_1(rows.T).any() or (correlation.inflation(rows)[0] > 1).any())
+
+
+def _lag_1(z: Floats) -> Floats:
+    """Each column's correlation from shot to shot, or 0 where that may be chance."""
+    found = np.vecdot(z[1:], z[:-1], axis=0) / (np.vecdot(z, z, axis=0) + 1e-300)
+    return found * (found**2 * len(z) > 12)
+
+
+def _inflation(z: Floats, setting: Indices, per_setting: Floats, tails: float) -> tuple[float, float]:
+    """Of the variance of a sum of residuals, and of their products.
+
+    Only the correlation between neighbours counts. A slower one is a drift, or a fault of the model.
+    """
+    counts, sums = per_setting[:, :1], per_setting[:, 1 : 1 + z.shape[1]]
+    rho = np.abs(_lag_1(z - (sums * (counts >= _LEAST) / np.maximum(counts, 1))[setting])).max()
+    return (1 + rho) / (1 - rho), tails * (1 + rho**2) / (1 - rho**2)
 
 
 @kernel
@@ -63,18 +87,20 @@ def _sums(bins: Indices, parts: Floats, count: int) -> Floats:
     return sums
 
 
-def _tests(names: list[str], sums: Floats, k: int, tails: float) -> Iterator[tuple[float, str]]:
+def _tests(
+    names: list[str], sums: Floats, k: int, inflation: tuple[float, float]
+) -> Iterator[tuple[float, str]]:
     """Chi-square tests of each binning in `sums` (names, bins, parts), with what each would mean.
 
     The fit has used up some freedom, so they err on the model's side.
     """
     n, first, second, mixed = np.split(sums, [1, 1 + k, 1 + 2 * k], 2)
     full, n = n >= _LEAST, np.maximum(n, 1)
-    widths = (np.cbrt(second / n) - 1 + 2 / (9 * n)) * np.sqrt(4.5 * n / tails)  # Wilson and Hilferty
+    widths = (np.cbrt(second / n) - 1 + 2 / (9 * n)) * np.sqrt(4.5 * n / inflation[1])  # Wilson and Hilferty
     for what, scores in (
-        ("mean", first / np.sqrt(n)),
+        ("mean", first / np.sqrt(n * inflation[0])),
         ("noise", widths),
-        ("correlation", mixed / np.sqrt((n + 3) * tails)),
+        ("correlation", mixed / np.sqrt((n + 3) * inflation[1])),
     ):
         freedom, squares = full.sum((1, 2)) * scores.shape[2], np.sum(full * scores**2, (1, 2))
         for i in np.flatnonzero(freedom):
