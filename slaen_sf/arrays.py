@@ -70,6 +70,10 @@ def take(array: Array, indices: Indices, axis: int = 0) -> Array:
     return tensorflow().gather(array, indices, axis=axis) if is_tensor(array) else array.take(indices, axis)
 
 
+def transposed(matrices: Array) -> Array:
+    return namespace(matrices).linalg.matrix_transpose(matrices)
+
+
 def constant(value: Array) -> Array:
     """`value`, with no gradient through it."""
     return tensorflow().stop_gradient(value) if is_tensor(value) else value

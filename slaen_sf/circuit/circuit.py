@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from slaen_sf import checks, limits
 from slaen_sf.arrays import Array, Floats, Seed, in_graph, numeric, static
 from slaen_sf.backends import external
-from slaen_sf.circuit import fisher
+from slaen_sf.circuit import fisher, whitening
 from slaen_sf.circuit.compiled import Compiled
 from slaen_sf.circuit.detectors import Detectors
 from slaen_sf.circuit.template import Template
@@ -136,7 +136,7 @@ class Circuit:
         if k == 1:
             outcomes *= np.sqrt(covariance)
         else:
-            outcomes = outcomes @ fisher.square_root(self.compiled, batch, covariance).mT
+            outcomes = outcomes @ whitening.square_root(self.compiled, batch, covariance).mT
         outcomes += mean[:, None]
         return outcomes.reshape(*shape, shots, k)
 

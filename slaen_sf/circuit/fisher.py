@@ -1,34 +1,22 @@
-"""Classical and quantum Fisher information, on arrays and tensors alike.
-
-Strong squeezing leaves a covariance with no digits in its narrow directions. So a first walk only finds
-combinations of the observables that have about unit covariance, and the derivatives are taken of those.
-"""
+"""Classical and quantum Fisher information, on arrays and tensors alike."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from slaen_sf.arrays import Array, Floats, constant, namespace
+from slaen_sf.arrays import Array, constant, namespace, transposed
 from slaen_sf.circuit.compiled import Compiled
+from slaen_sf.circuit.whitening import whitened
 from slaen_sf.gaussian.gates import VACUUM_VARIANCE
 from slaen_sf.gaussian.table import Batch
 
 _EPSILON = float(np.finfo(float).eps)
 
 
-class _Whitened(NamedTuple):
-    """For the observables `gain @ rows`, whose covariance is the identity."""
-
-    gain: Array
-    d_mean: Array
-    d_covariance: Array
-
-
 def classical(compiled: Compiled, batch: Batch, about: Sequence[int]) -> Array:
     """F_ij = d_i mu . S^-1 d_j mu + tr(S^-1 d_i S S^-1 d_j S) / 2, as (samples, about, about)."""
-    _, d_mean, d_covariance = _whitened(compiled, batch, about)
-    return d_mean @ _transposed(d_mean) + _inner(d_covariance, d_covariance) / 2
+    _, d_mean, d_covariance = whitened(compiled, batch, about)
+    return d_mean @ transposed(d_mean) + _inner(d_covariance, d_covariance) / 2
 
 
 def quantum(compiled: Compiled, batch: Batch, about: Sequence[int]) -> Array:
@@ -38,14 +26,14 @@ def quantum(compiled: Compiled, batch: Batch, about: Sequence[int]) -> Array:
     own derivative is singular wherever two modes are equally mixed. So that basis is held constant, and Q is
     written so that it is stationary in X: one Newton step then makes its first three derivatives exact.
     """
-    gain, d_mean, change = _whitened(compiled, batch, about)
+    gain, d_mean, change = whitened(compiled, batch, about)
     xp, rows = namespace(gain), compiled.rows
     form = (rows[:, None] ^ 1 == rows) * (rows - rows[:, None])
-    turn = (gain @ (VACUUM_VARIANCE * form) @ _transposed(gain))[:, None]
-    squares, basis = xp.linalg.eigh(constant(turn @ _transposed(turn)))
+    turn = (gain @ (VACUUM_VARIANCE * form) @ transposed(gain))[:, None]
+    squares, basis = xp.linalg.eigh(constant(turn @ transposed(turn)))
     inverse_nu = xp.sqrt(xp.abs(squares))
     products = inverse_nu[..., None] * inverse_nu[..., None, :]
-    turn, change = (_transposed(basis) @ part @ basis for part in (turn, change))
+    turn, change = (transposed(basis) @ part @ basis for part in (turn, change))
     frozen = constant(turn)
     # Rounding blurs the purity of a mode by about this much.
     blur = 100 * _EPSILON * (1 + constant(_total(gain[:, None] ** 2)))
@@ -53,7 +41,7 @@ def quantum(compiled: Compiled, batch: Batch, about: Sequence[int]) -> Array:
 
     def mixing(matrix: Array) -> Array:
         """The part of a change that alters how mixed the modes are, or how their mixtures are shared."""
-        return (products * matrix + frozen @ matrix @ _transposed(frozen)) / (1 + products)
+        return (products * matrix + frozen @ matrix @ transposed(frozen)) / (1 + products)
 
     def solve(matrix: Array) -> Array:
         return matrix / (1 + products) + mixing(matrix) / xp.where(
@@ -61,56 +49,22 @@ def quantum(compiled: Compiled, batch: Batch, about: Sequence[int]) -> Array:
         )
 
     def residual(solution: Array) -> Array:
-        return change - solution + turn @ solution @ _transposed(turn)
+        return change - solution + turn @ solution @ transposed(turn)
 
     solution = constant(solve(change))
     solution += solve(residual(solution))
     half = _inner(solution, change + residual(solution))
-    information = d_mean @ _transposed(d_mean) + (half + _transposed(half)) / 4
+    information = d_mean @ transposed(d_mean) + (half + transposed(half)) / 4
 
     # A parameter that makes a pure state mixed has infinite information.
     leak = constant(xp.where(pure, mixing(change), xp.zeros_like(change)))
     noise = xp.sqrt(xp.maximum(blur, 1e-12 + 0 * blur) * (constant(_total(change**2)) + blur + 1e-4))[..., 0]
     leaks = _inner(leak, leak)
     shows = xp.sqrt(_total(leak**2))[..., 0] > noise
-    endless = shows & _transposed(shows) & (xp.abs(leaks) > noise * _transposed(noise))
+    endless = shows & transposed(shows) & (xp.abs(leaks) > noise * transposed(noise))
     return xp.where(
         endless, xp.where(leaks < 0, -xp.ones_like(leaks), xp.ones_like(leaks)) * np.inf, information
     )
-
-
-def square_root(compiled: Compiled, batch: Batch, covariance: Floats) -> np.ndarray:
-    """F with F @ F.T = covariance, right in its narrow directions too."""
-    rough = _whitening(covariance)
-    return np.linalg.solve(rough, np.linalg.cholesky(compiled.moments(batch, rough).covariance))
-
-
-def _whitening(covariance: Array) -> Array:
-    """A gain that brings a covariance close to the identity, however few digits that has left."""
-    xp, k = namespace(covariance), covariance.shape[-1]
-    diagonal = (covariance * np.eye(k)) @ np.ones((k, 1))
-    correlation = covariance / xp.sqrt(diagonal * _transposed(diagonal))
-    return _inverse_root(correlation + 1e-14 * k * np.eye(k)) / _transposed(xp.sqrt(diagonal))
-
-
-def _whitened(compiled: Compiled, batch: Batch, about: Sequence[int]) -> _Whitened:
-    rough = constant(_whitening(compiled.moments(batch).covariance))
-    rest = _inverse_root(compiled.moments(batch, rough).covariance)
-    d_mean, d_covariance = compiled.jacobian(batch, np.array(about), rough)
-    d_covariance = rest[:, None] @ d_covariance @ _transposed(rest)[:, None]
-    return _Whitened(rest @ rough, d_mean @ _transposed(rest), d_covariance)
-
-
-def _inverse_root(covariance: Array) -> Array:
-    xp: Any = namespace(covariance)
-    lower = xp.linalg.cholesky(covariance)
-    if xp is np:
-        return np.linalg.inv(lower)
-    return xp.linalg.triangular_solve(lower, xp.zeros_like(lower) + np.eye(lower.shape[-1]))
-
-
-def _transposed(matrices: Array) -> Array:
-    return namespace(matrices).linalg.matrix_transpose(matrices)
 
 
 def _total(matrices: Array) -> Array:
@@ -122,4 +76,4 @@ def _total(matrices: Array) -> Array:
 def _inner(left: Array, right: Array) -> Array:
     """left[i] : right[j], for (samples, about, k, k)."""
     xp, (count, k) = namespace(left), left.shape[1:3]
-    return xp.reshape(left, (-1, count, k * k)) @ _transposed(xp.reshape(right, (-1, count, k * k)))
+    return xp.reshape(left, (-1, count, k * k)) @ transposed(xp.reshape(right, (-1, count, k * k)))

@@ -64,7 +64,7 @@ def is_correlated(residuals: Floats) -> bool:
 
 def _lag_1(z: Floats) -> Floats:
     """Each column's correlation from shot to shot, or 0 where that may be chance."""
-    found = np.vecdot(z[1:], z[:-1], axis=0) / (np.vecdot(z, z, axis=0) + 1e-300)
+    found = (z[1:] * z[:-1]).sum(0) / ((z * z).sum(0) + 1e-300)
     return found * (found**2 * len(z) > 12)
 
 

@@ -84,6 +84,6 @@ def maths(xp: Any, kind: int, argument: Array) -> Maths:
 
 
 @register_jitable
-def unphysical(kind: int, argument: Array) -> Array:
+def unphysical(kind: Array, argument: Array) -> Array:
     """A transmissivity outside [0, 1], or a negative variance."""
     return ((kind == LOSS) & (argument > 1)) | (((kind == LOSS) | (kind == NOISE)) & (argument < 0))

@@ -80,7 +80,7 @@ def _maths(kind: int, table: np.ndarray, values: Array) -> gates.Maths:
 def moments(table: GateTable, batch: Batch, rows: Indices, gain: Array = None) -> Moments:
     """As `backward.moments`, on tensors."""
     linear = batch.linear and (gain is None or gain.shape[0] == 1)
-    values = batch.shared[:, None] if linear else _values(batch)
+    values = batch.shared[:, None] if linear else batch.values()
     c = _seed(table, rows, gain)
     mean = tf.zeros((tf.shape(batch.data)[0], c.shape[1]), tf.float64)
     covariance = tf.zeros((1, c.shape[1], c.shape[1]), tf.float64)
@@ -106,7 +106,7 @@ def jacobian(
     table: GateTable, batch: Batch, rows: Indices, slots: Indices, gain: Array = None
 ) -> tuple[Array, Array]:
     """As `adjoint.jacobian`, on tensors."""
-    values, layers = _values(batch), by_depth(table, 0, len(table.gates))
+    values, layers = batch.values(), by_depth(table, 0, len(table.gates))
     action, seed = _Entries(table, values, layers.gate), _seed(table, rows, gain)
     gate, side, partner = layers
     own, other, c = _loop(layers, action, seed, values)
@@ -133,14 +133,6 @@ def jacobian(
 
 _OWN, _OTHER = np.array([gates.UU, gates.VV]), np.array([gates.VU, gates.UV])
 """By side: the entries of a gate's transpose that a row takes from itself, and from its partner."""
-
-
-def _values(batch: Batch) -> Array:
-    """(slots, samples)."""
-    lanes = tf.zeros((1, tf.shape(batch.data)[0]), tf.float64)
-    if not batch.data.shape[1]:
-        return batch.shared[:, None] + lanes
-    return pick(tf.transpose(batch.data), batch.columns) + (batch.shared * (batch.columns < 0))[:, None]
 
 
 def _seed(table: GateTable, rows: Indices, gain: Array) -> Array:
