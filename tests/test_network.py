@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -270,3 +271,13 @@ def test_noise_comes_from_the_generator_as_it_stands(shots, rng):
     assert_allclose(first, rng.standard_normal(shots) / 2, rtol=1e-14)
     rng.bit_generator.state = state
     assert np.array_equal(net.measure([1], X, rng), first)
+
+
+def test_a_parameter_that_is_changed_in_place_or_replaced_is_never_stale():
+    net = copy.deepcopy(sl.SensorNetwork(0, transmissivity=[1.0, 1.0]))  # whose array is writable
+    assert net.variance([1, 0]) == pytest.approx(0.25)
+    net.transmissivity[0] = 0.5
+    assert net.variance([1, 0]) == pytest.approx(0.5)
+    for eta in np.linspace(0.1, 1, 100):  # each array is freed, and leaves its id to a later one
+        net.transmissivity = [eta, 1]
+        assert net.variance([1, 0]) == pytest.approx(0.25 / eta)

@@ -117,16 +117,23 @@ class Compiled:
         shared, columns, data, linear = batch
         if not (count := len(self.expressions)):
             return batch
-        if (columns[self.expressions.by] < 0).all():
+        if (steady := _steady_columns(self, columns.tobytes())) is not None:
             if type(shared) is np.ndarray:
-                derived = _derived(self, shared[self.expressions.by].tobytes())
+                shared = np.concatenate([shared, _derived(self, shared[self.expressions.by].tobytes())])
             else:
-                derived = self.expressions(shared[:, None])[:, 0]
-            return Batch(join([shared, derived]), np.concatenate([columns, np.full(count, -1)]), data, linear)
+                shared = join([shared, self.expressions(shared[:, None])[:, 0]])
+            return Batch(shared, steady, data, linear)
         columns = np.append(columns, data.shape[1] + np.arange(count))
         data = join([data, namespace(data).transpose(self.expressions(batch.values()))], 1)
         data = data if is_tensor(data) else np.ascontiguousarray(data)  # or each kernel compiles again
         return Batch(join([shared, np.zeros(count)]), columns, data)
+
+
+@lru_cache(maxsize=16)
+def _steady_columns(compiled: Compiled, columns: bytes) -> Indices | None:
+    """Those of the completed batch, if no expression depends on the data."""
+    given, expressions = np.frombuffer(columns, np.intp), compiled.expressions
+    return None if (given[expressions.by] >= 0).any() else np.append(given, np.full(len(expressions), -1))
 
 
 @lru_cache(maxsize=16)

@@ -8,12 +8,14 @@ import numpy as np
 
 from slaen_sf import limits
 from slaen_sf.arrays import Array, is_tensor, numeric
+from slaen_sf.gaussian.states import GaussianState
 from slaen_sf.sensing.network.apparatus import Apparatus
 from slaen_sf.sensing.network.elements import ASSUMED, NEUTRAL, Design
 from slaen_sf.sensing.network.extras import Gates, lifted
 from slaen_sf.sensing.network.imperfections import Imperfections
 from slaen_sf.sensing.network.layout import Layout
-from slaen_sf.sensing.network.transducers import OpticalTransducer
+from slaen_sf.sensing.network.rescale import Rescale
+from slaen_sf.sensing.network.transducers import MachZehnder, OpticalTransducer, PhaseShift, RFPhotonic
 
 import strawberryfields as sf
 
@@ -22,8 +24,10 @@ PLACES = ("after_sources", "before_sensors", "after_sensors", "before_detectors"
 Frozen = tuple[Design, tuple[tuple[str, float | bytes], ...]]
 
 _KEPT = 64
-_IMMUTABLE = {int, bool, float, str, type, type(None), Imperfections}
-_BY_PARAMETERS: dict[tuple[Any, ...], Layout] = {}
+_PLAIN = {int, bool, float, complex, np.float64, str, type(None)}
+_FROZEN = {Imperfections, GaussianState, MachZehnder, PhaseShift, RFPhotonic, Rescale}
+_BY_IDENTITY: dict[tuple[Any, ...], tuple[Layout, list[Any]]] = {}
+"""Each entry keeps its parameters alive, so that no other objects can get their ids."""
 
 
 class Optics(Apparatus):
@@ -101,20 +105,15 @@ class Optics(Apparatus):
         )
 
     def layout(self, rows: int, sensors: int, misfiring: bool = False) -> Layout:
-        """A stock network whose parameters are all immutable is looked up by them, which is quicker."""
-        key = rows, sensors, misfiring, type(self), *vars(self).values()
-        immutable = _IMMUTABLE.issuperset(map(type, key))
-        if immutable and (found := _BY_PARAMETERS.get(key)):
-            return found
+        """A stock network whose parameters are all immutable is looked up by their ids, which is quicker."""
+        parameters = vars(self).values()
+        if known := _BY_IDENTITY.get(key := (rows, sensors, misfiring, type(self), *map(id, parameters))):
+            return known[0]
         found = _layout(self.frozen(rows, sensors, misfiring=misfiring))
-        if (
-            immutable
-            and type(self).__module__.startswith(__package__)
-            and not self.has_tensors(rows, sensors)
-        ):
-            if len(_BY_PARAMETERS) >= _KEPT:
-                _BY_PARAMETERS.clear()
-            _BY_PARAMETERS[key] = found
+        if type(self).__module__.startswith(__package__) and all(map(_is_immutable, parameters)):
+            if len(_BY_IDENTITY) >= _KEPT:
+                _BY_IDENTITY.clear()
+            _BY_IDENTITY[key] = found, list(parameters)
         return found
 
     def now(self, name: str) -> Any:
@@ -172,6 +171,12 @@ def _layout(frozen: Frozen) -> Layout:
         "the number of weights", design.rows * design.sensors, limits.MAX_WEIGHTS, "read fewer rows per shot"
     )
     return Layout(design, {name: np.frombuffer(v) if isinstance(v, bytes) else v for name, v in numbers})
+
+
+def _is_immutable(value: Any) -> bool:
+    if type(value) in _FROZEN or type(value) is tuple:
+        return all(map(_is_immutable, value if type(value) is tuple else vars(value).values()))
+    return not value.flags.writeable if type(value) is np.ndarray else type(value) in _PLAIN
 
 
 def _holds_tensor(value: Any) -> bool:
