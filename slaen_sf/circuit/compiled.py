@@ -9,10 +9,11 @@ import numpy as np
 from slaen_sf.arrays import Array, Floats, Indices, as_tensor, is_tensor, join, namespace, take
 from slaen_sf.backends.expressions import Expressions
 from slaen_sf.backends.lowering import Lowering
-from slaen_sf.gaussian import adjoint, backward, marginals
+from slaen_sf.gaussian import adjoint, backward
+from slaen_sf.gaussian.marginals import Marginals
 from slaen_sf.gaussian.table import Batch, GateTable, Moments
 
-_AT_ONCE = 16
+_AT_ONCE, _MOST_LIT = 16, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,10 @@ class Compiled:
         rows = np.concatenate([self.rows, self.rows ^ 1])
         return type(self)(self.table, rows, self.n_parameters, self.expressions)
 
+    @cached_property
+    def _marginals(self) -> Marginals:
+        return Marginals(self.table, self.rows)
+
     def columns(self, varying: Any) -> tuple[Indices, bool]:
         """A batch's `columns` and `linear`, if the data are these parameters."""
         columns = np.full(self.n_parameters, -1)
@@ -51,9 +56,10 @@ class Compiled:
         return tensor_walk.moments(self.table, batch, self.rows, gain)
 
     def marginals(self, batch: Batch) -> Moments:
-        """As `marginals.marginals`. Tensors, and rows that are not plain, take a walk for every few rows."""
-        if type(batch.data) is np.ndarray and type(self) is Compiled:
-            return marginals.marginals(self.table, self.completed(batch), self.rows)
+        """As `Marginals`. Where that does not pay, and on tensors, it walks back from a few rows at a time."""
+        plain = type(batch.data) is np.ndarray and type(self) is Compiled
+        if plain and self._marginals.height <= min(len(self.rows), _MOST_LIT):
+            return self._marginals(self.completed(batch))
         xp, count, parts = namespace(batch.data), len(self.rows), []
         for start in range(0, count, _AT_ONCE):
             k = min(_AT_ONCE, count - start)

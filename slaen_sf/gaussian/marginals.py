@@ -1,12 +1,11 @@
 """The light at each detector on its own, from one walk forwards.
 
 The gates are put in the order in which the detectors need them, one after the other. A chain of splitters
-then has two wires lit at a time, and a tree a logarithm of them, so the cost is linear in the detectors.
+that spreads one beam then has two wires lit at a time, and a tree a logarithm of them.
 """
 
 import numpy as np
 
-from slaen_sf import limits
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.backward import LANES, OPTIONS, fill, inlined, mix_rows, read_arguments
@@ -15,18 +14,28 @@ from slaen_sf.gaussian.table import Batch, GateTable, Moments
 from slaen_sf.jit import kernel
 
 
-def marginals(table: GateTable, batch: Batch, rows: Indices) -> Moments:
-    """Of each of `rows` and its conjugate: means (samples, 2, rows), and (samples or 1, 2, 2, rows)."""
-    ordered = table.gates[np.argsort(table.first_reached(rows), kind="stable")]
-    plan, n = schedule(ordered, table.n_rows, 0, rows, rows[:0]), len(batch.data)
-    size, distinct = LANES * plan.height**2, min(n, 1) if batch.linear else n
-    limits.enforce("the size of the joint state", size, limits.MAX_OUTCOMES, "read fewer rows per shot")
-    found = Moments(np.empty((n, 2, len(rows))), np.empty((distinct, 2, 2, len(rows))))
-    columns = np.full(table.n_rows, -1)
-    columns[rows] = np.arange(len(rows))
-    if not _walk(ordered, *batch[:3], plan.events, plan.places, plan.height, columns, *found):
-        raise table.refusal(batch)
-    return found
+class Marginals:
+    """Of each of `rows` and its conjugate.
+
+    Attributes:
+        height: how many rows are lit at once. A gate's cost is in proportion to that.
+    """
+
+    def __init__(self, table: GateTable, rows: Indices) -> None:
+        self._table, self._count = table, len(rows)
+        self._gates = table.gates[np.argsort(table.first_reached(rows), kind="stable")]
+        events, places, _, self.height, _ = schedule(self._gates, table.n_rows, 0, rows, rows[:0])
+        columns = np.full(table.n_rows, -1)
+        columns[rows] = np.arange(len(rows))
+        self._plan = events, places, self.height, columns
+
+    def __call__(self, batch: Batch) -> Moments:
+        """Means (samples, 2, rows), and covariances (samples or 1, 2, 2, rows)."""
+        n, distinct = len(batch.data), len(batch.data[:1] if batch.linear else batch.data)
+        found = Moments(np.empty((n, 2, self._count)), np.empty((distinct, 2, 2, self._count)))
+        if not _walk(self._gates, *batch[:3], *self._plan, *found):
+            raise self._table.refusal(batch)
+        return found
 
 
 @kernel(**OPTIONS)
