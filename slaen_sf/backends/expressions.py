@@ -11,6 +11,8 @@ import sympy
 from slaen_sf.arrays import Array, Floats, Indices, as_tensor, is_tensor, join, take, tensorflow
 from slaen_sf.backends.errors import BackendError
 
+_STAIRS = {sympy.floor, sympy.ceiling, sympy.sign}
+
 
 class Slots:
     """A slot for each free parameter, and then for each expression that needs one.
@@ -129,9 +131,7 @@ def _function(
         return kind(*(built(*part) for part in parts))
 
     expression = built(*form)
-    results = (
-        [_smooth(expression.diff(symbol)) for symbol in symbols["parameter"]] if derivatives else [expression]
-    )
+    results = [_slope(expression, symbol) for symbol in symbols["parameter"]] if derivatives else [expression]
     inputs = [*symbols["parameter"], *symbols["constant"]]
     if not tensors:
         return sympy.lambdify(inputs, results, ["scipy", "numpy"])
@@ -144,10 +144,14 @@ def _function(
         raise BackendError(f"an expression cannot run on tensors: {str(error).splitlines()[0]}") from None
 
 
-def _smooth(derivative: Any) -> Any:
-    """Without the spikes at a function's jumps."""
-    spikes = derivative.atoms(sympy.DiracDelta, sympy.Subs, sympy.Derivative)
-    return derivative.xreplace(dict.fromkeys(spikes, sympy.S.Zero))
+def _slope(expression: Any, symbol: sympy.Symbol) -> Any:
+    """The derivative, without the spikes at a function's jumps."""
+    slope = expression.rewrite([sympy.Mod, sympy.frac], sympy.floor).diff(symbol)
+    unknown = slope.atoms(sympy.Derivative)
+    for function in {derivative.expr.func for derivative in unknown} - _STAIRS:
+        raise BackendError(f"no derivative is known for this use of {function} in an expression")
+    spikes = slope.atoms(sympy.DiracDelta, sympy.Subs) | unknown
+    return sympy.powsimp(slope.xreplace(dict.fromkeys(spikes, sympy.S.Zero)))  # x**c / x is NaN at 0
 
 
 def _for_tensors(expression: Any, zero: Any) -> Any:
