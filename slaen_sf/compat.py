@@ -7,8 +7,9 @@ where Numba has no folder for its cache. They are lent stand-ins while they load
 import importlib
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import wraps
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
@@ -79,6 +80,16 @@ def _mend_engines(sf: ModuleType) -> None:
     sf.engine.xcc.Connection.__repr__ = lambda self: f"<Connection: url={self.url()}>"
     # Its __new__ demands an argument, which pickle and copy do not know of.
     sf.LocalEngine.__getnewargs__ = lambda self: (None,)
+    bind = sf.Program.bind_params
+
+    @wraps(bind)
+    def bind_params(self: Any, binding: Mapping[Any, Any]) -> None:
+        """Programs share a parameter of the same name, so it has to remember whose value it holds."""
+        bind(self, binding)
+        for key in binding:
+            self.free_params.get(key, key).bound_in = self.free_params
+
+    sf.Program.bind_params = bind_params
 
 
 class _TensorFlowOnDemand:

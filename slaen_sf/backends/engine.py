@@ -22,7 +22,7 @@ from slaen_sf.backends.lowering import COUNT, IMAGINARY, REAL
 import strawberryfields as sf
 from strawberryfields import ops
 from strawberryfields.compilers import Gaussian
-from strawberryfields.parameters import MeasuredParameter
+from strawberryfields.parameters import MeasuredParameter, ParameterError
 from strawberryfields.tdm.program import reshape_samples
 
 
@@ -155,11 +155,19 @@ def _drawn(backend: Any, shots: int | None) -> tuple[np.ndarray, Floats]:
 
 def _value_of(program: sf.Program, latest: Mapping[int, Any], symbol: Any) -> Any:
     """An outcome of an earlier run or one that was preset, or the value that a free parameter is bound to."""
-    if not isinstance(symbol, MeasuredParameter):
-        return program.free_params.get(symbol.name, symbol)._eval_evalf(None)
-    mode = int(symbol.name[1:])
-    preset = program.reg_refs[mode].val
-    return latest.get(mode, preset if preset is None else np.squeeze(preset).tolist())
+    if isinstance(symbol, MeasuredParameter):
+        mode = int(symbol.name[1:])
+        preset = program.reg_refs[mode].val
+        return latest.get(mode, preset if preset is None else np.squeeze(preset).tolist())
+    own = program.free_params.get(symbol.name)
+    if own is None or getattr(own, "bound_in", program.free_params) is program.free_params:
+        return (symbol if own is None else own)._eval_evalf(None)
+    if own.default is None:
+        raise ParameterError(
+            f"{own}: unbound parameter with no default value. Strawberry Fields shares parameters by name, "
+            "and another Program was the last to bind this one: pass args= to run"
+        )
+    return own.default
 
 
 def _compiled(program: sf.Program, options: Mapping[str, Any]) -> tuple[sf.Program, sf.Program]:

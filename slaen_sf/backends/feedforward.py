@@ -17,7 +17,8 @@ class Outcome(sympy.Symbol):
 
     @classmethod
     def of(cls, mode: int, part: int) -> "Outcome":
-        return cls(f"q{mode}" + "'" * part, real=True)
+        """Its name is none that a free parameter would have."""
+        return cls(f"q[{mode}].par" + "'" * part, real=True)
 
 
 class Feed(NamedTuple):
