@@ -6,6 +6,7 @@ from helpers import assert_normal
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from programs import program_of
 from thewalrus import symplectic
 from thewalrus.random import random_covariance, random_interferometer, random_symplectic
 
@@ -18,13 +19,6 @@ from strawberryfields.backends import GaussianBackend
 from strawberryfields.backends.base import NotApplicableError
 from strawberryfields.parameters import ParameterError
 from strawberryfields.program_utils import CircuitError
-
-
-def program_of(modes, *commands):
-    program = sf.Program(modes)
-    for operation, *register in commands:
-        program.append(operation, register)
-    return program
 
 
 def run(program, seed=0, **options):
@@ -183,6 +177,19 @@ def test_free_parameters_are_bound_afresh():
     assert [run(program, args={"a": a}).state.means()[0] for a in (1, 3)] == pytest.approx([2, 6])
 
 
+def test_another_programs_value_is_never_taken():
+    first, second = sf.Program(1), sf.Program(1)
+    for program in first, second:
+        program.append(ops.Xgate(program.params("a")), [0])
+    first.bind_params({"a": 1})
+    assert run(first).state.means()[0] == pytest.approx(1)
+    run(second, args={"a": 2})
+    with pytest.raises(ParameterError, match="another Program"):
+        run(first)
+    first.params("a").default = 3
+    assert run(first).state.means()[0] == pytest.approx(3)
+
+
 def test_seeds_and_resets():
     program = program_of(2, (ops.MeasureX, 0))
     assert np.array_equal(run(program, shots=9).samples, run(program, shots=9).samples)
@@ -203,6 +210,8 @@ def test_seeds_and_resets():
         (ops.Thermal(-1), "photon number of Thermal"),
         (ops.Sgate(np.nan), "Sgate.*nan"), (ops.PassiveChannel(np.array([[1.2]])), "PassiveChannel.*1.2"),
         (ops.Interferometer(np.array([[0.5]])), "unitary"), (ops.Gaussian(np.eye(2) / 2), "Gaussian"),
+        (ops.BSgate(), "acts on 2 of the modes"), (ops.Ggate(np.eye(2), np.ones(4)), "2 displacements"),
+        (ops.PassiveChannel([[0.5, 0.5]]), "shape"), (ops.GraphEmbed(np.eye(1)), "identity"),
     ],
 )  # fmt: skip
 def test_what_is_not_gaussian_or_not_physical_is_refused_by_name(operation, message):

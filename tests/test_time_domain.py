@@ -122,3 +122,15 @@ def test_a_list_out_of_range_is_refused():
         ops.LossChannel(p[0]) | q[0]
     with pytest.raises(ValueError, match=r"transmissivity.*p0 = 1.5"):
         run(program)
+
+
+def test_a_shift_is_obeyed_or_refused():
+    expected = sl.Circuit(loops([5], 2)).moments().mean
+    for shift in np.int64(2), 7:
+        assert_allclose(sl.Circuit(loops([5], shift)).moments().mean, expected)
+    with pytest.raises(ValueError, match="whole number"):
+        run(loops([5], 2.0))
+    with pytest.raises(ValueError, match="would ignore shift=2"):
+        run(loops([5], 2), space_unroll=True)
+    with pytest.raises(ValueError, match="needs time bins"):
+        sl.Circuit(sf.TDMProgram(2))

@@ -205,8 +205,6 @@ class FastGaussian(BaseGaussian):
 
     def _call(self, operation: Any, modes: Modes) -> None:
         chosen = self._checked(modes)
-        if operation.ns not in (None, len(chosen)):
-            raise ValueError(f"{type(operation).__name__} acts on {operation.ns} modes, got {chosen}")
         lowering = self.history.open()
         done, wires = len(lowering.gates), {m: lowering.wires[m] for m in chosen if m in lowering.wires}
         try:

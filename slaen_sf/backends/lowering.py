@@ -100,6 +100,8 @@ class Lowering:
 
     def apply(self, operation: Any, modes: Sequence[int]) -> None:
         kind = type(operation)
+        if operation.ns and operation.ns != len(modes):  # `Program.append` does not check it
+            raise ValueError(f"{kind.__name__} acts on {operation.ns} of the modes, got {list(modes)}")
         if isinstance(operation, _AFRESH):
             self._leave(modes)
         if operation.measurement_deps:
@@ -121,6 +123,10 @@ class Lowering:
         elif isinstance(operation, COMPOSITES):
             if isinstance(operation, ops.Gate | ops.Preparation):
                 _arguments(operation)
+            elif operation.identity:
+                raise ValueError(
+                    f"{kind.__name__} would embed the identity as no light: pass twice that matrix"
+                )
             for part in operation.decompose(modes):
                 self.apply(part.op, part.reg)
         elif kind is ops.MeasureHomodyne:

@@ -34,6 +34,8 @@ def _transform(operation: Any) -> list[Step]:
 
 def _general_gate(operation: Any) -> list[Step]:
     matrix = _symplectic(operation, _numbers(operation, float))
+    if np.size(operation.p[1]) != len(matrix):
+        raise ValueError(f"Ggate needs {len(matrix)} displacements, got {checks.shown(operation.p[1])}")
     if operation.dagger:
         return _shifts(operation.p[1], -1 / unit(2)) + _linear(np.linalg.inv(matrix))
     return _linear(matrix) + _shifts(operation.p[1], 1 / unit(2))
@@ -65,6 +67,9 @@ def _numbers(operation: Any, dtype: type) -> np.ndarray:
     name, matrix = type(operation).__name__, operation.p[0]
     if not isinstance(matrix, np.ndarray) or matrix.dtype == object:
         raise ValueError(f"the matrix of {name} must be an array of numbers: build it from gates to vary it")
+    size = operation.ns * (1 if dtype is complex else 2)
+    if matrix.shape != (size, size):
+        raise ValueError(f"the matrix of {name} must have the shape {size, size}, got {matrix.shape}")
     checks.finite(f"the matrix of {name}", np.abs(matrix))
     return (
         matrix.astype(complex)

@@ -5,6 +5,7 @@ Strawberry Fields' own unrolling is slow, drops `.H`, `select` and `dark_counts`
 
 import copy
 from collections.abc import Iterable
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +53,8 @@ class Timing(NamedTuple):
 
 def bin_commands(program: sf.TDMProgram) -> list[Any] | None:
     """The commands of one time bin. None if it was unrolled and then changed, as by a compiler."""
+    if not program.timebins:
+        raise ValueError("a TDMProgram needs time bins: add its gates inside `with program.context(lists)`")
     if not program.is_unrolled:
         return program.circuit
     unrolled = program.unrolled_circuit or program.space_unrolled_circuit or []
@@ -128,11 +131,14 @@ def _tiled(records: np.ndarray, times: int) -> np.ndarray:
 def _modes(program: sf.TDMProgram, used: Indices, bins: int, in_space: bool) -> Indices:
     """(bins, used): the mode that stands at each position of the register."""
     times = np.arange(bins)[:, None]
+    if program.shift != "default" and not isinstance(program.shift, Integral):
+        raise ValueError(f"shift must be 'default' or a whole number, got {checks.shown(program.shift)}")
     if in_space:
+        if program.shift not in ("default", 1):
+            raise ValueError(f"unrolling in space shifts by one mode, and would ignore shift={program.shift}")
         return used + times
     if program.shift != "default":
-        within = isinstance(program.shift, int) and abs(program.shift) < program.concurr_modes
-        return (used + times * (program.shift if within else 0)) % program.concurr_modes
+        return (used + times * program.shift) % program.concurr_modes
     sizes = np.array(program.N)
     first, size = np.repeat(sizes.cumsum() - sizes, sizes)[used], np.repeat(sizes, sizes)[used]
     return first + (used - first + times) % size
