@@ -213,3 +213,62 @@ def test_a_network_can_feed_forward(backend):
     mean, variance = network.moments([1, 2], x)
     assert mean == pytest.approx(-1.3)
     assert_normal(network.measure([1, 2], np.tile(x, (300, 1)), rng=0), mean, variance)
+
+
+def selected_and_fed():
+    """At hbar = 1/2 its outcomes have the means 2, -2, 4 and, of the heterodyne, 1 and 0."""
+    program = sf.Program(4)
+    with program.context as q:
+        ops.MeasureHomodyne(0, select=2) | q[0]
+        ops.MeasureHeterodyne(select=1) | q[3]
+        ops.Xgate(q[0].par).H | q[1]
+        ops.Dgate(q[0].par ** 2 * pf.re(q[3].par)) | q[2]
+        ops.MeasureX | q[1]
+        ops.MeasureX | q[2]
+    return program
+
+
+def test_a_circuit_keeps_its_outcomes_when_hbar_changes(monkeypatch):
+    monkeypatch.setattr(sf, "hbar", 0.5)
+    circuit = sl.Circuit(selected_and_fed())
+    monkeypatch.setattr(sf, "hbar", 2)
+    for same in circuit, sl.Circuit(circuit.program()):
+        assert_allclose(same.moments().mean, [2, -2, 4, 1, 0])
+
+
+def test_a_device_gets_outcomes_in_its_own_units(cloud, monkeypatch):
+    monkeypatch.setattr(sf, "hbar", 0.5)
+    program = selected_and_fed()
+    program.circuit[3].op = ops.Dgate(program.register[0].par ** 2)  # Blackbird has no `re`
+    sl.Circuit(program, backend=cloud.engine()).sample()
+    monkeypatch.setattr(sf, "hbar", 2)
+    assert_allclose(sl.Circuit(sf.io.loads(cloud.jobs[0]["circuit"])).moments().mean, [2, -2, 4, 1, 0])
+
+
+def test_a_parameter_may_have_the_name_of_an_outcome():
+    program = sf.Program(2)
+    with program.context as q:
+        ops.MeasureX | q[0]
+        ops.Dgate(100 * program.params("q0") + pf.sin(q[0].par)) | q[1]
+        ops.MeasureX | q[1]
+    first, second = sl.Circuit(program).sample([1.0], shots=100, rng=0).T
+    assert_normal(second, 100 + np.sin(2 * first), 0.25)
+
+
+@pytest.mark.parametrize(
+    ("function", "at", "slope"),
+    [
+        (lambda a: 3 * a % 2, 0.9, 3), (pf.frac, 1.7, 1), (lambda a: a * pf.floor(a), 2.7, 2),
+        (lambda a: a * pf.sign(pf.log(a)), 0.5, -1), (lambda a: a + (1 - a) ** 2.0, 1.0, 1),
+    ],
+)  # fmt: skip
+def test_the_slope_of_a_gain_that_wraps_or_jumps(function, at, slope):
+    circuit = sl.Circuit(program_of(1, lambda a: [(ops.Dgate(function(a)), 0), (ops.MeasureX, 0)], names="a"))
+    assert circuit.vjp([at])[1](1, 0).item() == pytest.approx(slope)
+    assert circuit.fisher_information([at]).item() == pytest.approx(4 * slope**2)
+
+
+def test_an_unknown_slope_is_not_taken_for_zero():
+    circuit = sl.Circuit(program_of(1, lambda a: [(ops.Dgate(pf.besselj(a, 1)), 0)], names="a"))
+    with pytest.raises(sl.BackendError, match=r"no derivative.*besselj"):
+        circuit.vjp([0.3])[1](1, 0)

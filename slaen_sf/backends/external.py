@@ -17,6 +17,8 @@ from slaen_sf.backends.portable import portable
 import strawberryfields as sf
 from strawberryfields import ops
 
+_COUNTERS = ops.MeasureFock, ops.MeasureThreshold
+
 
 def checked_backend(name: str, backend: Any) -> Any:
     if isinstance(backend, sf.RemoteEngine):
@@ -82,18 +84,21 @@ def run(backend: Any, program: sf.Program, shots: int, rng: np.random.Generator)
 def _check_it_is_sampled_faithfully(backend: Any, program: sf.Program) -> None:
     if isinstance(program, sf.TDMProgram):
         raise BackendError("other backends run a TDMProgram's shots as one stream: use the built-in engine")
-    if not isinstance(backend, sf.LocalEngine) or isinstance(backend.backend, FastGaussian):
+    if not isinstance(backend, sf.LocalEngine) or is_built_in(backend):
         return
-    drawn = False
+    drawn, name = False, backend.backend_name
     for operation in (command.op for command in program.circuit if isinstance(command.op, ops.Measurement)):
-        if isinstance(operation, ops.MeasureFock | ops.MeasureThreshold):
+        counts, selects = isinstance(operation, _COUNTERS), operation.select is not None
+        if counts and not isinstance(backend.backend, FastGaussian):
             raise BackendError("the stock backends bias photon counts by a cutoff: use the built-in engine")
-        if drawn and operation.select is not None:
+        if selects and name == "bosonic" and isinstance(operation, ops.MeasureHeterodyne):
+            raise BackendError("bosonic post-selects a heterodyne at half its value: use the built-in engine")
+        if selects and drawn:
             raise BackendError(
-                "on the stock backends post-selection does not condition earlier detectors: "
+                "on this backend post-selection does not condition earlier detectors: "
                 "put it first, or use the built-in engine"
             )
-        drawn |= operation.select is None
+        drawn |= not selects
 
 
 def run_each(

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from slaen_sf.arrays import Array, tensorflow
 from slaen_sf.backends.operations import unit
-from slaen_sf.backends.portable import program_of
+from slaen_sf.backends.portable import commands_of, program_of
 
 import strawberryfields as sf
 from strawberryfields import ops
@@ -43,7 +43,7 @@ def fock_moments(program: sf.Program, gain: Array, cutoff: int) -> tuple[Array, 
     The detectors must be homodynes, and uncorrelated, as they are for one row of weights.
     """
     tf = tensorflow()
-    commands = [(command.op, [ref.ind for ref in command.reg]) for command in program.circuit]
+    commands = commands_of(program.circuit)
     detectors = sorted((modes[0], op.p[0]) for op, modes in commands if isinstance(op, ops.MeasureHomodyne))
     optics = program_of(
         program.init_num_subsystems, (c for c in commands if not isinstance(c[0], ops.Measurement))

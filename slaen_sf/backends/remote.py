@@ -13,6 +13,7 @@ import requests
 from slaen_sf import checks
 from slaen_sf.arrays import Floats
 from slaen_sf.backends.errors import BackendError
+from slaen_sf.backends.portable import commands_of, converted, program_of
 
 import strawberryfields as sf
 from strawberryfields.compilers import compiler_db
@@ -83,6 +84,9 @@ class Remote:
 
     def _run(self, program: sf.Program, shots: int) -> Floats:
         target = self.engine.target
+        if sf.hbar != HBAR:
+            commands = converted(commands_of(program.circuit), sf.hbar, HBAR)
+            program = program_of(program.init_num_subsystems, commands, program.name)
         device = _asked(f"the description of {target}", lambda: self.engine.device, outage=_BRIEFLY)
         submit = partial(self.engine.run_async, _compiled(program, device), shots=shots)
         job = _asked(f"a new job on {target}", submit, outage=self.timeout, once=True)

@@ -8,29 +8,22 @@ import sympy
 
 from slaen_sf.arrays import Array, is_tensor, join
 from slaen_sf.backends.expressions import Expressions, Slots
-from slaen_sf.backends.operations import unit
-from slaen_sf.backends.portable import fed_from, mapped, program_of, with_arguments
+from slaen_sf.backends.portable import commands_of, converted, fed_from, mapped, program_of
 from slaen_sf.backends.time_domain import Timing, bin_commands, free_names
 
 import strawberryfields as sf
-from strawberryfields import ops
 from strawberryfields.parameters import FreeParameter
-
-_IN_UNITS_OF_HBAR = {ops.Xgate: 0, ops.Zgate: 0, ops.Gaussian: 1}
-"""Which argument of these operations means more or less light if `sf.hbar` changes."""
 
 
 class Template:
     def __init__(self, program: sf.Program) -> None:
-        self._n_modes, self._name, self._unit = program.init_num_subsystems, program.name, unit()
+        self._n_modes, self._name, self._hbar = program.init_num_subsystems, program.name, sf.hbar
         self._symbols = {name: program.free_params[name] for name in free_names(program)}
         commands, self._in_time = program.circuit, None
         if isinstance(program, sf.TDMProgram) and (one_bin := bin_commands(program)) is not None:
             commands, self._in_time = one_bin, Timing.of(program)
             self._n_modes = program.concurr_modes
-        self._commands = [
-            (fed_from(program, command.op), [ref.ind for ref in command.reg]) for command in commands
-        ]
+        self._commands = [(fed_from(program, operation), modes) for operation, modes in commands_of(commands)]
 
     def symbolic(self) -> sf.Program:
         return self._program(lambda value: value, self._symbols)
@@ -76,9 +69,7 @@ class Template:
 
     def _program(self, value_of: Callable[[Any], Any], symbols: dict[str, Any]) -> sf.Program:
         commands = [(mapped(operation, value_of), modes) for operation, modes in self._commands]
-        for operation, _ in commands if unit() != self._unit else ():
-            if (place := _IN_UNITS_OF_HBAR.get(type(operation))) is not None:
-                operation.p[place] = operation.p[place] * unit() / self._unit
-                vars(operation).update(vars(with_arguments(operation, operation.p)))
+        if sf.hbar != self._hbar:
+            commands = list(converted(commands, self._hbar, sf.hbar))
         program = program_of(self._n_modes, commands, self._name, symbols)
         return self._in_time.applied_to(program) if self._in_time else program
