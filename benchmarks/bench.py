@@ -1,9 +1,8 @@
 """The real bench: how well faults are found, and how fast each path is.
 
-python benchmarks/bench.py [fit] [calibration] [speed]
+python benchmarks/bench.py [fit] [calibration] [speed] [jobs]
 """
 
-import timing  # isort: skip
 from timing import header, race, row, shown  # isort: skip
 
 import itertools
@@ -127,9 +126,13 @@ def calibration():
         row(f"{shots:,}", *(f"{db:.3f}" for db in figures), gains)
 
 
+def against(ours, floor, rounds=5):
+    best = race({"ours": ours, "floor": floor}, rounds)
+    return f"{shown(best['ours'])} ({best['ours'] / best['floor']:.1f}x)"
+
+
 def speed():
     """Each floor draws the same distribution in bare NumPy, by closed forms worked out beforehand."""
-    timing.clock = time.process_time
     rng, n, sizes = np.random.default_rng(0), 1000, (3, 30, 300, 3000)
     header("1,000 shots at new weights", *(f"M = {m}" for m in sizes))
 
@@ -150,6 +153,10 @@ def speed():
             0.25 - 0.2 * (cosines @ u) ** 2 + 2 * (sines @ u) ** 2
         ) * rng.standard_normal(n)
 
+    def jittered_moments(w, X):
+        return X @ w, 0.1 + (X * X) @ (1e-6 * w * w)
+
+    jitter = {"readout": "local", "imperfections": sl.Imperfections(jitter=0.05)}
     paths = {
         "ideal": (lambda m: {}, "measure", estimate),
         "local readout": (lambda m: {"readout": "local"}, "measure", estimate),
@@ -161,26 +168,74 @@ def speed():
         ),
         "`PhaseShift`": (lambda m: {"transducer": sl.PhaseShift()}, "measure", phases),
         "`detect`, local": (lambda m: {"readout": "local"}, "detect", detectors),
-        "each detector's jitter": (
-            lambda m: {"readout": "local", "imperfections": sl.Imperfections(jitter=0.05)},
-            "measure",
-            jittered,
-        ),
+        "each detector's jitter": (lambda m: jitter, "measure", jittered),
+        "its exact `moments`": (lambda m: jitter, "moments", jittered_moments),
     }
     for name, (parameters, method, floor) in paths.items():
         cells = []
         for m in sizes:
-            w, X, call = (
-                rng.normal(size=m),
-                rng.normal(0, 0.1, (n, m)),
-                getattr(DRAWING.replace(**parameters(m)), method),
-            )
-            best = race({"ours": partial(call, w, X, rng), "floor": partial(floor, w, X)}, rounds=5)
-            cells.append(f"{shown(best['ours'])} ({best['ours'] / best['floor']:.1f}x)")
+            w, X = rng.normal(size=m), rng.normal(0, 0.1, (n, m))
+            call = partial(getattr(DRAWING.replace(**parameters(m)), method), w, X)
+            cells.append(against(call if method == "moments" else partial(call, rng), partial(floor, w, X)))
         row(name, *cells)
 
 
+def jobs():
+    """Whole jobs, on a tree. Each floor does the least that the job needs, on a closed form in bare NumPy."""
+    rng = np.random.default_rng(0)
+
+    def gauss_newton(outcomes, signals, trims, unknowns):
+        """Five steps on the means, with a row of `signals` and `trims` for each setting."""
+        means, phases = outcomes.reshape(len(signals), -1).mean(1), np.zeros(signals.shape[1])
+        for _ in range(5):
+            slopes = -(signals * np.sin(trims + phases))[:, :unknowns]
+            misses = means - np.vecdot(signals, np.cos(trims + phases))
+            phases[:unknowns] += 1e-3 * np.linalg.solve(slopes.T @ slopes, slopes.T @ misses)
+
+    def fitting(m):
+        circuit, outcomes, known, truth = experiment(m, 10_000, 100, 0, splitters="tree")
+        start = {f"path_phase_{i}": 0.0 for i in range(3)}
+        known |= {name: value for name, value in truth.items() if name not in start}
+        columns = [value for value in known.values() if np.ndim(value)]
+
+        def floor():
+            changes = np.any([column[1:] != column[:-1] for column in columns], 0)
+            settings = np.transpose([column[np.append(True, changes)] for column in columns])
+            gauss_newton(outcomes, settings[:, :m], settings[:, -m:], 3)
+
+        return partial(circuit.fit, outcomes, known, start), floor
+
+    def calibrating(m):
+        drawing, settings = DRAWING.replace(splitters="tree"), 40 * m
+        bench = sl.SimulatedBench(drawing.replace(imperfections=faults(m, 0)), m, rng)
+
+        def floor():
+            signals, trims = rng.normal(size=(2, settings, 5 * m))
+            outcomes = [rng.normal(x @ np.cos(t), 0.5, 100) for x, t in zip(signals, trims, strict=True)]
+            gauss_newton(np.array(outcomes), signals, trims, 5 * m)
+
+        return partial(sl.calibrate, drawing, bench, 100 * settings, random_state=0), floor
+
+    def budgeting(m):
+        real, w = DRAWING.replace(imperfections=faults(m, 0), splitters="tree"), np.ones(m)
+
+        def floor():
+            for size in np.linspace(0, 1, 1000):  # about as many noise figures as a budget's searches take
+                turned = w * np.exp(1j * size * real.imperfections.path_phases)
+                np.log10(0.1 * turned.sum().real ** 2 + 10 * turned.sum().imag ** 2)
+
+        return partial(sl.error_budget, real, w), floor
+
+    header("Job", "Sizes", "Smallest", "", "", "Largest")
+    for name, job, sizes in (
+        ("`Circuit.fit`: 3 unknowns, 10,000 shots at 100 settings", fitting, (3, 30, 300, 3000)),
+        ("`error_budget`", budgeting, (3, 30, 300, 3000)),
+        ("`calibrate`: 5 M unknowns, 4,000 M shots", calibrating, (3, 10, 30, 100)),
+    ):
+        row(name, f"M = {', '.join(map(str, sizes))}", *(against(*job(m), rounds=2) for m in sizes))
+
+
 if __name__ == "__main__":
-    for part in fit, calibration, speed:
+    for part in fit, calibration, speed, jobs:
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

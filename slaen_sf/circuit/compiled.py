@@ -56,7 +56,7 @@ class Compiled:
         return tensor_walk.moments(self.table, batch, self.rows, gain)
 
     def marginals(self, batch: Batch) -> Moments:
-        """As `Marginals`. Where that does not pay, and on tensors, it walks back from a few rows at a time."""
+        """As `Marginals`. Where that does not pay, and on tensors, it walks back from a few rows at once."""
         plain = type(batch.data) is np.ndarray and type(self) is Compiled
         if plain and self._marginals.height <= min(len(self.rows), _MOST_LIT):
             return self._marginals(self.completed(batch))
