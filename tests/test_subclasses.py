@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from helpers import assert_normal, stock_moments
 from numpy.testing import assert_allclose
 from sklearn.base import clone
@@ -208,3 +209,29 @@ def test_added_gates_do_not_correct_faults_that_nobody_knows(kind, readout, know
     assert_allclose(kind(**bench).moments(w, X)[0], sl.SensorNetwork(**bench).moments(w, X)[0])
     with pytest.raises(sl.BackendError, match="errors in its angles"):
         Clipping(**bench).moments(w, X)
+
+
+class Lossy(sl.SensorNetwork):
+    def before_detectors(self, modes):
+        return [(ops.LossChannel(0.8), mode) for mode in modes]
+
+
+class PassesOn(Lossy):
+    def program(self, w, x):
+        return super().program(w, x)
+
+
+class Reads(Lossy):
+    def program(self, w, x):
+        return super().program(w, np.array(x))
+
+
+@pytest.mark.parametrize("kind", [Lossy, PassesOn, Reads])
+def test_the_gain_does_not_know_when_the_source_misfires(kind):
+    """This outlier state adds to the carrier, and so to the slope."""
+    params = {"transducer": sl.PhaseShift(0.2), "outlier_rate": 0.5, "outlier_state": sl.GaussianState(-2j)}
+    exact = sl.SensorNetwork(4, transmissivity=0.8, **params).moments([1.0], [0.3])
+    assert exact[0] > 1.2 * np.sin(0.3)
+    assert_allclose(kind(4, **params).moments([1.0], [0.3]), exact, rtol=1e-6)
+    if kind is Lossy:
+        assert_allclose(kind(4, **params).moments(tf.ones(1), [0.3]), exact, rtol=1e-6)

@@ -132,11 +132,12 @@ class Blueprint(Optics):
 
     def _tuned(self, weights: Floats, misfiring: bool = False) -> Tuned:
         layout = self.layout(len(weights), weights.shape[1], misfiring)
+        gain = self._tuned(weights).gain if misfiring and self.modified else None
         if not self._overrides_program:
-            return Tuned(layout, weights)
+            return Tuned(layout, weights, None, gain)
         if rewired := overrides.rewired(self, layout.wiring, *weights.shape):
-            return Tuned(layout, weights, rewired)
-        return SampleBySample(layout, weights, partial(self._overridden, weights, misfiring))
+            return Tuned(layout, weights, rewired, gain)
+        return SampleBySample(layout, weights, partial(self._overridden, weights, misfiring), gain)
 
     def _rewired(self, layout: Layout, wanted: str) -> Wiring | None:
         if not self._overrides_program:

@@ -24,6 +24,8 @@ from slaen_sf.sensing.network.wiring import Wiring
 import strawberryfields as sf
 
 Walk = Callable[[Compiled, Batch], Moments]
+Source = tuple[tuple[str, ...], Wiring | None]
+"""The names of its numbers, and its wiring if `program` is overridden."""
 
 _NO_VALUES = Batch(np.zeros(0), np.zeros(0, np.intp), np.zeros((1, 0)))
 _NUDGE = 1e-4
@@ -35,13 +37,18 @@ class Tuned:
     Attributes:
         values: of the circuit's parameters, at zero signal.
         gain: (k, detectors). If a subclass has changed the circuit, it is calibrated on the circuit as it is.
+            Nobody knows when a source misfires, so such a layout is given the gain of the sound one.
     """
 
-    def __init__(self, layout: Layout, weights: Array, rewired: Wiring | None = None) -> None:
+    def __init__(
+        self, layout: Layout, weights: Array, rewired: Wiring | None = None, gain: Array = None
+    ) -> None:
         self.layout, self.wiring = layout, rewired or layout.wiring
         self.values, self.gain = layout.aim(weights)
         self.linear = self.wiring.linear
-        if rewired or layout.design.extras:
+        if gain is not None:
+            self.gain = gain
+        elif rewired or layout.design.extras:
             drawn = self.values if layout.as_drawn is layout else layout.as_drawn.aim(weights)[0]
             batch = self.wiring.batch(drawn, 0 * weights)
             self._calibrate(weights, self.wiring.circuit.compiled.response(batch))
@@ -118,14 +125,20 @@ class SampleBySample(Tuned):
     """
 
     def __init__(
-        self, layout: Layout, weights: Floats, program_for: Callable[[Floats, Floats], sf.Program]
+        self,
+        layout: Layout,
+        weights: Floats,
+        program_for: Callable[[Floats, Floats], sf.Program],
+        gain: Floats | None,
     ) -> None:
-        super().__init__(layout, weights)
+        super().__init__(layout, weights, gain=gain)
         if layout.as_drawn is not layout:
             raise BackendError(
                 "a program that reads w or x has no gain on a bench with errors in its angles or phases"
             )
         self.linear, self._program_for = False, program_for
+        if gain is not None:
+            return
         nudges = _NUDGE * np.eye(layout.design.sensors)
         up, down = (
             np.concatenate([self._compiled(0 * nudge, nudge).moments(_NO_VALUES).mean for nudge in side])
@@ -162,12 +175,17 @@ class SampleBySample(Tuned):
 
 
 def tensor_moments(
-    design: Design, rewired: Wiring | None, names: tuple[str, ...], *tensors: Array
-) -> Moments:
-    """`tensors` are the numbers of those names, the weights and the data."""
-    *numbers, weights, data = tensors
-    layout = Layout(design, dict(zip(names, numbers, strict=True)), tensorflow())
-    return Tuned(layout, weights, rewired).moments(data)
+    design: Design, sources: tuple[Source, ...], names: tuple[str, ...], *tensors: Array
+) -> list[Moments]:
+    """Of each source, the sound one first. `tensors` are the numbers of `names`, the weights and the data."""
+    *values, weights, data = tensors
+    numbers, found, gain = dict(zip(names, values, strict=True)), [], None
+    for own, rewired in sources:
+        layout = Layout(design, {name: numbers[name] for name in own}, tensorflow())
+        tuned = Tuned(layout, weights, rewired, gain)
+        found.append(tuned.moments(data))
+        gain = tuned.gain
+    return found
 
 
 def _observe(gain: Array, compiled: Compiled, batch: Batch) -> Moments:

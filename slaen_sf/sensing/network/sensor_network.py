@@ -118,8 +118,8 @@ class SensorNetwork(Blueprint):
         Takes the arguments of `shoot`, or tensors. Under phase noise, the moments of p follow those of x.
         """
         if is_tensor(weights):
-            chances = self._chances(on_tensors=True)
-            return [(chance, self._tensor_walk(weights, data, misfiring)) for misfiring, chance in chances]
+            misfiring, chances = zip(*self._chances(on_tensors=True), strict=True)
+            return list(zip(chances, self._tensor_walk(weights, data, misfiring), strict=True))
         return [
             (chance, self._tuned(weights, misfiring).moments(data)) for misfiring, chance in self._chances()
         ]
@@ -175,15 +175,16 @@ class SensorNetwork(Blueprint):
         outcomes[sound], outcomes[faulty] = taken, take(tuned(True), data[faulty], self.backend, rng)
         return outcomes
 
-    def _tensor_walk(self, weights: Array, data: Array, misfiring: bool) -> Moments:
-        design, numbers = self.described(*weights.shape, misfiring=misfiring)
-        numbers = _tensors(numbers)
-        rewired = (
-            self._rewired(Layout(design, numbers, tensorflow()), "gradients")
-            if self._overrides_program
-            else None
-        )
-        return in_graph(tensor_moments, design, rewired, tuple(numbers))(*numbers.values(), weights, data)
+    def _tensor_walk(self, weights: Array, data: Array, misfiring: tuple[bool, ...]) -> list[Moments]:
+        sources = []
+        for misfires in misfiring:  # the last one has all the numbers
+            design, numbers = self.described(*weights.shape, misfiring=misfires)
+            numbers, rewired = _tensors(numbers), None
+            if self._overrides_program:
+                rewired = self._rewired(Layout(design, numbers, tensorflow()), "gradients")
+            sources.append((tuple(numbers), rewired))
+        graph = in_graph(tensor_moments, design, tuple(sources), tuple(numbers))
+        return graph(*numbers.values(), weights, data)
 
     def _tensor_moments(self, w: Array, X: Array) -> tuple[Array, Array]:
         w, X = as_tensor(w), as_tensor(X) if is_tensor(X) else checks.finite("X", X)
