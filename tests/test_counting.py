@@ -1,19 +1,20 @@
 """Photon counts and clicks, against The Walrus's exact probabilities."""
 
-import itertools
-
 import numpy as np
 import pytest
 from helpers import assert_normal
+from numpy.testing import assert_allclose
 from programs import program_of
 from scipy import stats
+from scipy.special import factorial
 from thewalrus.quantum import density_matrix, photon_number_covmat, photon_number_mean_vector
 
 import slaen_sf as sl
-from slaen_sf.gaussian import counting
+from slaen_sf.gaussian import counting, hafnians
 
 import strawberryfields as sf
 from strawberryfields import ops
+from strawberryfields.parameters import par_funcs as pf
 
 
 def light(modes, r, alpha=0.4, eta=0.7):
@@ -32,6 +33,19 @@ def moments(modes, commands):
 def probabilities(modes, commands, cutoff):
     rho = density_matrix(*moments(modes, commands), cutoff=cutoff)
     return np.einsum(rho, np.repeat(range(modes), 2).tolist(), list(range(modes))).real
+
+
+def click_chances(modes, commands):
+    (mean, covariance), chances = moments(modes, commands), np.ones((2,) * modes)
+    for pattern in list(np.ndindex(chances.shape))[:-1]:  # first, that the modes marked 0 are dark
+        rows = np.flatnonzero(np.tile(pattern, 2) == 0)
+        density = stats.multivariate_normal.pdf(
+            mean[rows], cov=covariance[np.ix_(rows, rows)] + np.eye(len(rows))
+        )
+        chances[pattern] = density * (4 * np.pi) ** (len(rows) / 2)
+    for axis in range(modes):
+        chances = np.diff(chances, axis=axis, prepend=0)
+    return chances
 
 
 def assert_chi_square(counts, chances):
@@ -60,17 +74,8 @@ def test_counts_follow_the_exact_distribution_with_loss_and_displacement(hbar):
 
 @pytest.mark.parametrize(("r", "alpha"), [(0.6, 0.4), (1.7, 0.9)])
 def test_clicks_follow_the_exact_distribution(r, alpha):
-    mean, covariance = moments(3, commands := light(3, r, alpha, 0.95))
-    chances = np.ones((2, 2, 2))
-    for pattern in list(itertools.product((0, 1), repeat=3))[:-1]:  # first, that the modes marked 0 are dark
-        rows = np.flatnonzero(np.tile(pattern, 2) == 0)
-        spread = covariance[np.ix_(rows, rows)] + np.eye(len(rows))
-        chances[pattern] = stats.multivariate_normal.pdf(mean[rows], cov=spread) * (4 * np.pi) ** (
-            len(rows) / 2
-        )
-    for axis in range(3):
-        chances = np.diff(chances, axis=axis, prepend=0)
-    assert_chi_square(sample(3, *commands, (ops.MeasureThreshold(), 0, 1, 2)), chances)
+    commands = light(3, r, alpha, 0.95)
+    assert_chi_square(sample(3, *commands, (ops.MeasureThreshold(), 0, 1, 2)), click_chances(3, commands))
 
 
 @pytest.mark.parametrize(
@@ -93,13 +98,32 @@ def test_thermal_light_has_no_limit():
     assert_normal(counts[:, 0] - counts[:, 1], 0, counts.mean(1) * 2)
 
 
-def test_the_walruss_hafnians_draw_the_same_counts(rng):
-    unitary, chances = stats.unitary_group.rvs(4, random_state=0), rng.random(30)
-    pairs, loops = 0.3 * unitary @ unitary.T, rng.normal(size=(30, 4)) + 1j * rng.normal(size=(30, 4))
-    counts = rng.integers(3, size=(30, 4))
-    counting._count_next(pairs, loops / 2, counts, 3, chances)
-    for shot, found, chance in zip(loops / 2, counts, chances, strict=True):
-        assert counting._by_hafnian(pairs, shot, found[:3], chance, np.ones(4)) == found[3]
+@pytest.mark.parametrize("seed", range(3))
+def test_hafnians_draw_the_same_counts_as_the_recurrence(seed, monkeypatch):
+    """On the same random numbers. The bright mode is one that the hafnians hand back."""
+    commands = [
+        *light(5, 0.6, 0.3 * seed, 0.9),
+        (ops.Dgate(12 * (seed == 2)), 0),
+        (ops.MeasureFock(), *range(5)),
+    ]
+    by_recurrence = sample(5, *commands, shots=30)
+    monkeypatch.setattr(counting, "_CHEAP_SLAB", 0)
+    assert np.array_equal(sample(5, *commands, shots=30), by_recurrence)
+
+
+def test_many_thinly_spread_photons_have_the_chances_of_a_product():
+    """Without pairs between the earlier modes, each of their photons multiplies the state by g + b a+."""
+    rng, lit = np.random.default_rng(0), 21
+    loops, pairs = rng.normal(size=(lit + 1, 2)) @ [0.3, 0.3j], np.zeros((lit + 1, lit + 1), complex)
+    pairs[lit, :lit] = pairs[:lit, lit] = rng.normal(size=(lit, 2)) @ [0.1, 0.1j]
+    polynomial = np.poly(-loops[:lit] / pairs[lit, :lit])[::-1]
+    factorials = factorial(np.arange(60))
+    series = np.convolve(polynomial, loops[lit] ** np.arange(60) / factorials)[:60]
+    expected, found = (
+        np.abs(series) ** 2 * factorials,
+        hafnians.weights(pairs, loops, np.ones(lit, int), 1e-13),
+    )
+    assert_allclose(found[:60] / found.sum(), expected / expected.sum(), atol=1e-9)
 
 
 def test_too_many_entangled_photons_are_refused():
@@ -138,8 +162,32 @@ def test_counts_and_quadratures_feed_forward_into_each_other():
         ops.MeasureX | q[0]
         ops.Dgate(5 + q[0].par ** 2) | q[1]
         ops.MeasureFock() | q[1]
-    x, count = sl.Circuit(program).sample(shots=300, rng=0).T
+    x, count = sl.Circuit(program).sample(shots=3000, rng=0).T
     assert_normal(count, (5 + 4 * x**2) ** 2, (5 + 4 * x**2) ** 2)
+
+
+@pytest.mark.parametrize(("counter", "r"), [(ops.MeasureFock(), 0.8), (ops.MeasureThreshold(), 2.2)])
+def test_each_shot_is_counted_in_the_state_that_its_outcome_chose(counter, r):
+    program = sf.Program(3)
+    with program.context as q:
+        ops.MeasureX | q[0]
+        ops.S2gate(r, 1) | q[1:]
+        ops.Dgate(0.3) | q[1]
+        ops.Rgate(1 + pf.sign(q[0].par)) | q[2]
+        ops.BSgate() | q[1:]
+        ops.LossChannel(0.7 + 0.25 * pf.sign(q[0].par)) | q[2]
+        counter | q[1:]
+    shots = sl.Circuit(program).sample(shots=6000, rng=0)
+    for sign in -1, 1:
+        fixed = [
+            (ops.S2gate(r, 1), 0, 1),
+            (ops.Dgate(0.3), 0),
+            (ops.Rgate(1 + sign), 1),
+            (ops.BSgate(), 0, 1),
+        ]
+        fixed.append((ops.LossChannel(0.7 + 0.25 * sign), 1))
+        chances = probabilities(2, fixed, 6) if r < 1 else click_chances(2, fixed)
+        assert_chi_square(shots[sign * shots[:, 0] > 0, 1:], chances)
 
 
 def test_dark_counts_are_seeded_and_a_counted_mode_is_empty():

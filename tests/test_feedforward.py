@@ -179,7 +179,7 @@ def test_post_selection_after_a_non_linear_feed_forward_weighs_its_source():
     )
     grid = np.linspace(-8, 8, 4001)
     density = stats.norm.pdf(grid, 0, np.sqrt(np.cosh(1.2))) * stats.norm.pdf(1.5, 0, np.exp(-grid / 2))
-    shots = 2 * circuit.sample(shots=400, rng=0)[:, 0]
+    shots = 2 * circuit.sample(shots=20_000, rng=0)[:, 0]
     assert stats.kstest(shots, lambda x: np.interp(x, grid, density.cumsum() / density.sum())).pvalue > 1e-3
 
 

@@ -1,8 +1,9 @@
 """A lowered circuit whose parameters have values: its shots, and the state that it leaves."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from slaen_sf import limits
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.backends.errors import BackendError
 from slaen_sf.backends.lowering import CLICK, COUNT, READING, Lowering
+from slaen_sf.gaussian import gates
+from slaen_sf.gaussian.branches import Branches
 from slaen_sf.gaussian.normals import standard_normal
 from slaen_sf.gaussian.schedule import schedule
 from slaen_sf.gaussian.state import NOTHING, State, propagate, triangular
@@ -17,8 +20,10 @@ from slaen_sf.gaussian.trajectories import Reaction, follow
 
 MOST_TRIALS = 10**7
 """Shots that are tried in vain before a selected count is given up."""
-_MOST_RUNS = 10**5
-"""The same for a selected quadrature, where each trial is a walk of its own."""
+_MOST_RUNS = 10**6
+"""The same for a selected quadrature."""
+_IN_BRANCHES = 2**19
+"""The numbers in the states of runs that are followed at once."""
 _NO_ROWS = np.zeros(0, np.intp)
 
 
@@ -81,16 +86,12 @@ class Experiment:
         drawn = ~counted & np.isnan(readings["value"])
         if drawn.all():
             return self._quadratures(readings["row"].copy(), shots, rng)
-        wires = readings["row"][counted]
-        rows, k = np.concatenate([readings["row"][drawn], wires, wires + 1]), int(drawn.sum())
-        if self.reactions:
-            parts = [self._finish(state, k, 1, rng) for state in self._shot_by_shot(rows, shots, rng)]
-            found = np.hstack(parts)
-        else:
-            found = self._finish(self.state(rows), k, shots, rng) if len(rows) else np.empty((0, shots))
-        outcomes = np.empty((len(readings), shots))
-        outcomes[~drawn] = readings["value"][~drawn, None]
-        outcomes[drawn], outcomes[counted] = found[:k], found[k:]
+        outcomes = readings["value"][:, None].repeat(shots, 1)
+        if drawn.any() or counted.any():
+            rows, wires = readings["row"][drawn], readings["row"][counted]
+            way = self._branching if self.reactions else self._jointly
+            found = way(rows, np.concatenate([wires, wires + 1]), shots, rng)
+            outcomes[drawn], outcomes[counted] = found[: len(rows)], found[len(rows) :]
         return outcomes
 
     def _quadratures(self, rows: Indices, shots: int, rng: np.random.Generator) -> Floats:
@@ -105,71 +106,85 @@ class Experiment:
             return follow(self.table, self.arguments, plan, self.start, self.reactions, rows, shots, rng)
         return self.state(rows).sample(shots, rng)
 
-    def _finish(self, state: State, k: int, shots: int, rng: np.random.Generator) -> Floats:
-        """From the state of k quadratures and then the counted wires, their outcomes and then the counts."""
-        if len(state.mean) == k:
+    def _jointly(self, rows: Indices, wires: Indices, shots: int, rng: np.random.Generator) -> Floats:
+        """The outcomes in `rows`, and then the counts of the `wires` (all x, then all p) given those."""
+        state, k = self.state(np.concatenate([rows, wires])), len(rows)
+        if not len(wires):
             return state.sample(shots, rng)
+        factor, normals = triangular(state.factor), standard_normal((k, shots), rng)
+        means = state.mean[:, None] + (factor[:, :k] @ normals if k else 0)
+        counts = self._counts(means[k:].T, (factor[k:, k:] @ factor[k:, k:].T)[None], shots, rng)
+        return np.vstack([means[:k], counts]) if k else counts
+
+    def _counts(self, means: Floats, covariances: Floats, shots: int, rng: np.random.Generator) -> Floats:
         from slaen_sf.gaussian.counting import count
 
-        factor, normals = state.factor, standard_normal((k, shots), rng)
-        quadratures, means = normals, state.mean[k:, None]
-        if k:
-            lit = np.flatnonzero(factor[:k].any(1))  # the others have been drawn already
-            factor = triangular(np.vstack([factor[lit], factor[k:]]))
-            quadratures = np.repeat(state.mean[:k, None], shots, 1)
-            quadratures[lit] += factor[: len(lit), : len(lit)] @ normals[lit]
-            means = means + factor[len(lit) :, : len(lit)] @ normals[lit]
-            factor = factor[len(lit) :, len(lit) :]
         counters = self.readings[self.readings["kind"] >= COUNT]
-        counts = count(means, factor @ factor.T, counters["kind"] == CLICK, shots, rng)
+        counts = count(means, covariances, counters["kind"] == CLICK, shots, rng)
         if counters["dark_counts"].any():
-            counts += rng.poisson(counters["dark_counts"][:, None], counts.shape)
-        return np.vstack([quadratures, counts])
+            counts += rng.poisson(counters["dark_counts"], counts.shape)
+        return counts.T
 
-    def _shot_by_shot(self, rows: Indices, shots: int, rng: np.random.Generator) -> list[State]:
-        """For each shot, the state of `rows` once the outcomes that are fed forward have been drawn.
+    def _branching(self, rows: Indices, wires: Indices, shots: int, rng: np.random.Generator) -> Floats:
+        """As `_jointly`, where non-linear feed-forward gives each run a state of its own.
 
-        A quadrature that is selected after that favours some of those outcomes. So runs are kept in
-        proportion to its density, over the largest density in a pool that would yield 100 runs to spare.
+        A quadrature that is selected after that favours some runs. So they are kept in proportion to its
+        density, over the largest density that is met until there are 100 runs to spare.
         """
-        readings = self.readings[self.readings["kind"] < COUNT]
-        selected = readings[~np.isnan(readings["value"])]
-        if not (selected["gates"] >= self.reactions[0].gate).any():
-            return [self._run(rows, selected, rng) for _ in range(shots)]
-        pool: list[State] = []
-        while len(pool) < _MOST_RUNS + 100 * shots:
-            pool += [self._run(rows, selected, rng) for _ in range(100 + shots // 4 + len(pool) // 4)]
-            logs = np.array([state.log_density for state in pool])
-            chances = np.exp(logs - logs.max())
-            if chances.sum() >= 100 + shots + 5 * shots**0.5:
-                kept = np.flatnonzero(rng.random(len(pool)) < chances)
-                if len(kept) >= shots:
-                    return [pool[index] for index in kept[:shots]]
-        raise BackendError("the post-selected values are too unlikely after this non-linear feed-forward")
+        first, quadratures = self.reactions[0].gate, self.readings[self.readings["kind"] < COUNT]
+        early = self._by_row(quadratures[quadratures["gates"] <= first])
+        late = quadratures[(quadratures["gates"] > first) & ~np.isnan(quadratures["value"])]
+        state = propagate(
+            self.table[:first], self.arguments[:first], self.start, early, np.arange(len(early))
+        )
+        start = State(state.mean, triangular(state.factor))
+        noises = 2 * np.isin(self.table["kind"][first:], [gates.LOSS, gates.NOISE]).sum()
+        most = max(1, _IN_BRANCHES // (self.n_rows * (self.n_rows + noises)))
+        wanted = shots + 100 * bool(len(late))
+        outcomes, scores, best, tried = [], [], -np.inf, 0
+        while (found := sum(np.count_nonzero(score >= best) for score in scores)) < wanted:
+            if tried > _MOST_RUNS + 100 * shots:
+                raise BackendError(
+                    "the post-selected values are too unlikely after this non-linear feed-forward"
+                )
+            size = min(-((found - wanted) * (tried + 1) // (found + 1)), most)
+            branches = Branches(start, noises, size)
+            part = self._run(branches, late, rows, wires, rng)
+            best, tried = max(best, branches.log_density.max()), tried + size
+            score = branches.log_density + rng.exponential(size=size)
+            outcomes.append(part[:, score >= best])
+            scores.append(score[score >= best])
+        return np.hstack(outcomes)[:, np.concatenate(scores) >= best][:, :shots]
 
-    def _run(self, rows: Indices, selected: np.ndarray, rng: np.random.Generator) -> State:
-        state, arguments, known = self.start, self.arguments.copy(), self._by_row(self.readings)
-        everything, done, log_density = np.arange(self.n_rows), 0, 0.0
-        news, pending = np.full(self.n_rows, np.nan), selected
+    def _run(
+        self,
+        branches: Branches,
+        selected: np.ndarray,
+        rows: Indices,
+        wires: Indices,
+        rng: np.random.Generator,
+    ) -> Floats:
+        """From the first reaction on. An outcome is drawn as late as it can be, after the most selections."""
+        known = {
+            row: value for row, value in self.readings[["row", "value"]].tolist() if not math.isnan(value)
+        }
+        pending = sorted(selected[["gates", "row", "value"]].tolist(), reverse=True)
+        reactions, first = {reaction.gate: reaction for reaction in self.reactions}, self.reactions[0].gate
 
-        def advance(gate: int, kept: Indices) -> State:
-            nonlocal pending, done, log_density
-            due, pending = pending[pending["gates"] <= gate], pending[pending["gates"] > gate]
-            news[:] = self._by_row(due)
-            found = propagate(self.table[done:gate], arguments[done:gate], state, news, kept)
-            done, log_density = gate, log_density + found.log_density
-            return found
+        def outcome(row: int) -> Any:
+            if row not in known:
+                known[row] = branches.draw(row, rng)
+            return known[row]
 
-        for gate, inputs, argument in self.reactions:
-            if unknown := [row for row in inputs if np.isnan(known[row])]:
-                state = advance(gate, everything)
-                news[:] = np.nan
-                known[unknown] = news[unknown] = State(state.mean[unknown], state.factor[unknown]).sample(
-                    1, rng
-                )[:, 0]
-                state = propagate(self.table[:0], arguments[:0], state, news, everything)
-            arguments[gate] = argument(*known[inputs])
-        return advance(len(self.table), rows)._replace(log_density=log_density)
+        for gate, (kind, u, v) in enumerate(self.table[["kind", "u", "v"]][first:].tolist(), first):
+            argument = self.arguments[gate]
+            if reaction := reactions.get(gate):
+                argument = reaction.argument(*map(outcome, reaction.rows))
+            branches.act(kind, u, v, argument)
+            while pending and pending[-1][0] == gate + 1:
+                branches.select(*pending.pop()[1:])
+        found, moments = [outcome(row) for row in rows.tolist()], branches.moments(wires)
+        return np.vstack([*found, *(self._counts(*moments, len(moments[0]), rng) if len(wires) else ())])
 
     def _by_counts(self, gate: int, fed: np.ndarray, shots: int, rng: np.random.Generator) -> Floats:
         """Feed-forward from counts: draw those first, then the rest as if each pattern had been selected."""

@@ -153,7 +153,7 @@ class FastGaussian(BaseGaussian):
         return self._count(ops.MeasureThreshold(select), "Threshold", modes, shots)
 
     def is_vacuum(self, tol: float = 0.0, **kwargs: Any) -> bool:
-        mean, factor, _ = self.history.state(self.get_modes())()
+        mean, factor = self.history.state(self.get_modes())()
         spread = 2 * factor @ factor.T + np.eye(len(mean)) / 2
         log_fidelity = -mean @ np.linalg.solve(spread, mean) - np.linalg.slogdet(spread)[1] / 2
         return abs(math.expm1(log_fidelity)) <= tol + 1e-15 * len(mean)

@@ -156,7 +156,7 @@ def _symplectic_parts(operation: Any, register: Sequence[Any]) -> list[Command]:
     parts.append(Command(ops.Interferometer(first), register))
     parts += [Command(ops.Sgate(r), ref) for r, ref in zip(squeezing, register, strict=True)]
     parts.append(Command(ops.Interferometer(last), register))
-    for row in np.flatnonzero(shifts != 0):
+    for row in np.flatnonzero(shifts != 0).tolist():
         parts.append(Command(ops.Dgate(shifts[row], math.pi / 2 * (row >= n)), register[row % n]))
     return parts
 

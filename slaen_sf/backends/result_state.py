@@ -32,7 +32,7 @@ class ResultState(BaseGaussianState):
 
     @cached_property
     def _data(self) -> tuple[Floats, Floats]:
-        mean, factor, _ = self._state
+        mean, factor = self._state
         return unit(2) * mean, unit(2) ** 2 * (factor @ factor.T)
 
     @cached_property

@@ -13,21 +13,21 @@ MOST_MODES = 30
 """The time doubles with each detector that clicks."""
 
 
-def click(means: Floats, covariance: Floats, shots: int, rng: np.random.Generator) -> Indices:
+def click(means: Floats, covariances: Floats, shots: int, rng: np.random.Generator) -> Indices:
     """As `count`, one detector after the other. Shots that agree so far share the work."""
-    modes = len(covariance) // 2
+    modes = means.shape[1] // 2
     limits.enforce("the number of entangled modes in bright light", modes, MOST_MODES, "detect fewer modes")
-    spread, clicks = covariance + VACUUM_VARIANCE * np.eye(2 * modes), np.zeros((modes, shots), np.intp)
-    together = [np.arange(shots)] if means.shape[1] == 1 else np.arange(shots)[:, None]
+    spreads, clicks = covariances + VACUUM_VARIANCE * np.eye(2 * modes), np.zeros((shots, modes), np.intp)
+    together = [np.arange(shots)] if len(means) == len(spreads) == 1 else np.arange(shots)[:, None]
     branches = [(group, 1.0) for group in together]
     for mode in range(modes):
         parents, branches = branches, []
         for group, chance in parents:
-            pattern = clicks[: mode + 1, group[0]]
+            pattern = clicks[group[0], : mode + 1]
             rows = np.add.outer(np.argsort(pattern), [0, modes]).ravel()
-            mean = means[rows, min(group[0], means.shape[1] - 1)]
-            dark = _chance(mean, spread[rows[:, None], rows], len(pattern) - pattern.sum())
-            clicks[mode, group] = fired = rng.random(len(group)) * chance >= dark
+            mean, spread = means[group[0] % len(means)], spreads[group[0] % len(spreads)]
+            dark = _chance(mean[rows], spread[rows[:, None], rows], len(pattern) - pattern.sum())
+            clicks[group, mode] = fired = rng.random(len(group)) * chance >= dark
             parts = (group[~fired], dark), (group[fired], chance - dark)
             branches += [part for part in parts if len(part[0])]
     return clicks

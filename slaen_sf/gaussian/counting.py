@@ -9,13 +9,10 @@ import math
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
-from scipy.special import gammaln
-from thewalrus.decompositions import williamson
-from thewalrus.loop_hafnian_batch import loop_hafnian_batch
-from thewalrus.quantum import Amat
 
 from slaen_sf import limits
 from slaen_sf.arrays import Floats, Indices
+from slaen_sf.gaussian import hafnians
 from slaen_sf.gaussian.clicks import click
 from slaen_sf.gaussian.gates import VACUUM_VARIANCE
 from slaen_sf.gaussian.normals import standard_normal
@@ -26,80 +23,101 @@ MOST_PHOTONS = 30
 MOST_PATTERNS = 2**16
 """The product of 1 + mean photons over all of those modes but the brightest."""
 
-_HBAR = 2 * VACUUM_VARIANCE
 _TAIL = 1e-13
 _MOST_LEVELS = _LARGEST_SLAB = 2**22
+_CHEAP_SLAB = 2**10
+"""Beyond this size a hafnian is quicker, if the photons are spread thinly."""
 _FEW = 24
 """Earlier photons, up to which the cheaper recurrence is safe."""
 _BY_HAFNIAN, _TOO_BRIGHT = -1, -2
 
 
 def count(
-    means: Floats, covariance: Floats, clicks: np.ndarray, shots: int, rng: np.random.Generator
+    means: Floats, covariances: Floats, clicks: np.ndarray, shots: int, rng: np.random.Generator
 ) -> Indices:
-    """Counts (modes, shots), for means (2 modes, shots or 1) and a covariance in xxpp order.
+    """Counts (shots, modes), for means (shots or 1, 2 modes) and covariances (shots or 1, ...) in xxpp order.
 
     The modes that `clicks` marks have threshold detectors, which count to 1.
     """
-    modes = len(clicks)
-    spreads = np.sqrt(covariance.diagonal())
-    linked = (np.abs(covariance) > 1e-13 * np.outer(spreads, spreads)).reshape(2, modes, 2, modes).any((0, 2))
-    photons = ((means**2).mean(1) + spreads**2 - VACUUM_VARIANCE).reshape(2, modes).sum(0)
-    n_groups, groups = connected_components(linked, directed=False)
-    counts = np.empty((modes, shots), np.intp)
+    modes, spreads = len(clicks), np.sqrt(covariances.diagonal(0, 1, 2))
+    linked = np.abs(covariances) > 1e-13 * spreads[:, None] * spreads[..., None]
+    linked = linked.reshape(-1, 2, modes, 2, modes).any((0, 1, 3))
+    photons = ((means**2).mean(0) + (spreads**2).mean(0) - VACUUM_VARIANCE).reshape(2, modes).sum(0)
+    n_groups, groups = (1, np.zeros(modes)) if linked.all() else connected_components(linked, directed=False)
+    counts = np.empty((shots, modes), np.intp)
     for group in range(n_groups):
         members = np.flatnonzero(groups == group)
         members = members[np.argsort(photons[members])]  # the last mode's count is the cheapest
         rows = np.concatenate([members, members + modes])
-        state = means[rows], covariance[np.ix_(rows, rows)]
-        excess, axes = np.linalg.eigh(state[1] - VACUUM_VARIANCE * np.eye(len(rows)))
-        if excess[0] > -1e-13 * (1 + excess[-1]):  # not squeezed, so a mixture of coherent states
-            centres = state[0] + (axes * np.sqrt(excess.clip(0))) @ standard_normal((len(rows), shots), rng)
-            counts[members] = rng.poisson(np.add(*np.split(centres**2, 2)))
+        mean, covariance = means[:, rows], covariances[:, rows[:, None], rows]
+        excess, axes = np.linalg.eigh(covariance - VACUUM_VARIANCE * np.eye(len(rows)))
+        if (excess[:, 0] > -1e-13 * (1 + excess[:, -1])).all():  # not squeezed: a mixture of coherent states
+            centres = mean + _noise(axes * np.sqrt(excess.clip(0))[:, None], shots, rng)
+            counts[:, members] = rng.poisson(np.add(*np.hsplit(centres**2, 2)))
         elif clicks[members].all() and photons[members].sum() > max(8, len(members) / 2):
-            counts[members] = click(*state, shots, rng)
+            counts[:, members] = click(mean, covariance, shots, rng)
         else:
-            counts[members] = _photons(*state, photons[members], shots, rng)
-    counts[clicks] = counts[clicks] > 0
+            counts[:, members] = _photons(mean, covariance, photons[members], shots, rng)
+    counts[:, clicks] = counts[:, clicks] > 0
     return counts
 
 
 def _photons(
-    means: Floats, covariance: Floats, photons: Floats, shots: int, rng: np.random.Generator
+    means: Floats, covariances: Floats, photons: Floats, shots: int, rng: np.random.Generator
 ) -> Indices:
-    modes = len(photons)
-    thermal, symplectic = williamson(covariance)
-    pure = VACUUM_VARIANCE * symplectic @ symplectic.T
-    excess = thermal.diagonal() - VACUUM_VARIANCE
-    mixing = (symplectic * np.sqrt(excess.clip(0)))[:, excess > 1e-13]
-    heterodyne = np.linalg.cholesky(pure + VACUUM_VARIANCE * np.eye(2 * modes))
-    pairs = np.ascontiguousarray(Amat(pure, hbar=_HBAR)[:modes, :modes])
     if photons.sum() > MOST_PHOTONS and np.log1p(photons[:-1]).sum() > math.log(MOST_PATTERNS):
         raise _refusal(photons)
+    modes, state = len(photons), (means, *_purified(covariances))
     counts = np.zeros((shots, modes), np.intp)
     for part in limits.chunks(shots, modes):
-        size = part.stop - part.start
-        centres = means[:, part] if means.shape[1] > 1 else means
-        centres = centres + mixing @ standard_normal((mixing.shape[1], size), rng)
-        alpha = _amplitudes(centres)
-        beta = _amplitudes(centres + heterodyne @ standard_normal((2 * modes, size), rng))
-        loops, found = np.ascontiguousarray(alpha.conj() + (beta - alpha) @ pairs), counts[part]
+        found = counts[part]
+        mean, mixing, heterodyne, pairs = (array if len(array) == 1 else array[part] for array in state)
+        centres = mean + _noise(mixing, len(found), rng)
+        alpha, beta = _amplitudes(centres), _amplitudes(centres + _noise(heterodyne, len(found), rng))
+        loops = alpha.conj() + _times(pairs, beta - alpha)
         for mode in range(modes):
-            loops -= beta[:, mode, None] * pairs[mode]
-            chances = rng.random(size)
-            _count_next(pairs, loops, found, mode, chances)
-            if (found[:, mode] == _TOO_BRIGHT).any():
-                raise _refusal(photons)
+            loops -= beta[:, mode, None] * pairs[:, mode]
+            chances = rng.random(len(found))
+            _count_next(pairs, loops, found, mode, chances, _CHEAP_SLAB)
             for shot in np.flatnonzero(found[:, mode] == _BY_HAFNIAN):
-                found[shot, mode] = _by_hafnian(
-                    pairs, loops[shot], found[shot, :mode], chances[shot], photons
-                )
-    return counts.T
+                own, one = pairs[shot % len(pairs)], slice(shot, shot + 1)
+                if (weights := hafnians.weights(own, loops[shot], found[shot, :mode], _TAIL)) is None:
+                    _count_next(own[None], loops[one], found[one], mode, chances[one], _LARGEST_SLAB)
+                else:
+                    found[shot, mode] = np.searchsorted(weights.cumsum(), chances[shot] * weights.sum())
+            if (found[:, mode] < 0).any():
+                raise _refusal(photons)
+    return counts
+
+
+def _purified(covariances: Floats) -> tuple[Floats, Floats, np.ndarray]:
+    """Each state as a pure one with a random displacement, by Williamson's theorem.
+
+    Returns factors of the covariances of that displacement and of the pure state's heterodyne outcomes, and
+    the matrix `pairs` for which that state is exp(a+.pairs.a+ / 2) on the vacuum.
+    """
+    root = np.linalg.cholesky(covariances)
+    x, p = np.split(root, 2, 1)
+    turns, thermal, _ = np.linalg.svd(x.mT @ p - p.mT @ x)
+    axes, pure = root @ turns, (VACUUM_VARIANCE / thermal[:, None]).clip(max=1)
+    mixing = (axes * np.sqrt(1 - pure))[..., (pure < 1 - 1e-12).any((0, 1))]
+    husimi = (axes * pure) @ axes.mT + VACUUM_VARIANCE * np.eye(root.shape[1])
+    (xx, xp), (px, pp) = (np.split(half, 2, 2) for half in np.split(np.linalg.inv(husimi), 2, 1))
+    return mixing, np.linalg.cholesky(husimi), (pp - xx + 1j * (xp + px)) / 4
+
+
+def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Each shot's vector by its own matrix, or by the only one."""
+    return vectors @ matrices[0].T if len(matrices) == 1 else np.einsum("sij,sj->si", matrices, vectors)
+
+
+def _noise(factors: Floats, shots: int, rng: np.random.Generator) -> Floats:
+    return _times(factors, standard_normal((shots, factors.shape[2]), rng))
 
 
 def _amplitudes(xxpp: Floats) -> np.ndarray:
-    x, p = np.split(xxpp.T, 2, axis=1)
-    return x + 1j * p
+    x, p = np.hsplit(xxpp, 2)
+    return np.ascontiguousarray(x + 1j * p)
 
 
 def _refusal(photons: Floats) -> ValueError:
@@ -109,20 +127,11 @@ def _refusal(photons: Floats) -> ValueError:
     )
 
 
-def _by_hafnian(pairs: np.ndarray, loops: np.ndarray, before: Indices, chance: float, photons: Floats) -> int:
-    """For photons that are spread over many modes, where a slab would be too large."""
-    size = len(before) + 1
-    for cutoff in 16, 32:  # further out, the hafnians lose their digits
-        hafnians = loop_hafnian_batch(pairs[:size, :size], loops[:size], before, cutoff)
-        weights = np.abs(hafnians * np.exp(-gammaln(np.arange(cutoff + 1) + 1) / 2)) ** 2
-        if weights[-4:].sum() < math.sqrt(_TAIL) * weights.sum():
-            return int(np.searchsorted(weights.cumsum(), chance * weights.sum()))
-    raise _refusal(photons)
-
-
 @kernel(error_model="numpy")
-def _count_next(pairs: np.ndarray, loops: np.ndarray, counts: Indices, mode: int, chances: Floats) -> None:
-    """Fills in `counts[:, mode]`.
+def _count_next(
+    all_pairs: np.ndarray, loops: np.ndarray, counts: Indices, mode: int, chances: Floats, largest: int
+) -> None:
+    """Fills in `counts[:, mode]`, but leaves thinly spread photons to a hafnian beyond the `largest` slab.
 
     The amplitudes A of exp(z.pairs.z / 2 + loops.z) obey N A = (a+.pairs.a+ + loops.a+) A, where N counts all
     photons. The same holds for `mode`'s own share of both sides, which is cheaper but less stable.
@@ -131,13 +140,13 @@ def _count_next(pairs: np.ndarray, loops: np.ndarray, counts: Indices, mode: int
     lit, strides, k = np.empty(mode, np.intp), np.empty(mode, np.intp), np.zeros(mode, np.intp)
     slabs, weights = np.empty((3, 64), np.complex128), np.empty(256)
     for shot in range(len(counts)):
-        n_lit, size, earlier = 0, 1, 0
+        pairs, n_lit, size, earlier = all_pairs[min(shot, len(all_pairs) - 1)], 0, 1, 0
         for other in range(mode):
             if counts[shot, other]:
                 lit[n_lit], strides[n_lit] = other, size
                 n_lit, earlier = n_lit + 1, earlier + counts[shot, other]
                 size = min(size * (counts[shot, other] + 1), 2**31)
-        if size > _LARGEST_SLAB and earlier <= min(2 * n_lit, 2 * MOST_PHOTONS):
+        if size > largest and earlier <= min(2 * n_lit, 2 * MOST_PHOTONS):
             counts[shot, mode] = _BY_HAFNIAN
             continue
         if size > _LARGEST_SLAB:

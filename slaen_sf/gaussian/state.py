@@ -26,8 +26,6 @@ class State(NamedTuple):
 
     mean: Floats
     factor: Floats
-    log_density: float = 0.0
-    """Of the outcomes that it was conditioned on, up to a constant."""
 
     def sample(self, shots: int, rng: np.random.Generator) -> Floats:
         """(rows, shots)."""
@@ -61,12 +59,11 @@ def propagate(table: np.ndarray, arguments: Floats, start: State, outcomes: Floa
     # Column 0 is the mean. Each noise opens a further column, until they are folded into fewer.
     storage = np.zeros((plan.height, width))
     storage[:held, 0], storage[:held, 1 : 1 + columns] = start.mean, start.factor
-    done, used, log_density = 0, 1 + columns, 0.0
+    done, used = 0, 1 + columns
     while True:
-        done, used, found = _walk(
+        done, used = _walk(
             table, arguments, plan.events, plan.places, plan.kept, outcomes, storage, done, used
         )
-        log_density += found
         if done == len(plan.events):
             break
         folded = triangular(storage[:, 1:used])
@@ -75,7 +72,7 @@ def propagate(table: np.ndarray, arguments: Floats, start: State, outcomes: Floa
     final = storage[plan.places[rows], :used]
     if not np.isfinite(final).all():
         raise ValueError(OVERFLOW)
-    return State(final[:, 0], final[:, 1:], log_density)
+    return State(final[:, 0], final[:, 1:])
 
 
 def triangular(factor: Floats) -> Floats:
@@ -102,9 +99,8 @@ def _walk(
     storage: Floats,
     done: int,
     used: int,
-) -> tuple[int, int, float]:
-    """Goes on until the columns run out. Returns the events done, the columns used, and a log density."""
-    log_density = 0.0
+) -> tuple[int, int]:
+    """Goes on until the columns run out. Returns the events done and the columns used."""
     while done < len(events) and used + 2 <= storage.shape[1]:
         event, index = events[done, 0], np.intp(events[done, 1])
         done += 1
@@ -125,15 +121,15 @@ def _walk(
                 used += 1
             if event > ACT:
                 if not math.isnan(outcomes[2 * index + side]):
-                    log_density += _condition(storage, place, outcomes[2 * index + side], used)
+                    _condition(storage, place, outcomes[2 * index + side], used)
                 if not kept[index]:
                     for b in range(used):
                         storage[place, b] = 0
-    return done, used, log_density
+    return done, used
 
 
 @kernel(fastmath={"reassoc", "contract"}, error_model="numpy")
-def _condition(storage: Floats, place: int, outcome: float, used: int) -> float:
+def _condition(storage: Floats, place: int, outcome: float, used: int) -> None:
     known, variance = storage[place, 1:used], 0.0
     for b in range(used - 1):
         variance += known[b] * known[b]
@@ -150,4 +146,3 @@ def _condition(storage: Floats, place: int, outcome: float, used: int) -> float:
     storage[place, 0] = outcome
     for b in range(used - 1):
         known[b] = 0
-    return -0.5 * (surprise * surprise / variance + math.log(variance))

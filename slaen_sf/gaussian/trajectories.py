@@ -84,14 +84,21 @@ def follow(
     return outcomes
 
 
+def mix_each(storage: Floats, kind: int, u: int, v: int, action: Sequence[Any]) -> None:
+    """A gate's matrix on its rows, where its entries may vary along the last axis."""
+    uu, uv, vu, vv = action[: gates.NOISE_U]
+    for pair in range(0 if kind in (gates.SHIFT, gates.NOISE) else 1 + (kind == gates.SPLIT)):
+        x, y = storage[u + pair], storage[v + pair]
+        x[:], y[:] = uu * x + uv * y, vu * x + vv * y
+
+
 def _act_on_each(
     storage: Floats, kind: int, u: int, v: int, arguments: Floats, rng: np.random.Generator
 ) -> None:
-    uu, uv, vu, vv, *noises, shift = gates.maths(np, kind, arguments)[0]
-    for pair in range(1 + (kind == gates.SPLIT)):
-        x, y = storage[u + pair], storage[v + pair]
-        x[:], y[:] = uu * x + uv * y + shift, vu * x + vv * y
-    for place, variance in zip((u, v), noises, strict=True):
+    action = gates.maths(np, kind, arguments)[0]
+    mix_each(storage, kind, u, v, action)
+    storage[u] += action[gates.SHIFT_U]
+    for place, variance in (u, action[gates.NOISE_U]), (v, action[gates.NOISE_V]):
         if np.any(variance):
             storage[place] += np.sqrt(variance) * rng.standard_normal(storage.shape[1])
 
