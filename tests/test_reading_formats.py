@@ -144,6 +144,13 @@ def test_hdf5_groups_units_and_arrays_of_other_lengths():
     assert_allclose(calibrated.outcomes, (X - X.mean()) * 0.5 / np.r_[X, X].std(ddof=1))
 
 
+def test_hdf5_traces_come_in_the_order_of_their_numbers_and_are_unpacked():
+    with h5py.File("runs.h5", "w") as file:
+        file["trace1"], file["trace2"], file["trace10"] = X, 2 * X, np.rint(1e9 * X).astype(int)
+        file["trace10"].attrs["scale_factor"] = 3e-9
+    assert_allclose(sl.read_homodyne("runs.h5", angle=[0, 1, 2]).outcomes, [*X, *2 * X, *3 * X], atol=1e-8)
+
+
 @pytest.mark.parametrize(
     "suffix", [".xlsx", ".xls", ".ods", ".mat", ".h5", ".csv.gz", ".zip", ".npy", ".npz"]
 )

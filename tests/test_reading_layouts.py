@@ -122,6 +122,17 @@ def test_known_angle_units_are_converted(name, turn):
         ({"t": TIME, "x": X}, {"span": "fit"}, "too dim"),
         (dict(zip(DEGREES, TRACES, strict=True)), {}, "are angles, give angle_unit"),
         ({"CH1": X, "CH2": -X}, {"angle_unit": "deg"}, "give no angles"),
+        ({"CH1": X, "CH3": -X}, {"angle_unit": "deg"}, "give no angles"),
+        ({"run3": X, "run5": -X, "run6": X}, {"angle_unit": "deg"}, "give no angles"),
+        ({"10 mW": X, "20 mW": -X}, {"angle_unit": "deg"}, "give no angles"),
+        ({"x22_5": X, "x67_5": -X}, {"angle_unit": "deg"}, "give no angles"),
+        ({"phi=0": X, "phi=0.5": -X}, {}, "are angles, give angle_unit"),
+        ({"t1": X, "t10": X, "t2": X}, {"angle": [0, 1, 2]}, "and angle in another"),
+        ({"phase": np.linspace(0, 4, 40), "x": X}, {}, "need not be radians"),
+        ({"x": X, "Piezo (V)": -TIME}, {"span": "2pi"}, "may be the ramp"),
+        ({"phi": TIME, "a": X, "b": X}, {"outcome_column": [1, 2], "angle_column": 0}, "one outcome_column"),
+        ({"I": Z.real, "Q": Z.imag}, {"vacuum": X}, r"vacuum must be complex or have shape \(shots, 2\)"),
+        ({"phase": ANGLES, "x": X}, {"vacuum": np.c_[TIME, X]}, r"vacuum must have shape \(shots,\)"),
         ({"a": X, "b": -X}, {"angle": [0, 1, 2]}, "each of the 2 columns, got 3"),
     ],
 )
@@ -161,9 +172,30 @@ def test_the_decimals_of_an_angle_in_a_name_count(names):
     assert_allclose(record.angles[[0, -1]], np.deg2rad([22.5, 67.5]))
 
 
-def test_columns_may_differ_in_length():
-    record = sl.read_homodyne(saved({"0 deg": pd.Series(X), "90 deg": pd.Series(X[:9])}))
-    assert_shots(record, [*X, *X[:9]], [0] * 40 + [np.pi / 2] * 9)
+@pytest.mark.parametrize("padding", ["", "NaN", "--"])
+@pytest.mark.parametrize("missing", [None, np.nan])
+def test_columns_may_differ_in_length(padding, missing):
+    path = saved({0: pd.Series(X[:9]), 45: pd.Series(X), 90: pd.Series(X[:5])}, sep="\t", na_rep=padding)
+    record = sl.read_homodyne(path, angle_unit="deg", missing=missing)
+    assert_shots(record, [*X[:9], *X, *X[:5]], np.repeat([0, np.pi / 4, np.pi / 2], [9, 40, 5]))
+
+
+def test_a_gap_at_one_angle_costs_the_others_no_shot():
+    record = sl.read_homodyne(saved({"0 deg": X, "90 deg": [*X[:3], -999, *X[4:]]}), missing=-999)
+    assert_allclose(record.outcomes, [*X, *np.delete(X, 3)])
+    assert "line 5 of column '90 deg' marked as missing" in str(record.reading)
+
+
+def test_a_list_of_angles_shows_which_way_a_matrix_lies():
+    np.savetxt("rows.txt", TRACES[:, :20]), np.save("rows.npy", TRACES[:, :20])
+    for name in "rows.txt", "rows.npy":
+        assert_allclose(sl.read_homodyne(name, angle=np.deg2rad(DEGREES)).outcomes, TRACES[:, :20].ravel())
+
+
+def test_a_folder_without_an_order_takes_no_list_of_angles(tmp_path):
+    saved({"u": Z.real}, "x.csv"), saved({"u": Z.imag}, "p.csv")
+    with pytest.raises(ValueError, match="no clear order"):
+        sl.read_homodyne(tmp_path, angle=[0, np.pi / 2])
 
 
 def test_angles_that_head_columns_of_counts_are_no_shots():
@@ -242,6 +274,17 @@ def test_the_vacuum_may_be_a_column_or_a_file_in_another_unit():
     for unit, message in ("dBm", "noise powers"), ("nA", "V and nA"):
         with pytest.raises(ValueError, match=message):
             sl.read_homodyne(signal, vacuum=saved({f"u ({unit})": noise}, "v.csv"))
+
+
+def test_the_vacuum_keeps_its_quadratures_apart_and_is_never_a_time_axis():
+    noise = np.random.default_rng(0).normal(size=(40, 2)) * [1, 3] + [5, -5]
+    expected = (np.c_[Z.real, Z.imag] - noise.mean(0)) * 0.5 / noise.std(0, ddof=1)
+    for vacuum in noise, noise.T, noise @ [1, 1j]:
+        record = sl.read_homodyne(saved({"I": Z.real, "Q": Z.imag}), vacuum=vacuum)
+        assert_allclose(record.outcomes, expected.ravel())
+    np.savetxt("v.txt", np.c_[TIME, noise[:, 0]])
+    record = sl.read_homodyne(saved({"x": Z.real, "phase": ANGLES}), vacuum="v.txt")
+    assert_allclose(record.outcomes, expected[:, 0])
 
 
 def test_a_reading_accounts_for_every_column_and_line(tmp_path):

@@ -41,6 +41,7 @@ def saved(table, name="table.csv", **options):
         ("", np.r_[:30, :30]), ("k", np.r_[:30, :30]), ("subject", GAPS // 50),
         ("t", GAPS / 7), ("sampleid", GAPS % 17), ("ID_run", GAPS % 17), ("Lfd. Nr.", GAPS % 17),
         ("Time of day", GAPS % 17), ("Year", 2030 + Y), ("elapsed time (s)", GAPS / 7),
+        ("t (us)", GAPS % 17 / 7), ("Sekunden", np.r_[:30, :30] / 8), ("fold", GAPS % 5),
     ],
 )  # fmt: skip
 @pytest.mark.parametrize("place", [0, 3])
@@ -125,6 +126,9 @@ def test_plain_labels_keep_their_type(classes, expected):
         (TABLE.assign(b=RNG.permutation(GAPS) * 999 + 19 * 10**8), "'b' holds whole numbers.*or times"),
         (TABLE.sort_values("a"), "'a' runs one way like a clock.*give columns"),
         (TABLE.assign(b=[f"{b:.4f} V" for b in X[:, 1]]), "line 2: column 'b' must hold a finite number"),
+        (TABLE.assign(b=[f"{5e3 + b:,.2f}" for b in X[:, 1]]), "column 'b' must hold a finite number"),
+        (TABLE.assign(b=X[:, 1] + 1j), "column 'b' must hold a finite number"),
+        (TABLE.assign(label=np.where(Y, "yes", "no")), "'Present' has one value for each class"),
     ],
 )
 def test_a_guess_that_is_not_safe_is_refused(table, message):
@@ -168,6 +172,42 @@ def test_an_array_a_sheet_or_a_file_for_each_class(tmp_path):
     saved(TABLE[["b", "a"]], "classes/2.csv")
     with pytest.raises(ValueError, match="the same columns"):
         sl.read_sensors("classes")
+
+
+def test_tables_that_are_classes_lend_no_column_to_the_labels():
+    def files(**extra):
+        return [saved(TABLE[["a", "b"]].assign(**extra)[k == Y], f"{k}.csv") for k in (0, 1)]
+
+    for extra, message in [
+        ({"status": np.resize(["ok", "warm"], 60)}, "may be the tables, or stand in column 'status'"),
+        ({"setpoint": 2.5 * Y}, "'setpoint' has one value for each class"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            sl.read_sensors(files(**extra))
+        assert list(sl.read_sensors(files(**extra), columns=["a", "b"]).y) == list(map(str, Y))
+    with pytest.raises(ValueError, match="same order and units"):
+        sl.read_sensors([saved(pd.DataFrame({f"U ({u})": X[:, 0]}), f"{u}.csv") for u in ("V", "mV")])
+
+
+def test_a_vector_that_names_the_sensors_does_not_turn_the_matrix():
+    np.savez("spectra.npz", X=X, wavelengths=[400.0, 410.0])
+    assert_allclose(sl.read_sensors("spectra.npz", labelled=False).X, X)
+
+
+def test_y_between_x_and_z_is_a_sensor():
+    table = pd.DataFrame(np.rint(X[:, [0, 1, 0]]), columns=list("xyz")).assign(kind=np.where(Y, "up", "down"))
+    assert list(sl.read_sensors(saved(table)).X) == list("xyz")
+
+
+def test_a_wide_table_loses_its_ids_and_times_as_a_narrow_one_does():
+    wide = pd.DataFrame(np.tile(X, 15)).add_prefix("s")
+    others = {"k": GAPS, "Timestamp": X[:, 0], "when": 1.9e9 + GAPS / 7, "Sekunden": np.r_[:30, :30] / 8}
+    data = sl.read_sensors(saved(wide.assign(**others, Present=Y)))
+    assert (data.ignored, list(data.y)) == (list(others), list(Y))
+    assert_allclose(data.X, wide)
+    data.X.iloc[0, 0] = 1  # it is the caller's own
+    with pytest.raises(ValueError, match="line 9: column 's4' must hold a finite number"):
+        sl.read_sensors(saved(wide.assign(s4=wide.s4.mask(wide.index == 7), label=Y)))
 
 
 def test_a_table_with_20000_columns():

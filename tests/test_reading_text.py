@@ -152,7 +152,7 @@ def test_degrees_in_the_header_are_honoured(written, head):
         ("# phase in waves\nphase,x\n0,1.5\n0.2,2.5\n", {}, "unit 'waves'"),
         ("Values;2\n0;15\n1;25\n2;-7\n3;4\n", {"outcome_column": 1}, "line 1: .*give skip"),
         ("a,b,c\n0,30,60\n.51,.32,.83\n.14,.95,.26\n", {"outcome_column": 1}, "line 2 .*give header"),
-        ("Vertical Units,V,mV\nt,I,Q\n0,1.5,2.5\n1,0.5,3.5\n", {}, "unit 'V or mV'"),
+        ("Vertical Units,CH1:V CH2:mV\nt,I,Q\n0,1.5,2.5\n1,0.5,3.5\n", {}, "unit 'V or mV'"),
         ("phase,x\n", {}, "no rows of numbers"),
         (bytes(range(256)), {}, "a binary file"),
         ("phase,x\n0,1.5\n", {"outcome_column": "y"}, "no column 'y'. Its columns are: 0 'phase', 1 'x'"),

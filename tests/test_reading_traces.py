@@ -104,3 +104,38 @@ def test_an_analysers_export_is_never_taken_for_quadratures(tmp_path, rng):
 def test_a_trace_that_cannot_tell_is_refused(rng, name, angles, message):
     with pytest.raises(ValueError, match=message):
         sl.read_squeezing(saved("t.csv", {name: dbm(rng, angles, 3, 6), "shot (dBm)": dbm(rng)}), "shot")
+
+
+def test_traces_in_sheets_or_of_other_lengths(rng):
+    quiet, shot = dbm(rng, 0, 3)[:20], dbm(rng)[:15]
+    with pd.ExcelWriter("t.xlsx") as book:
+        for name, trace in ("quiet", quiet), ("shot", shot):
+            pd.DataFrame({"P (dBm)": trace}).to_excel(book, sheet_name=name)
+    np.savez("t.npz", quiet=quiet, shot=shot)
+    saved("t.csv", {"quiet": pd.Series(quiet), "shot": pd.Series(shot)})
+    for path, option in ("t.xlsx", "record"), ("t.npz", "column"), ("t.csv", "column"):
+        found = sl.read_squeezing(path, "shot", unit="dBm", **{option: "quiet"})
+        assert found.squeezing_db == pytest.approx(shot.mean() - quiet.mean())
+
+
+def test_traces_that_do_not_belong_together_are_refused(tmp_path, rng):
+    for name, bandwidth in ("a.csv", "100;kHz"), ("b.csv", "100000;Hz"), ("c.csv", "300000;Hz"):
+        (tmp_path / name).write_text(f"RBW;{bandwidth}\nP (dBm)\n" + "\n".join(map(str, dbm(rng))))
+    assert "steady" in str(sl.read_squeezing("a.csv", "b.csv"))
+    with pytest.raises(ValueError, match=r"100,000 Hz in a\.csv and 300,000 Hz in c\.csv"):
+        sl.read_squeezing("a.csv", "c.csv")
+
+    traces = {"quiet": dbm(rng, 0, 3), "loud": dbm(rng) + 6, "scan": dbm(rng, 9 * U, 3, 6), "shot": dbm(rng)}
+    for column, other, message in ("loud", "quiet", "swapped"), ("quiet", "scan", "is scanned"):
+        with pytest.raises(ValueError, match=message):
+            sl.read_squeezing(saved("t.csv", traces), "shot", column, antisqueezed=other, unit="dBm")
+    spectra = {"f1 (MHz)": U, "a (dBm)": dbm(rng), "f2 (MHz)": 2 * U, "shot (dBm)": dbm(rng)}
+    with pytest.raises(ValueError, match="axes of frequencies differ"):
+        sl.read_squeezing(saved("t.csv", spectra), "shot", band=(0, 1e5))
+
+
+def test_a_spectrum_without_a_header_is_no_scan(rng):
+    np.savetxt("s.txt", np.c_[1e7 * U, dbm(rng) - 3 * (U < 0.5), dbm(rng)])
+    with pytest.raises(ValueError, match="give band"):
+        sl.read_squeezing("s.txt", 2, unit="dBm")
+    assert sl.read_squeezing("s.txt", 2, unit="dBm", band=(0, 4e6)).squeezing_db == pytest.approx(3, abs=0.05)

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -32,10 +33,10 @@ _WITH_PREFIXES = {
     Unit("A", "A"): "a amp amps ampere amperes arms",
     Unit("W", "W"): "w watt watts",
     Unit("s", "s"): "s sec secs second seconds",
-    Unit("V^2", "V^2"): "v2",
-    Unit("V^2/Hz", "V^2/Hz"): "v2/hz",
+    Unit("V^2", "V^2"): "v2 vrms2",
+    Unit("V^2/Hz", "V^2/Hz"): "v2/hz vrms2/hz",
     Unit("W/Hz", "W/Hz"): "w/hz",
-    Unit("V/sqrt(Hz)", "V/sqrt(Hz)"): "v/sqrthz v/√hz v/rthz",
+    Unit("V/sqrt(Hz)", "V/sqrt(Hz)"): "v/sqrthz v/√hz v/rthz vrms/sqrthz vrms/√hz vrms/rthz",
 }
 _PLAIN = {
     Unit("pi", "rad", math.pi): "pi pirad rad/pi",
@@ -48,6 +49,7 @@ _PLAIN = {
     Unit("kHz", "Hz", 1e3): "khz",
     Unit("MHz", "Hz", 1e6): "mhz",
     Unit("GHz", "Hz", 1e9): "ghz",
+    Unit("dBV", "dBV"): "dbvrms",
     Unit("dBuV", "dBuV"): "dbμv",
 }
 _UNITS = {
@@ -65,12 +67,14 @@ _UNITS |= {symbol.casefold(): Unit(symbol, symbol) for symbol in DECIBELS}
 
 def plain(text: str) -> str:
     """With ordinary digits, brackets, minus and degree signs."""
-    signs = str.maketrans("º˚\N{MINUS SIGN}\N{EN DASH}", "°°--")
-    return unicodedata.normalize("NFKC", text.translate(signs))
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFKC", text.translate(str.maketrans("º˚\N{MINUS SIGN}\N{EN DASH}", "°°--")))
 
 
+@lru_cache(1000)
 def unit_of(text: str) -> Unit | None:
     """None if it is not known."""
     text = plain(text).casefold().replace("π", "pi")
-    text = re.sub(r"^\W*(in\b|units of|multiples of|[x\N{MULTIPLICATION SIGN}])", "", text)
+    text = re.sub(r"^\W*(in\b|units of|multiples of|[x\N{MULTIPLICATION SIGN}](?=\s*2?\s*pi))", "", text)
     return _UNITS.get(re.sub(r"[\s._*^·\[\]()]", "", text))

@@ -10,11 +10,14 @@ from slaen_sf.io.columns.headings import Heading
 from slaen_sf.io.columns.labels import is_named_label
 from slaen_sf.io.columns.named import BESIDE_TIME, SAMPLE, TIME_WORDS, Columns
 from slaen_sf.io.columns.patterns import are_even, steps_of
+from slaen_sf.io.units import unit_of
 
 _COUNTERS = frozenset({
     "index", "idx", "no", "nr", "num", "number", "row", "sample", "shot", "run", "trial", "serial", "obs",
-    "subject", "patient", "session", "batch",
+    "subject", "patient", "session", "batch", "fold", "repeat", "repetition",
 })  # fmt: skip
+_STAMP_WORDS = TIME_WORDS - {"time", "times"}
+"""These tell even within a longer name, where a rise time is a measurement."""
 _CALENDAR = frozenset({"year", "month", "day", "hour", "minute", "second"})
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
@@ -29,12 +32,15 @@ _TIMES, _IDS = "dates or times", "row numbers or ids"
 
 def bookkeeping(columns: Columns, index: int) -> str | None:
     """What the column is, if it is surely neither a sensor nor a label."""
-    name, cells, values = columns.headings[index], columns.table.columns[index], columns.sample(index)
+    name = columns.headings[index]
+    if index in columns.noisy:
+        return _TIMES if _is_named_time(name) else None
+    cells, values = columns.table.cells(index), columns.sample(index)
     if not len(values) and cells.isna().all():
         return "empty"
     if is_named_label(name) and name.words != ("y",):
         return None
-    if name.says(TIME_WORDS, BESIDE_TIME) or (TIME_WORDS - {"time", "times"}).intersection(name.words):
+    if _is_named_time(name):
         return _TIMES
     if cells.dtype.kind not in "iuf" and 2 * len(values) < cells.iloc[SAMPLE].count():  # text
         if cells.dtype.kind in "mM" or columns.share(index, _DATE.search) > 0.5:
@@ -43,7 +49,7 @@ def bookkeeping(columns: Columns, index: int) -> str | None:
     is_whole = not (values % 1).any()
     if is_whole and _is_named_id(name):
         return _IDS
-    if (is_whole and name.says(_CALENDAR)) or (name.name == "t" and name.unit in ("s", "ms")):
+    if is_whole and name.says(_CALENDAR):
         return _TIMES
     if len(values) < 3:
         return None
@@ -52,13 +58,15 @@ def bookkeeping(columns: Columns, index: int) -> str | None:
     steps = steps_of(values)
     if are_even(steps) and (_order_tells(columns, values) or (index == 0 and len(steps) > 2)):
         return _IDS if is_whole else "a time or an axis"
+    if not is_whole and _restarts(steps):
+        return "a time or an axis"
     return _IDS if is_whole and _numbers_rows(columns, index, values) else None
 
 
 def refuse_doubtful(columns: Columns, sensors: list[int]) -> None:
     """Those that may be sensors, but may as well be ids or times."""
-    measured = [i for i in sensors[:100] if (columns.sample(i) % 1).any()]
-    for index in sensors:
+    measured = next((i for i in sensors[:100] if (columns.sample(i) % 1).any()), None)
+    for index in (i for i in sensors if i not in columns.noisy):
         name, values = columns.headings[index], columns.sample(index)
         if not _order_tells(columns, values):
             continue
@@ -67,11 +75,28 @@ def refuse_doubtful(columns: Columns, sensors: list[int]) -> None:
         is_count = name.unit or values.min() < 0 or {"count", "counts", "adc"}.intersection(name.words)
         if not is_whole and _run_one_way(steps) and np.count_nonzero(steps) > 0.9 * len(steps):
             doubt = "runs one way like a clock, but may be a sensor by which the rows are sorted"
-        elif is_unique and measured and not is_count and (index < measured[0] or _are_dates(values)):
+        elif is_unique and measured is not None and not is_count and (index < measured or _are_dates(values)):
             doubt = "holds whole numbers that never repeat, and may be ids or times"
         else:
             continue
         raise columns.error(f"{columns.table.title(index)} {doubt}: give columns")
+
+
+def _is_named_time(name: Heading) -> bool:
+    if TIME_WORDS.isdisjoint(name.words):
+        return name.name == "t" and _is_in_seconds(name)
+    return name.says(TIME_WORDS, BESIDE_TIME) or not _STAMP_WORDS.isdisjoint(name.words)
+
+
+def _is_in_seconds(name: Heading) -> bool:
+    """Capitals may be siemens."""
+    return name.unit.islower() and (unit := unit_of(name.unit)) is not None and unit.base == "s"
+
+
+def _restarts(steps: Floats) -> bool:
+    """As the clock does in runs that were appended."""
+    tick = np.median(steps)
+    return bool(len(steps) >= 20 and np.mean(np.abs(steps - tick) < 0.01 * tick) > 0.9)
 
 
 def _is_named_id(name: Heading) -> bool:
@@ -100,7 +125,7 @@ def _is_clock(columns: Columns, index: int, values: Floats) -> bool:
     name = columns.headings[index]
     if not _run_one_way(steps_of(values)):
         return False
-    if "time" in name.words or name.name == "t" or name.unit in ("s", "ms"):
+    if "time" in name.words or name.name == "t" or _is_in_seconds(name):
         return True
     return not name.unit and _are_dates(values) and _order_tells(columns, values)
 

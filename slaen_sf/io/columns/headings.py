@@ -10,7 +10,9 @@ ANGLE_WORDS = frozenset({"phase", "phases", "angle", "angles", "phi", "theta", "
 OSCILLATOR_WORDS = frozenset(
     {"lo", "local", "oscillator", "homodyne", "quadrature", "detection", "set", "setting", "setpoint"}
 )
+RAMP_WORDS = frozenset({"piezo", "pzt", "ramp"})
 _BREAK = r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
+_SHORT_NAME = re.compile(r"([A-Za-z][a-z]*)(?:([0-9]+)|\[([0-9]+)\])")
 _ARGUMENT = re.compile(r"t|z|theta|phi|θ|φ")
 """As in I(t), where it stands in the place of a unit."""
 
@@ -32,6 +34,8 @@ class Heading(NamedTuple):
 
 
 def heading(text: str, unit_below: str = "") -> Heading:
+    if not unit_below and (short := _SHORT_NAME.fullmatch(text)):  # as most are in a wide table
+        return Heading(text, (short[1].lower(), short[2] or short[3]), "")
     name, unit = _split(plain(text).strip())
     below = plain(unit_below).strip("[]() -")
     if unit and below and (unit_of(unit) or unit) != (unit_of(below) or below):
@@ -70,6 +74,8 @@ class Numbered(NamedTuple):
     """An angle's, if one follows the number."""
     is_angle: bool
     """Whether the word before the number is an angle's name."""
+    is_other: bool
+    """Whether it is a channel's, has another unit, or is only the start of a number, as in 22_5."""
 
 
 def numbered(names: Sequence[str]) -> Numbered | None:
@@ -85,4 +91,8 @@ def numbered(names: Sequence[str]) -> Numbered | None:
     units = [unit for word in after[:1] + before[-1:] if (unit := unit_of(word)) and unit.base == "rad"]
     numbers = [float(re.sub("[,p]", ".", part[k])) for part in parts]
     is_angle = bool(ANGLE_WORDS.intersection(before[-1:])) and "=" in parts[0][k - 1] and not after
-    return Numbered(numbers, units[0] if units else None, is_angle)
+    following = "".join(parts[0][k + 1 : k + 3])
+    has_unit = after[:1] and following.lstrip().startswith(after[0]) and unit_of(after[0])
+    is_channel = bool(re.search(r"(ch|channel)[ _]?$", parts[0][k - 1]))
+    is_other = following in ("_5", "_25", "_75") or (not units and (is_channel or bool(has_unit)))
+    return Numbered(numbers, units[0] if units else None, is_angle, is_other)

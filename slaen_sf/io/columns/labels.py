@@ -26,19 +26,21 @@ def is_remark(columns: Columns, index: int) -> bool:
 def label_column(columns: Columns, candidates: list[int], required: bool) -> int | None:
     """`candidates` has no ids and no dates."""
     table = columns.table
-    classes = [i for i in candidates if _holds_classes(columns, i, i in (candidates[0], candidates[-1]))]
+    ends = candidates[:1] + candidates[-1:]
+    classes = [i for i in candidates if i not in columns.noisy and _holds_classes(columns, i, i in ends)]
     text = [i for i in classes if len(columns.sample(i)) < 0.9 * min(len(table), SAMPLE.stop)]
+    is_y_an_axis = any(name.words == ("z",) for name in columns.headings) and bool(text)
     found = [
         i
         for i in candidates
-        if is_named_label(columns.headings[i])
-        and (i in classes or columns.is_text(i) or (columns.headings[i].words != ("y",)))
+        if is_named_label(name := columns.headings[i])
+        and (name.words != ("y",) or columns.is_text(i) or (i in classes and not is_y_an_axis))
     ]
     if not found and not required:
         return text[0] if len(text) == 1 else None
     if not found:
         # Without names, as in the UCI archive, or among sensors that are all coarse, text marks the label.
-        numbers = [i for i in candidates if len(columns.sample(i)) and i not in text]
+        numbers = [i for i in candidates if i in columns.noisy or (len(columns.sample(i)) and i not in text)]
         text_tells = text == candidates[-1:] if not any(table.names) else set(numbers) <= set(classes)
         found = text if text and text_tells else classes
         if len(found) == 1 and not text and found[0] not in (numbers[0], numbers[-1]):
@@ -87,7 +89,7 @@ def _as_numbers(classes: np.ndarray, decimal: str) -> np.ndarray:
 
 def _holds_classes(columns: Columns, index: int, is_outer: bool) -> bool:
     """A few values, which are text or whole numbers, and repeat."""
-    cells, values = columns.table.columns[index], columns.sample(index)
+    cells, values = columns.table.cells(index), columns.sample(index)
     if cells.dtype.kind in "iuf" and (values % 1).any():
         return False
     most = len(cells) // 2 if not len(values) else min(len(cells) // 4, 50)

@@ -1,10 +1,13 @@
 """A table whose columns have names and units, and which keeps count of those that are used."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
+import pandas as pd
 
 from slaen_sf.arrays import Floats
 from slaen_sf.io.columns.headings import Heading, heading
@@ -24,12 +27,20 @@ BESIDE_TIME = frozenset({
     "elapsed", "unix", "local", "relative", "rel", "abs", "start", "end", "and", "of", "day", "s",
 })  # fmt: skip
 
-_DECORATED = re.compile(r"[^\w\s#]{0,2}\s?\d+([.,]\d+)?(e[+-]?\d+)?\s?[^\d\s]{0,6}", re.IGNORECASE)
-"""A number with a unit, a bracket or a stray sign, which is a bad cell and no remark."""
+_DECORATED = re.compile(
+    r"[^\w\s#]{0,2}\s?\d+([.,'\s]\d{3})*([.,]\d+)?((e|d|\*\^)[+-]?\d+)?([+-][\d.e+-]+[ij])?\s?[^\d\s]{0,6}",
+    re.IGNORECASE,
+)
+"""A number with a unit, a stray sign or in another notation, which is a bad cell and no remark."""
 OUTCOME_UNIT_ABOVE = (
     r"^\W*(y|vertical|amplitude)[ _-]*(axis )?units?\b[\s\"=:;,]+(ch\d:)?(?P<unit>[^\s\";,]+)"
 )
 """As oscilloscopes and analysers state it."""
+
+
+def _are_padding(cells: pd.Series) -> pd.Series:
+    """What programs write below a column that ends early."""
+    return cells.isna() | cells.astype(str).str.strip().str.lower().isin(["", "nan", "na", "--"])
 
 
 class Columns:
@@ -68,16 +79,32 @@ class Columns:
             self._samples[index] = values[np.isfinite(values)]
         return self._samples[index]
 
+    @cached_property
+    def noisy(self) -> frozenset[int]:
+        """Those whose first rows hold fractions that go up and down. A wide table has little else."""
+        numeric = [i for i, is_numeric in enumerate(self.table.is_numeric) if is_numeric]
+        if len(numeric) < 20 or len(self.table) < 4:
+            return frozenset()
+        values = self.table.matrix(numeric, slice(100))
+        up, down = (values[1:] > values[:-1]).mean(0), (values[1:] < values[:-1]).mean(0)
+        are_noisy = (np.minimum(up, down) > 0.1) & (values != np.rint(values)).any(0)
+        return frozenset(compress(numeric, are_noisy & np.isfinite(values).all(0)))
+
     def is_text(self, index: int) -> bool:
         """Whether it is empty, or most cells hold no number, not even one with a unit."""
-        cells, numbers = self.table.columns[index], len(self.sample(index))
+        if index in self.noisy:
+            return False
+        cells, numbers = self.table.cells(index), len(self.sample(index))
         if cells.dtype.kind in "iuf":
             return not numbers and bool(cells.isna().all())
-        return 2 * numbers <= cells.iloc[SAMPLE].count() and self.share(index, _DECORATED.fullmatch) <= 0.5
+        if 2 * numbers > cells.iloc[SAMPLE].count():
+            return False
+        filled = np.count_nonzero(~_are_padding(cells.iloc[SAMPLE]))
+        return 2 * numbers <= filled and self.share(index, _DECORATED.fullmatch) <= 0.5
 
     def share(self, index: int, matches: Callable[[str], object]) -> float:
         """Of the first cells that are not empty, those that match."""
-        filled = [str(cell).strip() for cell in self.table.columns[index].iloc[:200].dropna()]
+        filled = [str(cell).strip() for cell in self.table.cells(index).iloc[:200].dropna()]
         return sum(bool(matches(cell)) for cell in filled) / max(len(filled), 1)
 
     def is_axis(self, index: int) -> bool:
@@ -85,6 +112,8 @@ class Columns:
         named = self.headings[index]
         if named.says(TIME_WORDS, BESIDE_TIME) or named.says(frozenset({"index"})):
             return True
+        if index in self.noisy:
+            return False
         steps = steps_of(self.sample(index))
         if len(steps) < 3 or (steps.min() < 0 < steps.max()) or 2 * np.count_nonzero(steps) <= len(steps):
             return False
@@ -99,7 +128,7 @@ class Columns:
         return [i for i in found if not self._is_constant(i)] or found
 
     def _is_constant(self, index: int) -> bool:
-        if len(first := self.sample(index)) < 10 or (first != first[0]).any():
+        if index in self.noisy or len(first := self.sample(index)) < 10 or (first != first[0]).any():
             return False
         return bool((self.table.values(index) == first[0]).all())
 
@@ -131,13 +160,35 @@ class Columns:
             )
         return told or own
 
+    def marked(self, index: int, markers: Sequence[float]) -> np.ndarray:
+        """The rows that hold one of these. NaN stands for any cell without a number."""
+        values = self.table.values(index)
+        return np.isin(values, markers) | (np.isnan(values) & np.isnan(markers).any())
+
+    def own_trace(self, index: int, markers: Sequence[float] = ()) -> Floats:
+        """A column that was measured on its own, and so may end or have gaps where others do not."""
+        table, values = self.table, self.table.values(index).copy()
+        are_empty = np.isnan(values)
+        if not (markers or are_empty.any()):
+            return values
+        end = len(values) - int(are_empty[::-1].argmin())
+        ends_early = _are_padding(table.cells(index).iloc[end:]).all()
+        are_within = np.arange(len(values)) < (end if ends_early else len(values))
+        marked = self.marked(index, markers) & are_within
+        if (bad := are_empty & are_within & ~marked).any() or marked[:end].all():
+            raise table.bad_cell(index, int(bad.argmax()), "a number")
+        if marked.any():
+            gaps = f"{table.place(marked)} of {table.title(index)} marked as missing"
+            self.table = replace(table, left_out=[*table.left_out, gaps])
+        return values[are_within & ~marked]
+
     def refuse_headers_between_rows(self) -> None:
         """A word in a first column of numbers starts a header or a footer, even if that column is unused."""
         table = self.table
-        if table.columns[0].dtype.kind in "iuf" or self.is_text(0):
+        if table.is_numeric[0] or self.is_text(0):
             return
-        for row in np.flatnonzero(np.isnan(table.values(0)) & table.columns[0].notna())[:1000]:
-            cell = str(table.columns[0].iloc[row]).strip()
+        for row in np.flatnonzero(np.isnan(table.values(0)) & table.cells(0).notna())[:1000]:
+            cell = str(table.cells(0).iloc[row]).strip()
             if cell[:1].isalpha() and not MISSING.fullmatch(cell):
                 error = table.bad_cell(0, row, "a number")
                 raise ValueError(f"{error}. If the table starts below that line, give skip")
@@ -167,5 +218,5 @@ class Columns:
 
     def _reason(self, index: int) -> str:
         if self.is_text(index):
-            return "text" if self.table.columns[index].notna().any() else "empty"
+            return "text" if self.table.cells(index).notna().any() else "empty"
         return "a time or an axis" if self.is_axis(index) else "not chosen"

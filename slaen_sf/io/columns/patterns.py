@@ -27,7 +27,7 @@ def look_like_radians(values: Floats) -> bool:
 
 
 def look_like_another_unit(angles: Floats) -> bool:
-    """Whether they count steps, or cover a range that is round in turns or in units of pi."""
+    """Whether they count steps, or cover a range that is round in turns, in units of pi or in volts."""
     settings = np.unique(angles)
     if len(angles) < 20 or len(settings) < 2:
         return False
@@ -38,7 +38,7 @@ def look_like_another_unit(angles: Floats) -> bool:
     return any(
         _fill(angles, start, end)
         or (are_even(steps) and settings[0] == start and np.isclose(ends, end).any())
-        for start, end in ((0, 1), (0, 2), (-1, 1), (-0.5, 0.5))
+        for start, end in ((0, 1), (0, 2), (0, 4), (0, 5), (-0.5, 0.5), (-1, 1), (-2, 2))
     )
 
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from slaen_sf.io.columns import pairs
-from slaen_sf.io.columns.headings import ANGLE_WORDS, numbered
+from slaen_sf.io.columns.headings import ANGLE_WORDS, RAMP_WORDS, numbered
 from slaen_sf.io.columns.named import Columns
 from slaen_sf.io.columns.patterns import look_like_radians, look_set
 from slaen_sf.io.tables.table import Column
@@ -14,7 +14,7 @@ from slaen_sf.io.units import unit_of
 
 _OUTCOMES = frozenset({"x", "quadrature", "quadratures", "outcome", "outcomes"})
 _BESIDE_OUTCOMES = frozenset({"homodyne", "value", "values", "measured", "meas"})
-_SCAN_WORDS = ANGLE_WORDS | {"lo", "piezo", "pzt", "ramp"}
+_SCAN_WORDS = ANGLE_WORDS | RAMP_WORDS | {"lo"}
 
 
 class Choice(NamedTuple):
@@ -55,6 +55,8 @@ def find_roles(columns: Columns, choice: Choice) -> Roles:
         _refuse_doubtful_iq(columns, both)
         return both
     if len(chosen) > 1:
+        if angle is not None:
+            raise columns.error("angle_column goes with one outcome_column, so read each on its own")
         return Roles("per angle", chosen)
 
     if angle is None:
@@ -154,7 +156,8 @@ def _angle_column(columns: Columns, outcomes: list[int]) -> int | None:
 
 def _outcome_column(columns: Columns, signals: list[int]) -> int:
     named = [i for i, name in enumerate(columns.headings) if name.says(_OUTCOMES, _BESIDE_OUTCOMES)]
-    found = [i for i in named if i in signals or columns.is_text(i)] or signals
+    spoilt = [i for i in named if columns.is_text(i) and columns.table.cells(i).notna().any()]
+    found = [i for i in named if i in signals or i in spoilt] or signals
     words = columns.headings[found[0]].words if found else ()
     if len(found) != 1 or (ANGLE_WORDS.intersection(words) and "x" not in words):
         raise columns.error(

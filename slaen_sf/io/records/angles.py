@@ -84,11 +84,10 @@ def for_each(names: Sequence[str], what: str, angle: ArrayLike | None, angle_uni
             raise ValueError(
                 f"angle must have a value for each of the {len(names)} {what}, got {len(angles)}"
             )
-        own = np.ravel(angle).tolist()
-        if found and found.numbers != own and sorted(found.numbers) == sorted(own) and np.ndim(angle):
+        if found and np.ndim(angle) and _are_out_of_step(names, found.numbers, np.ravel(angle).tolist()):
             raise ValueError(
                 f"the {what} come in the order {', '.join(few(names, 8))}, and angle in another: "
-                "leave angle out to take the angles from the names"
+                "give both in one order, or leave angle out if the names hold the angles"
             )
         return np.broadcast_to(angles, len(names))
 
@@ -99,12 +98,18 @@ def for_each(names: Sequence[str], what: str, angle: ArrayLike | None, angle_uni
         )
     unit = found and (found.unit or told)
     steps = set(np.diff(sorted(found.numbers))) if found else set()
-    is_count = found and steps == {1} and len(names) < 90 and not (found.unit or found.is_angle)
-    if not found or is_count or any(map(_IN_CODE.search, names)):
+    is_count = found and min(steps) == 1 and len(names) < 90 and not (found.unit or found.is_angle)
+    if not found or found.is_other or is_count or any(map(_IN_CODE.search, names)):
         raise ValueError(f"the names of the {what} {listed} give no angles, so give angle, one for each")
-    if not unit and not found.is_angle:
+    if not unit and (not found.is_angle or look_like_another_unit(np.repeat(found.numbers, 10))):
         raise ValueError(f"if the numbers in the names of the {what} {listed} are angles, give angle_unit")
     return given("angle", found.numbers, unit.symbol if unit else None)
+
+
+def _are_out_of_step(names: Sequence[str], numbers: list[float], angles: list[float]) -> bool:
+    """Whether the names have the same numbers in another order, or are sorted as text, with 10 before 2."""
+    are_as_text = list(names) == sorted(names) and numbers != sorted(numbers) and angles == sorted(angles)
+    return are_as_text or (numbers != angles and sorted(numbers) == sorted(angles))
 
 
 def _may_be_degrees(largest: float) -> str:

@@ -63,7 +63,8 @@ def read_homodyne(
         unit: of outcomes whose header has none, or one that is not known.
         missing: values that mark rows to leave out. NaN stands for cells that hold no number.
         vacuum: a shot-noise record from the same detector, which sets offset and scale: a file, the name of
-            a column or sheet in the same file, or an array in the outcomes' unit.
+            a column or sheet in the same file, or an array in the outcomes' unit: of shape (shots,), or for
+            I and Q complex or of shape (shots, 2).
         vacuum_variance: or else, that of the vacuum in the file's unit, such as 0.25, 0.5 or 1.
         skip: lines to ignore at the top of a text file.
         decimal: "." or ",".
@@ -86,10 +87,12 @@ def read_homodyne(
     if unit is not None and unit_of(unit) is None:
         raise ValueError(f"unit must be one such as 'V', 'mV', 'nA', 'counts' or 'a.u.', got {unit!r}")
     angles.angle_unit_of(angle_unit)
-    paths = _paths(path, vacuum)
-    choice = _choice(outcome_column, angle_column, iq, polar, len(paths) == 1 and np.asarray(angle).size > 1)
+    listed = 0 if np.asarray(angle).size < 2 else np.asarray(angle).size
+    paths = _paths(path, vacuum, needs_order=bool(listed))
+    traces_in_file = listed if len(paths) == 1 else 0
+    choice = _choice(outcome_column, angle_column, iq, polar, bool(traces_in_file))
     named = [*choice.outcomes, choice.angle, *choice.polar, *(iq if isinstance(iq, list | tuple) else ())]
-    request = Request(skip, decimal, header, record, [name for name in named if name], of_shots=True)
+    request = Request(skip, decimal, header, record, [name for name in named if name], True, traces_in_file)
     markers = [] if missing is None else checks.floats("missing", missing).ravel().tolist()
     settings = Settings(angle, angle_unit, span, unit, markers, len(paths) == 1)
 
@@ -146,7 +149,7 @@ def _read(
     )
 
 
-def _paths(path: File | Sequence[File], vacuum: Any) -> list[Path]:
+def _paths(path: File | Sequence[File], vacuum: Any, needs_order: bool) -> list[Path]:
     if not isinstance(path, str | os.PathLike):
         if not (paths := [Path(file) for file in path]):
             raise ValueError("path must name a file, got an empty list")
@@ -156,6 +159,8 @@ def _paths(path: File | Sequence[File], vacuum: Any) -> list[Path]:
     apart = Path(vacuum).resolve() if isinstance(vacuum, str | os.PathLike) else None
     paths = [file for file in files_in(Path(path)) if file.resolve() != apart] or [Path(path)]
     found = numbered([bare_name(file) for file in paths])
+    if needs_order and not found and len(paths) > 1:
+        raise ValueError(f"the names in {path} have no clear order: list the files, in the order of angle")
     return [paths[k] for k in np.argsort(found.numbers, kind="stable")] if found else paths
 
 

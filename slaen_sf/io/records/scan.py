@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from slaen_sf.arrays import Floats
+from slaen_sf.io.columns.headings import RAMP_WORDS
 from slaen_sf.io.columns.named import Columns
 from slaen_sf.io.records import angles, ramp
 from slaen_sf.io.units import unit_of
@@ -19,11 +20,21 @@ def on_the_ramp(columns: Columns, index: int) -> tuple[Floats, float]:
     return ramp.along(columns.table.numbers(index))
 
 
+def refuse_overlooked_ramp(columns: Columns, outcome: int) -> None:
+    """It may fall, or turn round, and then the angle does not rise with the rows."""
+    for index, name in enumerate(columns.headings):
+        is_named_ramp = index != outcome and RAMP_WORDS.intersection(name.words)
+        if is_named_ramp and len(np.unique(columns.sample(index))) > 1:
+            raise columns.error(
+                f"{columns.table.title(index)} may be the ramp: give angle_column, as that or as the time"
+            )
+
+
 def in_the_record(columns: Columns, kept: np.ndarray) -> Floats:
     """Each shot's position from 0 to 1. Rows that were left out count, and so do gaps in a clock."""
     for axis in filter(columns.is_axis, range(len(columns.headings))):
         steps = np.diff(clock := columns.table.values(axis))
-        if kept.all() and steps.min() > 0 and steps.max() > 1.9 * np.median(steps):
+        if kept[0] and kept[-1] and steps.min() > 0 and steps.max() > 1.9 * np.median(steps):
             columns.use(axis, "the time of the scan")
             return (clock - clock[0]) / np.ptp(clock)
     return np.linspace(0, 1, len(kept))[kept]

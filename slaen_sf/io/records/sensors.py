@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from slaen_sf import limits
-from slaen_sf.arrays import Floats, Indices
+from slaen_sf.arrays import Indices
 from slaen_sf.io.columns.bookkeeping import bookkeeping, refuse_doubtful
-from slaen_sf.io.columns.labels import is_remark, label_column, labels
+from slaen_sf.io.columns.labels import is_named_label, is_remark, label_column, labels
 from slaen_sf.io.columns.named import Columns
 from slaen_sf.io.reading import ColumnUse, Reading
 from slaen_sf.io.tables.files import File, bare_name, files_in, read_table
-from slaen_sf.io.tables.table import Column, Request, SeveralTables
+from slaen_sf.io.tables.table import Column, Request, SeveralTables, Table
 
 _MOST_CLASSES = 50
 """A longer first axis more likely counts samples."""
@@ -86,13 +86,18 @@ def read_sensors(
         raise ValueError(f"give several files or several records, got {len(paths)} and {len(records)}")
     named = [name for name in [label, *(columns or ())] if name]
 
-    def read(file: File, record: int | str | None, labelled: bool) -> SensorData:
-        request = Request(skip, decimal, header, record, named)
-        return _read(Columns(read_table(file, request)), label, columns, labelled)
+    def read(file: File, record: int | str | None, is_a_class: bool) -> SensorData:
+        table = Columns(read_table(file, Request(skip, decimal, header, record, named)))
+        return _read(table, label, columns, labelled, is_a_class)
+
+    def checked(data: SensorData) -> SensorData:
+        if labelled and not columns:
+            _refuse_copies_of_labels(data)
+        return data
 
     if len(paths) == len(records) == 1:
         try:
-            return read(paths[0], records[0], labelled)
+            return checked(read(paths[0], records[0], is_a_class=False))
         except SeveralTables as error:
             if not (error.stacked and 1 < error.stacked[0] <= min(error.stacked[1], _MOST_CLASSES)):
                 hint = "" if error.stacked else ". If each is a class, give record as a list of them"
@@ -101,11 +106,12 @@ def read_sensors(
     classes = [bare_name(file) for file in paths] if len(paths) > 1 else records
     if len(set(classes)) < len(classes):
         raise ValueError(f"each file or record must have a name of its own, for its class, got {classes}")
-    return _stacked([read(file, part, False) for file in paths for part in records], np.array(classes))
+    parts = [read(file, part, is_a_class=True) for file in paths for part in records]
+    return checked(_stacked(parts, np.array(classes)))
 
 
 def _read(
-    columns: Columns, label: Column | None, chosen: Sequence[Column] | None, labelled: bool
+    columns: Columns, label: Column | None, chosen: Sequence[Column] | None, labelled: bool, is_a_class: bool
 ) -> SensorData:
     table = columns.table
     limits.enforce("the number of columns", len(table.names), limits.MAX_SENSORS, "use fewer sensors")
@@ -115,7 +121,14 @@ def _read(
     reasons = {i: reason for i in others if (reason := bookkeeping(columns, i))}
     others = [i for i in others if i not in reasons]
     if label is None:
-        label_index = label_column(columns, others, labelled)
+        label_index = label_column(columns, others, required=labelled and not is_a_class)
+        if is_a_class and label_index is not None and not is_named_label(columns.headings[label_index]):
+            if labelled and not chosen:
+                raise table.error(
+                    f"the classes may be the tables, or stand in {table.title(label_index)}: "
+                    "give that as label, or give columns to leave it out"
+                )
+            label_index = None
     if not sensors:
         reasons |= {i: "text" for i in others if i != label_index and is_remark(columns, i)}
         sensors = [i for i in others if i != label_index and i not in reasons]
@@ -125,7 +138,7 @@ def _read(
 
     names = [table.names[i] for i in sensors]
     unique = all(names) and len({name.casefold() for name in names}) == len(names)
-    X = _frame([table.numbers(i) for i in sensors])
+    X = _frame(table, sensors)
     if unique:
         X.columns = pd.Index(names)
     y = None if label_index is None else labels(table, label_index)
@@ -140,9 +153,25 @@ def _read(
     return _data(X, y, ignored, table.places.to_numpy(), Reading((columns.account(),)))
 
 
-def _frame(columns: list[Floats]) -> pd.DataFrame:
+def _frame(table: Table, sensors: list[int]) -> pd.DataFrame:
     """A few long columns are not copied. Many go into one array, on which pandas is far quicker."""
-    return pd.DataFrame(dict(enumerate(columns)) if len(columns) < 20 else np.stack(columns).T, copy=False)
+    if len(sensors) < 20:
+        return pd.DataFrame({k: table.numbers(i) for k, i in enumerate(sensors)}, copy=False)
+    return pd.DataFrame(table.many_numbers(sensors), copy=False)
+
+
+def _refuse_copies_of_labels(data: SensorData) -> None:
+    """A class's code or a setting among noisy sensors would give every probe an error near 0."""
+    every = 1 + len(data.X) // 200
+    codes = pd.factorize(np.asarray(data.y)[::every])[0]
+    X, first_rows = data.X.iloc[::every].to_numpy(), np.unique(codes, return_index=True)[1]
+    are_fixed = (X[first_rows][codes] == X).all(0)
+    copies = np.flatnonzero(are_fixed & (X[0] != X).any(0))
+    if len(copies) and not are_fixed.all() and len(X) >= 20 + len(first_rows):
+        raise ValueError(
+            f"{data.reading.files[0].file}: sensor {data.X.columns.tolist()[copies[0]]!r} has one value for "
+            "each class, and may be the labels again or a setting: give columns"
+        )
 
 
 def _find_all(columns: Columns, column: Column) -> list[int]:
@@ -157,11 +186,16 @@ def _stacked(parts: list[SensorData], classes: np.ndarray) -> SensorData:
 
     def sensors(used: Sequence[ColumnUse]) -> list[tuple[str, str | None]]:
         # The columns of two arrays are named after them, as in ground[0] and excited[0].
-        return [(c.name.casefold() * (not c.name.endswith(f"[{c.column}]")), c.unit) for c in used]
+        return [
+            ("" if len(used) == 1 or c.name.endswith(f"[{c.column}]") else c.name.casefold(), c.unit)
+            for c in used
+        ]
 
     for file in files:
-        if sensors(file.used) != sensors(files[0].used) and len(file.used) + len(files[0].used) > 2:
-            raise ValueError(f"{file.file} must have the same columns as {files[0].file}, in the same order")
+        if sensors(file.used) != sensors(files[0].used):
+            raise ValueError(
+                f"{file.file} must have the same columns as {files[0].file}, in the same order and units"
+            )
     same = all(list(part.X) == list(parts[0].X) for part in parts)
     X = pd.DataFrame(np.vstack([part.X for part in parts]), columns=parts[0].X.columns if same else None)
     own = [part.y for part in parts if part.y is not None]

@@ -75,6 +75,7 @@ def _scanned(shots: Shots, columns: Columns, roles: Roles, settings: Settings, k
     if roles.layout != "trace":
         raise columns.error("span is for one column of outcomes, so give outcome_column")
     if roles.angle is None:
+        scan.refuse_overlooked_ramp(columns, roles.outcomes[0])
         position, error, over = scan.in_the_record(columns, kept), 0.0, "the record"
     else:
         (position, error), over = scan.on_the_ramp(columns, roles.angle), "the ramp"
@@ -93,10 +94,10 @@ def read_traces(
     table, traces, units = columns.table, [], []
     names = {"iq": ["I", "Q"], "polar": ["R"]}.get(roles.layout, ["outcomes"] * len(roles.outcomes))
     for index, role in zip(roles.outcomes, names, strict=False):
-        rows = slice(None)
-        if roles.layout == "per angle":  # some angles may have fewer shots
-            rows = slice(len(table) - int(table.columns[index].notna().to_numpy()[::-1].argmax()))
-        traces.append(table.numbers(index, finite=False, rows=rows))
+        if roles.layout == "per angle":
+            traces.append(columns.own_trace(index, settings.missing))
+        else:
+            traces.append(table.numbers(index, finite=False))
         units.append(outcome_unit(columns, index, traces[-1], settings.unit))
         columns.use(index, purpose or role, units[-1])
     columns.refuse_headers_between_rows()
@@ -114,12 +115,11 @@ def described(radians: Floats) -> str:
 
 
 def leave_out_missing(columns: Columns, roles: Roles, markers: Sequence[float]) -> np.ndarray:
-    """Returns which rows are kept."""
+    """Returns which rows are kept. With a column per angle, each loses only its own cells, later."""
     marked = np.zeros(len(columns.table), bool)
     used = roles.outcomes if roles.angle is None else [*roles.outcomes, roles.angle]
-    for index in used if markers else ():
-        values = columns.table.values(index)
-        marked |= np.isin(values, markers) | (np.isnan(values) & np.isnan(markers).any())
+    for index in used if markers and roles.layout != "per angle" else ():
+        marked |= columns.marked(index, markers)
     columns.leave_out_rows(marked, "marked as missing")
     return ~marked
 

@@ -1,7 +1,6 @@
 """Squeezing and anti-squeezing from a spectrum analyser's traces."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -10,17 +9,11 @@ import numpy as np
 from slaen_sf import checks
 from slaen_sf.arrays import Floats
 from slaen_sf.display import html_summary
-from slaen_sf.io.columns.named import OUTCOME_UNIT_ABOVE, Columns
 from slaen_sf.io.reading import Reading
 from slaen_sf.io.records.levels import Level, extremes, is_scanned, steady
-from slaen_sf.io.tables.files import File, read_table
+from slaen_sf.io.records.traces import read_traces
+from slaen_sf.io.tables.files import File
 from slaen_sf.io.tables.table import Column, Request
-from slaen_sf.io.units import DECIBELS, NOISE_LEVELS, unit_of
-
-_AXIS_UNIT_ABOVE = r"^\W*(x|horizontal)[ _-]*(axis )?units?\b[\s\"=:;,]+(?P<unit>[^\s\";,]+)"
-_LINEAR = {"W": ("dBm", 10, 30), "W/Hz": ("dBm/Hz", 10, 30), "V^2": ("dBV", 10, 0)}
-_LINEAR |= {"V": ("dBV", 20, 0), "V^2/Hz": ("dBV/Hz", 10, 0), "V/sqrt(Hz)": ("dBV/Hz", 20, 0)}
-"""The unit in dB that each becomes, the dB in a factor of 10, and the level of 1."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,7 +81,7 @@ def read_squeezing(
     Args:
         path: the trace, in any format that `read_homodyne` takes.
         shot_noise: the trace with the signal blocked, at the same settings. Like the other traces, it is a
-            file, or else a column of the first file.
+            file, or else a column, an array or a sheet of the first file.
         column: the trace's own, if the file has several.
         antisqueezed: a second locked trace, at the loud quadrature.
         dark_noise: the trace with all light blocked, which is then taken off the others.
@@ -111,80 +104,16 @@ def read_squeezing(
     if band is not None and not (np.shape(band) == (2,) and np.diff(checks.finite("band", band))[0] > 0):
         raise ValueError(f"band must be a low and a high frequency, got {checks.shown(band)}")
     others = {"shot noise": shot_noise, "the anti-squeezed trace": antisqueezed, "dark noise": dark_noise}
-    others = {role: source for role, source in others.items() if source is not None}
-    is_file = {r: isinstance(s, str | os.PathLike) and os.path.exists(s) for r, s in others.items()}
-    beside = {role: s if isinstance(s, int) else str(s) for role, s in others.items() if not is_file[role]}
-    named = [name for name in [column, *beside.values()] if name]
-    request = Request(skip, decimal, header, record, named, of_shots=True)
-
-    main = _in_band(Columns(read_table(path, request)), band)
+    given = {role: source for role, source in others.items() if source is not None}
+    request = Request(skip, decimal, header, record, of_shots=True)
+    traces, files = read_traces(path, column, given, request, band, unit)
     try:
-        indices = {role: main.find(source) for role, source in beside.items()}
-    except ValueError as error:
-        raise ValueError(f"{error}. There is no file of that name either") from None
-    indices["the trace"] = _trace_column(main, column, list(indices.values()))
-    if len(set(indices.values())) < len(indices):
-        raise main.error("each trace must have a column of its own")
-    traces, opened = {role: _decibels(main, index, role, unit) for role, index in indices.items()}, [main]
-    for role in filter(is_file.get, others):
-        opened.append(columns := _in_band(Columns(read_table(str(others[role]), request)), band))
-        index = _trace_column(columns, column if len(columns.signals) > 1 else None, [])
-        traces[role] = _decibels(columns, index, role, unit)
-    if len(scales := {scale for _, scale in traces.values()}) > 1:
-        raise ValueError(f"{path}: the traces are in {' and '.join(sorted(scales))}, which do not compare")
-
-    try:
-        quiet, loud, note = _levels({role: db for role, (db, _) in traces.items()}, is_spectrum=bool(band))
+        quiet, loud, note = _levels(traces, is_spectrum=band is not None)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
-    relative = traces["the trace"][0] - steady(traces["shot noise"][0]).db
+    relative = traces["the trace"] - steady(traces["shot noise"]).db
     notes = (note, f"dark noise is {'' if dark_noise is not None else 'not '}taken off")
-    reading = Reading(tuple(columns.account() for columns in opened), notes)
-    return NoiseLevels(-quiet.db, quiet.stderr, loud.db, loud.stderr, relative, reading)
-
-
-def _in_band(columns: Columns, band: Sequence[float] | None) -> Columns:
-    for index in filter(columns.is_axis, range(len(columns.headings))):
-        name = columns.headings[index]
-        unit = unit_of(columns.written_unit(index, _AXIS_UNIT_ABOVE))
-        if (unit.base == "Hz") if unit else {"frequency", "freq"}.intersection(name.words):
-            if band is None:
-                raise columns.error("it is a spectrum, so give band, the frequencies to average over, in Hz")
-            hertz = columns.table.numbers(index) * (unit.factor if unit else 1)
-            columns.leave_out_rows((hertz < band[0]) | (hertz > band[1]), "outside the band")
-            columns.use(index, "frequencies", unit or "Hz (the file names no unit)")
-            return columns
-    if band is not None:
-        raise columns.error("it has no axis of frequencies, so give no band")
-    return columns
-
-
-def _trace_column(columns: Columns, column: Column | None, taken: list[int]) -> int:
-    if column is not None:
-        return columns.find(column)
-    signals = [i for i in columns.signals if i not in taken]
-    if len(signals) != 1:
-        raise columns.error("it is not clear which column holds the trace, so give column")
-    return signals[0]
-
-
-def _decibels(columns: Columns, index: int, role: str, given: str | None) -> tuple[Floats, str]:
-    unit, table = columns.unit(index, given, "unit", OUTCOME_UNIT_ABOVE), columns.table
-    if not (unit and (unit.base in NOISE_LEVELS or unit.base in _LINEAR)):
-        raise columns.error(
-            f"{table.title(index)} does not say that it is a noise power: give unit, as 'dBm'"
-        )
-    values = table.numbers(index)
-    columns.refuse_headers_between_rows()
-    columns.use(index, role, unit)
-    if len(values) < 10:
-        raise columns.error(f"{role} must have 10 points or more, got {len(values)}")
-    if unit.base in DECIBELS:
-        return values, unit.base
-    if values.min() <= 0:
-        raise table.bad_cell(index, int(values.argmin()), "a noise level above 0")
-    scale, per_decade, one = _LINEAR[unit.base]
-    return per_decade * np.log10(values * unit.factor) + one, scale
+    return NoiseLevels(-quiet.db, quiet.stderr, loud.db, loud.stderr, relative, Reading(files, notes))
 
 
 def _levels(traces: dict[str, Floats], is_spectrum: bool) -> tuple[Level, Level, str]:
@@ -202,7 +131,16 @@ def _levels(traces: dict[str, Floats], is_spectrum: bool) -> tuple[Level, Level,
     else:
         level, note = steady(trace), "the trace is steady, and is averaged"
         if "the anti-squeezed trace" in traces:
-            quiet, loud = level, steady(traces["the anti-squeezed trace"])
+            other = traces["the anti-squeezed trace"]
+            quiet, loud = level, steady(other)
+            if (
+                not is_spectrum
+                and is_scanned(other, traces["shot noise"])
+                and np.quantile(other, 0.02) < shot.db
+            ):
+                raise ValueError("the anti-squeezed trace is scanned, and so has both levels: give it alone")
+            if quiet.db - loud.db > 5 * math.hypot(quiet.stderr, loud.stderr):
+                raise ValueError("the anti-squeezed trace lies below the trace: are the two swapped?")
         else:
             quiet, loud = (level, unknown) if level.db <= shot.db else (unknown, level)
 

@@ -28,7 +28,8 @@ def find_vacuum(name: File, path: File, signal: Columns, request: Request) -> Va
     plain = request._replace(skip=0, header=None, record=None)
     if os.path.exists(name):
         try:
-            return Vacuum(Columns(read_table(name, plain)))
+            (columns := Columns(read_table(name, plain))).refuse_headers_between_rows()
+            return Vacuum(columns)
         except ValueError:
             if plain == request:
                 raise
@@ -47,7 +48,7 @@ def read_vacuum(
 ) -> list[Floats]:
     """In `unit`, which is the signal's: one trace, or those of I and Q. `vacuum` may also be an array."""
     if not isinstance(vacuum, Vacuum):
-        return [checks.finite("vacuum", vacuum).ravel()]
+        return _of_array(vacuum, roles)
     columns = vacuum.columns
     own = _roles(columns, signal, roles) if vacuum.column is None else Roles("per angle", [vacuum.column])
     if own.is_iq != roles.is_iq:
@@ -62,10 +63,23 @@ def read_vacuum(
     return noise if own.is_iq else [np.concatenate(noise)]
 
 
+def _of_array(vacuum: Any, roles: Roles) -> list[Floats]:
+    """The two detectors of I and Q have their own offsets and gains, so their noise must stay apart."""
+    if np.iscomplexobj(vacuum):
+        vacuum = np.stack([np.real(vacuum), np.imag(vacuum)], -1)
+    noise = np.squeeze(checks.finite("vacuum", vacuum))
+    if not (noise.ndim == 2 and 2 in noise.shape if roles.is_iq else noise.ndim == 1):
+        wanted = "be complex or have shape (shots, 2), for I and Q" if roles.is_iq else "have shape (shots,)"
+        raise ValueError(f"vacuum must {wanted}, got {noise.shape}")
+    return list(noise if len(noise) == 2 else noise.T) if roles.is_iq else [noise]
+
+
 def _roles(columns: Columns, signal: Columns, roles: Roles) -> Roles:
     """The same columns as the signal's, if the file has them, and else those that it makes plain."""
     own, names = ([name.words for name in of.headings] for of in (columns, signal))
-    if own == names or (len(own) == len(names) and not any(own)):
+    if any(own) and own == names:
+        return roles
+    if not any(own) and len(own) == len(names) and set(roles.outcomes) <= set(columns.signals):
         return roles
     if all(names[i] and own.count(names[i]) == 1 for i in roles.outcomes):
         return Roles(roles.layout, [own.index(names[i]) for i in roles.outcomes])

@@ -2,6 +2,7 @@
 
 import io
 import posixpath
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ from isal import igzip_lib
 
 from slaen_sf import limits
 from slaen_sf.io.reading import few
-from slaen_sf.io.tables.table import Request, SeveralTables, Table, enforce_width, lies_sideways, menu, pick
+from slaen_sf.io.tables.table import Request, SeveralTables, Table, enforce_width, menu, pick
 
 _File = Path | io.BytesIO
 
@@ -66,6 +67,8 @@ def _hdf5(file: _File) -> dict[str, _Array]:
         if kind := dataset.attrs.get("MATLAB_class"):  # which stores the axes in reverse
             is_data = kind not in (b"char", b"cell") and "MATLAB_empty" not in dataset.attrs
             values = values.T.squeeze() if is_data else np.array(0)
+        if "scale_factor" in dataset.attrs:  # whole numbers, packed as netCDF and xarray do
+            values = values * dataset.attrs["scale_factor"] + dataset.attrs.get("add_offset", 0)
         units = [np.ravel(text)[0] for key, text in dataset.attrs.items() if key.lower() in ("unit", "units")]
         return _Array(values, "".join(u.decode() if isinstance(u, bytes) else str(u) for u in units[:1]))
 
@@ -74,7 +77,9 @@ def _hdf5(file: _File) -> dict[str, _Array]:
         root.visititems(items.__setitem__)
         datasets = {n: item for n, item in items.items() if isinstance(item, h5py.Dataset) and n[0] != "#"}
         enforce_unpacked(sum(dataset.nbytes for dataset in datasets.values()))
-        return {name: array(dataset) for name, dataset in datasets.items()}
+        # HDF5 lists trace10 before trace2.
+        names = sorted(datasets, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+        return {name: array(datasets[name]) for name in names}
 
 
 def _matlab(file: _File) -> dict[str, _Array]:
@@ -125,9 +130,10 @@ def read_arrays(file: _File, suffix: str, request: Request) -> Table:
     choices |= {name: f" {array.values.shape}" for name, array in arrays.items()}
     group, arrays = _in_record(arrays, request.record, choices)
 
-    table = None if any("/" in name for name in arrays) else _table(arrays, request.of_shots)
+    arrays = arrays if request.of_shots else _without_column_keys(arrays)
+    table = None if any("/" in name for name in arrays) else _table(arrays, request)
     if table is None and (arrays := _as_long_as_asked(arrays, request)):
-        table = _table(arrays, request.of_shots)
+        table = _table(arrays, request)
     if table is None:
         raise SeveralTables(
             f"its arrays are not one table, so give record, or name the columns: {menu(choices)}"
@@ -152,6 +158,17 @@ def _in_record(
     return group, {
         name.removeprefix(f"{group}/"): _layer(array, layer, name, len(arrays))
         for name, array in arrays.items()
+    }
+
+
+def _without_column_keys(arrays: dict[str, _Array]) -> dict[str, _Array]:
+    """A vector with a value of its own for each column of a tall matrix names the sensors."""
+    shapes = [array.values.shape for array in arrays.values() if array.values.ndim == 2]
+    widths = {width for rows, width in shapes if rows > width} - {rows for rows, _ in shapes}
+    return {
+        name: array
+        for name, array in arrays.items()
+        if not (array.values.shape in [(w,) for w in widths] and pd.Index(array.values.tolist()).is_unique)
     }
 
 
@@ -189,42 +206,61 @@ def _layer(array: _Array, layer: int | None, name: str, arrays: int) -> _Array:
     return array._replace(values=values[layer])
 
 
-def _table(arrays: dict[str, _Array], of_shots: bool) -> tuple[list[pd.Series], list[str], list[str]] | None:
-    """Columns, names and units. None unless the arrays fit side by side."""
-    vectors = {name: a for name, a in arrays.items() if a.values.ndim == 1}
-    lengths = {len(array.values) for array in vectors.values()}
-    columns: list[tuple[str, str, np.ndarray]] = []
-    for name, (values, unit) in arrays.items():
-        if values.ndim > 2 or (values.dtype.names and values.ndim > 1):
-            return None
-        if values.dtype.names:
-            prefix = f"{name} " if len(arrays) > 1 else ""
-            columns += [(prefix + field, unit, values[field]) for field in values.dtype.names]
-        elif values.ndim == 1:
-            columns.append((name, unit, values))
-        elif of_shots and len(arrays) == 2 and lengths == {min(values.shape)} and min(values.shape) > 1:
-            [(key, (keys, key_unit))] = vectors.items()  # a value, such as an angle, for each trace
-            if len(set(values.shape)) == 1:
-                return None
-            traces = values if len(values) == len(keys) else values.T
-            columns = [(f"{key}={k} {key_unit}".strip(), unit, t) for k, t in zip(keys, traces, strict=True)]
-            break
-        else:
-            sideways = lies_sideways(*values.shape) and (of_shots or (len(values) <= 2 and len(arrays) == 1))
-            if lengths:
-                sideways = len(values) not in lengths
-            parts = values if sideways else values.T
-            enforce_width(len(parts))
-            columns += [
-                (name if len(parts) == 1 else name and f"{name}[{i}]", unit, part)
-                for i, part in enumerate(parts)
-            ]
-    if len({values.shape for *_, values in columns}) != 1 or columns[0][2].ndim != 1:
+def _table(arrays: dict[str, _Array], request: Request) -> tuple[pd.DataFrame, list[str], list[str]] | None:
+    """Cells, names and units. None unless the arrays fit side by side."""
+    if any(a.values.ndim > (1 if a.values.dtype.names else 2) for a in arrays.values()):
         return None
-    return [_series(values) for *_, values in columns], [c[0] for c in columns], [c[1] for c in columns]
+    parts = _traces_by_key(arrays) if request.of_shots else None
+    if parts is None:
+        lengths = {len(array.values) for array in arrays.values() if array.values.ndim == 1}
+        parts = [
+            part
+            for name, array in arrays.items()
+            for part in _parts(name, array, lengths, request, is_alone=len(arrays) == 1)
+        ]
+    if len({len(part.values) for part in parts}) != 1 or any(part.values.ndim != 2 for part in parts):
+        return None
+    names = [name for part in parts for name in part.names]
+    enforce_width(len(names))
+    frame = pd.concat([_frame(part.values) for part in parts], axis=1, ignore_index=True)
+    return frame, names, [part.unit for part in parts for _ in part.names]
 
 
-def _series(values: np.ndarray) -> pd.Series:
+class _Part(NamedTuple):
+    """Some columns of a table."""
+
+    values: np.ndarray
+    names: list[str]
+    unit: str
+
+
+def _parts(name: str, array: _Array, lengths: set[int], request: Request, is_alone: bool) -> list[_Part]:
+    """`lengths` are those of the file's vectors, which show which way a matrix lies."""
+    values, unit = array
+    if fields := values.dtype.names:
+        return [_Part(values[f][:, None], [f if is_alone else f"{name} {f}"], unit) for f in fields]
+    if values.ndim == 1:
+        return [_Part(values[:, None], [name], unit)]
+    sideways = request.lies_sideways(*values.shape) and (request.of_shots or is_alone)
+    values = values.T if (len(values) not in lengths if lengths else sideways) else values
+    enforce_width(width := values.shape[1])
+    return [_Part(values, [name and f"{name}[{i}]" for i in range(width)] if width > 1 else [name], unit)]
+
+
+def _traces_by_key(arrays: dict[str, _Array]) -> list[_Part] | None:
+    """A matrix beside a vector with a value, such as an angle, for each of its traces."""
+    if sorted(a.values.ndim for a in arrays.values()) != [1, 2]:
+        return None
+    (key, (keys, key_unit)), (_, (values, unit)) = sorted(arrays.items(), key=lambda a: a[1].values.ndim)
+    if keys.dtype.names or not 1 < len(keys) == min(values.shape):
+        return None
+    if len(set(values.shape)) == 1:  # either way is possible
+        return []
+    names = [f"{key}={k} {key_unit}".strip() for k in keys]
+    return [_Part(values.T if len(values) == len(keys) else values, names, unit)]
+
+
+def _frame(values: np.ndarray) -> pd.DataFrame:
     if values.dtype.kind == "S":
         values = np.strings.decode(values)
-    return pd.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
+    return pd.DataFrame(values.astype(values.dtype.newbyteorder("="), copy=False), copy=False)

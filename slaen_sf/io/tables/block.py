@@ -1,18 +1,19 @@
-"""Finds the rows of data, and their names and units, among the first lines of a text file."""
+"""Finds where the rows of data start, among the first lines of a text file.
+
+From the top, a file has titles and settings, a header, and rows. The last lines show what a row looks like.
+"""
 
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import dropwhile, pairwise, takewhile
+from itertools import dropwhile, islice, pairwise, takewhile
 
-from slaen_sf.io.tables.dialect import BLANK, MISSING, NUMBER, WHITESPACE, Dialect
+from slaen_sf.io.tables.dialect import BLANK, MISSING, NUMBER, STAMP, Dialect, Line
+from slaen_sf.io.tables.header import Header, are_units, header_in_words, short_header, units_in_a_setting
 from slaen_sf.io.tables.marks import RowTest, row_test
 from slaen_sf.io.tables.numeric_header import stands_apart
-from slaen_sf.io.units import unit_of
 
-_KNOWN_NAME = re.compile(
-    r"(x|quadrature|outcome|phase|angle|phi|theta|label|class)\W*([\[(].*)?", re.IGNORECASE
-)
+_RULE = re.compile(r"[\s,;|:+]*[-=]{3}[-=\s,;|:+]*")
 
 
 @dataclass(frozen=True)
@@ -30,141 +31,106 @@ class Block:
     """False for comments and blank lines."""
 
 
-def find_block(lines: list[str], dialect: Dialect, skip: int, header: bool | None, has_labels: bool) -> Block:
-    top = _Top(lines, dialect, skip, has_labels)
-    heads, start = top.heads_in_words()
-    names = top.cells[heads[-1]] if heads else []
-    if not heads and (short := top.short_header()):
-        heads, names, start = top.titles[:1], short, top.doubtful[-1]
+def find_block(text: list[str], dialect: Dialect, skip: int, header: bool | None, has_labels: bool) -> Block:
+    is_row = row_test(text[skip:], dialect, has_labels)
+    rows = [Line(i, line, dialect) for i, line in enumerate(text[skip:], skip) if is_row(line)]
+    if (typical := _typical(rows)) is None:
+        raise ValueError(f"there are no rows of numbers in its first {len(text)} lines")
+    rows = rows[_below_settings(rows, typical) :]
+    first = _first_full(rows, typical)
+    body, doubtful = rows[first:], _doubtful(rows[: first + 1], typical, text)
+    width = max(len(typical.cells), min(len(row.cells) for row in body[:3]))  # some columns may end early
+
+    titles = _titles(text[: doubtful[-1].index], skip, dialect, is_row)
+    found, start = header_in_words(titles, width, dialect.width(body[0].text)), doubtful[-1].index
+    found = found or short_header(titles, width, body)
+    if found is None:  # then a blank line sets the titles apart
+        start = min(row.index for n, row in enumerate(doubtful) if row.index == body[0].index - n)
+    elif found.bad_row is not None:
+        start = found.bad_row
 
     # A row of numbers may be a header too, or a setting such as Values;30.
-    head = top.doubtful[-1] if header else None if header is False else top.head_in_numbers()
+    head = doubtful[-1] if header else None if header is False else _head_in_numbers(doubtful, body)
     if head is not None:
-        is_setting = not header and top.is_setting(head)
-        if heads and not (header or is_setting):
+        is_setting = not header and _is_setting(head, typical)
+        if found and not (header or is_setting):
             raise ValueError(
-                f"line {head + 1} may be a second header or the first row: give header as True or False"
+                f"line {head.index + 1} may be a second header or the first row: give header as True or False"
             )
-        if head == max(top.numeric):
+        if head is rows[-1]:
             raise ValueError("there are no rows of numbers below its header")
-        heads, names = ([], []) if is_setting else ([head], top.cells[head])
-        start = next(i for i in top.numeric if i > head)
+        found, start = None if is_setting else Header(head), rows[rows.index(head) + 1].index
 
-    if dialect.separator == WHITESPACE and len(names) > top.width:
-        heads, names = [], []  # a title, or names with spaces in them: no word can be tied to a column
-    width = max(top.width, len(names))
-    units = top.cells[heads[0]] if len(heads) == 2 else []
+    names, units = found.cells() if found else ([], [])
+    units, width = units or units_in_a_setting(titles, width), max(width, len(names))
     names, units = ((row + [""] * width)[:width] for row in (names, units))
-    unused = [i + 1 for i in range(start) if i not in heads and not BLANK.match(lines[i])]
-    return Block(dialect, start, names, units, top.columns, unused, top.is_row)
+    used = found.lines() if found else []
+    unused = [i + 1 for i in range(start) if i not in used and not BLANK.match(text[i])]
+    return Block(dialect, start, names, units, typical.numbers, unused, is_row)
 
 
-class _Top:
-    """The first lines of a file, by their indices. Lists of lines run upwards from the data.
-
-    Attributes:
-        cells: those of each line that is not blank. A comment has them too, since it may hold the header.
-        numeric: which cells hold numbers, in each line that is no comment.
-        columns, width: which cells hold numbers in a typical row of data, and how many cells it has.
-        first: the first line that is surely data.
-        doubtful: that line, and those right above it that are either bad data or a header with numbers.
-        titles: the lines above these, which may hold names and units.
-    """
-
-    def __init__(self, lines: list[str], dialect: Dialect, skip: int, has_labels: bool) -> None:
-        self.lines, self.dialect = lines, dialect
-        self.is_row = row_test(lines[skip:], dialect, has_labels)
-        self.cells: dict[int, list[str]] = {}
-        self.numeric: dict[int, frozenset[int]] = {}
-        for i, line in enumerate(lines[skip:], skip):
-            if self.is_row(line):
-                self.cells[i] = dialect.cells(line)
-                self.numeric[i] = frozenset(j for j, c in enumerate(self.cells[i]) if NUMBER.fullmatch(c))
-            elif not BLANK.match(line):
-                self.cells[i] = dialect.cells(re.sub(r'^(\s*"?)(#+|%+|!|//) ?', r"\1", line))
-        cells, numeric, content = self.cells, self.numeric, list(self.numeric)
-
-        # The last lines with numbers show what a row of data looks like.
-        last = list(takewhile(numeric.get, dropwhile(lambda i: not numeric[i], reversed(content))))[:200]
-        if not last:
-            raise ValueError(f"there are no rows of numbers in its first {len(lines)} lines")
-        [(self.columns, _)] = Counter(numeric[i] for i in last).most_common(1)
-        [(self.width, _)] = Counter(len(cells[i]) for i in last if numeric[i] == self.columns).most_common(1)
-        self.first = next(
-            (
-                i
-                for i, below in pairwise(content)
-                if numeric[i] >= self.columns and not _are_units(cells[below])
-            ),
-            next(i for i in last if numeric[i] == self.columns),
-        )
-        self.rows = [cells[i] for i in content if i >= self.first]
-
-        # Rows just above that hold some numbers are data with a bad cell. They must be reported, not skipped.
-        above = [i for i in reversed(cells) if i < self.first]
-        self.doubtful = [self.first, *takewhile(self._may_be_data, above)]
-        widths = self.width, dialect.width(lines[self.first])  # the last columns may be empty
-        self.titles = [i for i in above[len(self.doubtful) - 1 :] if i in numeric or len(cells[i]) in widths]
-
-    def heads_in_words(self) -> tuple[list[int], int]:
-        """The line of names, after that of units if there is one, and the line at which the data start."""
-        cells, titles, start = self.cells, self.titles, self.doubtful[-1]
-        if len(titles) > 1 and len(cells[titles[1]]) >= self.width and _are_units(cells[titles[0]]):
-            return titles[:2], start  # a row of units may end early
-        heads = list(takewhile(lambda i: len(cells[i]) >= self.width, titles))[:2]
-        if not heads:
-            return [], min(i for n, i in enumerate(self.doubtful) if i == self.first - n)
-        if len(heads) == 1 or re.search(r"\d\.\d\W*$", self.lines[heads[1]]):  # a setting, as in Scale,0.5
-            return heads[:1], start
-        if _hold_a_unit(cells[heads[0]]):
-            return heads, start
-        known = [any(map(_KNOWN_NAME.fullmatch, cells[i])) for i in titles[:3]]
-        if _are_units(cells[heads[1]]):  # Origin writes names, units and remarks
-            return [heads[1], titles[2] if known[::2] == [False, True] else heads[0]], start
-        if known[:2] == [False, True]:
-            return heads[1:], heads[0] if heads[0] in self.numeric else start  # then a row of bad cells
-        return heads[:1], start
-
-    def head_in_numbers(self) -> int | None:
-        for i in self.doubtful[:20]:
-            has_gap = any(MISSING.fullmatch(cell) and not NUMBER.fullmatch(cell) for cell in self.cells[i])
-            if not has_gap and stands_apart(self.cells[i], self.rows[i == self.first :]):
-                return i
+def _typical(rows: list[Line]) -> Line | None:
+    """The first of the last rows that have the commonest shape."""
+    last = takewhile(lambda row: row.numbers, dropwhile(lambda row: not row.numbers, reversed(rows)))
+    sample = list(islice(last, 5 if rows and len(rows[-1].text) > 2000 else 50))
+    if not sample:
         return None
-
-    def is_setting(self, i: int) -> bool:
-        return len(self.cells[i]) == 2 and bool(self.cells[i][0]) and 0 in self.columns - self.numeric[i]
-
-    def short_header(self) -> list[str] | None:
-        """One name too few: R writes none above its row names, and a last name may be empty."""
-        if not self.titles or len(names := self.cells[self.titles[0]]) != self.width - 1:
-            return None
-        line, row = (self.lines[i].rstrip("\r\n") for i in (self.titles[0], self.first))
-        if (
-            len(names) > 1
-            and line.endswith(self.dialect.separator)
-            and not row.endswith(self.dialect.separator)
-        ):
-            return names
-        firsts = [cells[0] for cells in self.rows]
-        are_row_names = row.startswith('"') or (len(names) > 1 and all(map(str.isdecimal, firsts)))
-        quoted_alike = line.startswith('"') == row.startswith('"')
-        return ["", *names] if are_row_names and quoted_alike and len(set(firsts)) == len(firsts) else None
-
-    def _may_be_data(self, i: int) -> bool:
-        if i not in self.numeric:
-            return False
-        return bool(self.numeric[i] & self.columns) or all(map(MISSING.fullmatch, self.cells[i]))
+    [(shape, _)] = Counter((row.numbers, len(row.cells)) for row in sample).most_common(1)
+    return next(row for row in sample if (row.numbers, len(row.cells)) == shape)
 
 
-def _is_unit(cell: str) -> bool:
-    return bool(re.fullmatch(r"[\[(].*[\])]|-|°.|%", cell) or unit_of(cell))
+def _below_settings(rows: list[Line], typical: Line) -> int:
+    """Where rows start with a time stamp or an empty cell, settings have numbers in the same cells."""
+    if typical.cells[0] and not STAMP.match(typical.cells[0]):
+        return 0
+    k = next(k for k, row in enumerate(rows) if row.numbers and not row.cells[0][:1].isalpha())
+    # An empty column may have notes in its first rows, as some oscilloscopes keep their settings.
+    while k and not typical.cells[0] and rows[k - 1].index == rows[k].index - 1 and rows[k - 1].numbers:
+        k -= 1
+    return k
 
 
-def _are_units(cells: list[str]) -> bool:
-    return all(_is_unit(cell) for cell in cells if cell)
+def _first_full(rows: list[Line], typical: Line) -> int:
+    """The first row that has all its numbers, and no units below it."""
+    for k, (row, below) in enumerate(pairwise(rows)):
+        if row.numbers >= typical.numbers and not are_units(below.cells):
+            return k
+    return rows.index(typical)
 
 
-def _hold_a_unit(cells: list[str]) -> bool:
-    """Among other words, A and W are names."""
-    return _are_units(cells) or any(_is_unit(cell) for cell in cells[:40] if cell.lower() not in ("a", "w"))
+def _doubtful(rows: list[Line], typical: Line, text: list[str]) -> list[Line]:
+    """The last of `rows`, and upwards from it those that are data with a bad cell, or a header of numbers."""
+    found = [rows[-1]]
+    for row in reversed(rows[:-1]):
+        is_next = all(map(BLANK.match, text[row.index + 1 : found[-1].index]))
+        if not (is_next and (row.numbers & typical.numbers or all(map(MISSING.fullmatch, row.cells)))):
+            break
+        found.append(row)
+    return found
+
+
+def _titles(text: list[str], skip: int, dialect: Dialect, is_row: RowTest) -> list[Line]:
+    """Upwards from the data. A comment loses its mark, and a quoted name may run over several lines."""
+    titles, i = [], skip
+    while i < len(text):
+        end = i + 1
+        if text[i].count('"') % 2:
+            end = next((j + 1 for j in range(end, len(text)) if text[j].count('"') % 2), end)
+        line, is_comment = " ".join(part.rstrip("\r\n") for part in text[i:end]), not is_row(text[i])
+        line = re.sub(r'^(\s*"?)(#+|%+|!|//) ?', r"\1", line) if is_comment else line
+        if not (BLANK.match(line) or _RULE.fullmatch(line)):
+            titles.append(Line(i, line, dialect, is_comment, end - i))
+        i = end
+    return titles[::-1]
+
+
+def _head_in_numbers(doubtful: list[Line], body: list[Line]) -> Line | None:
+    for row in doubtful[:20]:
+        has_gap = any(MISSING.fullmatch(cell) and not NUMBER.fullmatch(cell) for cell in row.cells[:40])
+        if not has_gap and stands_apart(row, body[row is body[0] :]):
+            return row
+    return None
+
+
+def _is_setting(row: Line, typical: Line) -> bool:
+    return len(row.cells) == 2 and bool(row.cells[0]) and 0 in typical.numbers - row.numbers

@@ -12,7 +12,7 @@ RowTest = Callable[[str], bool]
 
 def row_test(lines: list[str], dialect: Dialect, has_labels: bool) -> RowTest:
     """Whether a line is a row. A marked one is if it looks like the others, and labels may come first."""
-    unmarked = [dialect.cells(line) for line in lines if holds_cells(line)]
+    unmarked = [dialect.cells(line[:2000]) for line in list(filter(holds_cells, lines))[-100:]]
     firsts = [row[0] for row in unmarked if _has_numbers(row)]
     if _are_measured(firsts) or (firsts and not has_labels):
         return holds_cells
@@ -21,7 +21,7 @@ def row_test(lines: list[str], dialect: Dialect, has_labels: bool) -> RowTest:
     words = {cell for cell in firsts if not NUMBER.fullmatch(cell)}
 
     # Whatever stands above the header is no row.
-    top = list(takewhile(lambda line: not (holds_cells(line) and dialect.numbers(line)), lines))
+    top = list(takewhile(lambda line: not (holds_cells(line) and _has_numbers(dialect.cells(line))), lines))
     header = next((i for i, line in enumerate(top) if _is_header(dialect.cells(line), width)), 0)
     titles = set(top[:header]) - set(lines[header:])
 

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,15 @@ import numpy as np
 import pandas as pd
 
 from slaen_sf.io.tables.block import Block
-from slaen_sf.io.tables.dialect import BLANK, COMMENT_MARKS, WHITESPACE
+from slaen_sf.io.tables.dialect import BLANK, COMMENT_MARKS, NUMBER, WHITESPACE, Line
+from slaen_sf.io.tables.header import are_plain_names
 
+WIDE = 100
+"""Beyond so many columns, pandas spends more time on each than on its cells."""
 _SHORT = np.dtype("S8")
 """A label that fits compares as one integer, and needs no Python object."""
+_NEW_TRACE = re.compile(r"\W*(name|(lo[ _]?)?(angle|phase|theta|phi))\b[^:=]{0,10}[:=]", re.IGNORECASE)
+"""A comment that heads the rows below it, as `# angle = 30` and Octave's `# name: x` do."""
 
 
 @dataclass(frozen=True)
@@ -32,16 +38,17 @@ class Rows:
 
     def parse(self, labels: Mapping[int, int]) -> pd.DataFrame:
         """The columns in `labels` stay as typed. Each comes with the length of the longest label so far."""
-        frame = self._parsed({i: _SHORT if n < _SHORT.itemsize else "category" for i, n in labels.items()})
+        types = {i: _SHORT if n < _SHORT.itemsize else "category" for i, n in labels.items()}
+        frame = self._parsed(types)
         for index in labels:
             column = _as_typed(frame[index])
             frame[index] = self.typed(index) if column is None else column
         return frame
 
     def typed(self, index: int) -> pd.Series:
-        return self._parsed(dtype={index: str})[index]
+        return self._parsed(str, only=[index])[index]
 
-    def _parsed(self, dtype: dict[int, Any]) -> pd.DataFrame:
+    def _parsed(self, dtype: Any, only: list[int] | None = None) -> pd.DataFrame:
         dialect, start = self.block.dialect, self.block.start
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
@@ -54,13 +61,15 @@ class Rows:
                 skipinitialspace=self.padded,
                 skip_blank_lines=False,
                 names=range(max(len(self.block.names), self.width)),
-                dtype=dtype,
+                usecols=only,
+                dtype=dtype or None,
                 keep_default_na=False,
                 na_values=[""],
             )
         if self.lines and len(frame) != len(self.lines):
             raise ValueError("a quotation mark is not closed on its line")
-        return frame.set_axis(self.lines or pd.RangeIndex(len(frame)) + start + 1)
+        frame.index = pd.Index(np.array(self.lines)) if self.lines else pd.RangeIndex(len(frame)) + start + 1
+        return frame.copy() if frame.shape[1] > WIDE else frame  # a copy joins the columns into one array
 
 
 def _as_typed(column: pd.Series) -> pd.Categorical | None:
@@ -76,7 +85,8 @@ def _as_typed(column: pd.Series) -> pd.Categorical | None:
 
 
 def whole_file(content: Path | bytes, encoding: str, block: Block, head: list[str]) -> Rows:
-    padded = any(re.search(r' ["\r\n]', line) for line in head[block.start :])
+    sample = "".join(head[block.start :])
+    padded = any(f" {end}" in sample for end in '"\r\n')
     return Rows(content, encoding, block, block.dialect.width(head[block.start]), padded)
 
 
@@ -114,24 +124,53 @@ def _has_comment(cells: str) -> bool:
 
 
 def line_by_line(lines: list[str], block: Block) -> tuple[Rows, list[int]]:
-    """The rows alone, and the line numbers of the comments between them."""
-    rows, comments = {}, []
+    """The rows alone, and the line numbers of the comments and the repeated headers between them."""
+    rows: dict[int, str] = {}
+    comments, separator = [], block.dialect.separator
+    above = {line.strip() for line in lines[: block.start]}
     numbered = enumerate(lines[block.start :], block.start + 1)
     for number, line in numbered:
-        if line[0].isdigit() or block.is_row(line):
-            line = _with_its_other_lines(line, number, numbered, block) if '"' in line else line
-            rows[number] = line.rstrip().rstrip(block.dialect.separator)
-        elif not BLANK.match(line):
-            comments.append(number)
-    width = max(map(block.dialect.width, rows.values()))
-    return Rows("\n".join(rows.values()).encode(), "utf-8", block, width, True, list(rows)), comments
+        if line[0] not in "-0123456789":
+            if BLANK.match(line):
+                continue
+            is_repeated = line.strip() in above and not Line(0, line, block.dialect).numbers
+            if rows and line.strip() not in above and _heads_other_rows(line, block):
+                _refuse_if_rows_follow(lines[number:], number, block)
+            if is_repeated or not block.is_row(line):
+                comments.append(number)
+                continue
+        if '"' in line:
+            line = _with_its_other_lines(line, number, numbered, block)
+        rows[number] = line.rstrip().rstrip(separator)
+    if separator == WHITESPACE:
+        width = max(map(len, map(str.split, rows.values())))
+    else:
+        width = max(map(str.count, rows.values(), repeat(separator))) + 1
+    text = "\n".join(rows.values())
+    return Rows(text.encode(), "utf-8", block, width, " " in text, list(rows)), comments
+
+
+def _heads_other_rows(line: str, block: Block) -> bool:
+    if not block.is_row(line) and _NEW_TRACE.match(line):
+        return True
+    if any(map(NUMBER.fullmatch, cells := block.dialect.cells(line.lstrip("#%!/ ")))):
+        return False
+    return len(cells) == len(block.names) and all(are_plain_names([cell]) for cell in cells)
+
+
+def _refuse_if_rows_follow(below: list[str], number: int, block: Block) -> None:
+    if any(map(block.is_row, below)):
+        raise ValueError(
+            f"line {number} heads other rows than those above it, perhaps with another unit or angle: "
+            "save each part as a file of its own"
+        )
 
 
 def _with_its_other_lines(line: str, number: int, below: Iterator[tuple[int, str]], block: Block) -> str:
     """A quoted cell may run on, but not into a line that is a whole row itself."""
     while line.count('"') % 2 and re.search(r'(^|[,;|\s])"[^"]*$', line):
         _, more = next(below, (0, ""))
-        numbers = len(block.dialect.numbers(more))
+        numbers = len(Line(0, more, block.dialect).numbers)
         if not more or (numbers >= len(block.numeric) and block.dialect.width(more) >= len(block.names)):
             raise ValueError(f"a quotation mark is not closed on line {number}")
         line = f"{line.rstrip()} {more}"

@@ -1,7 +1,9 @@
 """A table of cells, whatever kind of file it came from."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +30,12 @@ class Request(NamedTuple):
     """Those that were asked for, which choose among a file's arrays."""
     of_shots: bool = False
     """Shots far outnumber columns, so a wide and short table lies on its side."""
+    traces: int = 0
+    """How many there are, if a list of angles tells."""
+
+    def lies_sideways(self, rows: int, width: int) -> bool:
+        is_flat = rows <= 2 or (self.of_shots and (width >= 10 * rows or rows == self.traces))
+        return width > rows and is_flat and width != self.traces
 
 
 class SeveralTables(ValueError):
@@ -61,14 +69,10 @@ def enforce_width(columns: int) -> None:
     limits.enforce("the number of columns", columns, limits.MAX_SENSORS + 100, "use fewer")
 
 
-def lies_sideways(rows: int, width: int) -> bool:
-    return width > rows and (rows <= 2 or width >= 10 * rows)
-
-
 @dataclass(frozen=True)
 class Table:
-    columns: list[pd.Series]
-    """Their index is each row's place in the file."""
+    frame: pd.DataFrame
+    """Its columns are numbered from 0, and its index is each row's place in the file."""
     names: list[str]
     units: list[str]
     """As a row of units, or an array's attributes, give them."""
@@ -81,28 +85,47 @@ class Table:
     """A column of a text file, as it was typed."""
 
     def __len__(self) -> int:
-        return len(self.columns[0])
+        return len(self.frame)
 
     @property
     def places(self) -> pd.Index:
-        return self.columns[0].index
+        return self.frame.index
+
+    @cached_property
+    def is_numeric(self) -> list[bool]:
+        """For each column, whether all its cells are numbers or empty."""
+        return [dtype.kind in "iuf" for dtype in self.frame.dtypes]
+
+    def cells(self, index: int) -> pd.Series:
+        return self.frame[index]
 
     def values(self, index: int, rows: slice = slice(None)) -> Floats:
         """NaN where a cell holds no number."""
-        column = self.columns[index]
-        if column.dtype.kind in "iuf":
-            return column.to_numpy()[rows].astype(float, copy=False)
-        codes, cells = pd.factorize(column.iloc[rows])
+        if self.is_numeric[index]:
+            return self.cells(index).to_numpy()[rows].astype(float, copy=False)
+        column = self.cells(index).iloc[rows]
+        if column.dtype.kind != "O":  # dates and truth values
+            return np.full(len(column), np.nan)
+        if column.dtype != "category" and self.decimal == "." and not isinstance(column.iloc[0], bool):
+            with suppress(ValueError, TypeError):  # quick, once a footer or the bad cells are left out
+                return pd.to_numeric(column).to_numpy(float)
+        codes, cells = pd.factorize(column)
         marks = str.maketrans(",.", ".?") if self.decimal == "," else {}
         # pandas reads a long file in pieces, so a column with one bad cell holds both numbers and text.
         cells = [
             cell if type(cell) in (int, float) else plain(str(cell)).strip().translate(marks)
-            for cell in cells
+            for cell in cells.tolist()
         ]
         return np.append(pd.to_numeric(np.array(cells, object), errors="coerce"), np.nan)[codes]
 
-    def numbers(self, index: int, finite: bool = True, rows: slice = slice(None)) -> Floats:
-        values = self.values(index, rows)
+    def matrix(self, indices: Sequence[int], rows: slice = slice(None)) -> Floats:
+        """Of shape (rows, indices), for many numeric columns at once."""
+        is_run = list(indices) == list(range(indices[0], indices[-1] + 1))  # which needs no copy
+        chosen = self.frame.iloc[:, slice(indices[0], indices[-1] + 1) if is_run else indices]
+        return chosen.iloc[rows].to_numpy(float)
+
+    def numbers(self, index: int, finite: bool = True) -> Floats:
+        values = self.values(index)
         bad = ~np.isfinite(values) if finite else np.isnan(values)
         if bad.any():
             error = self.bad_cell(index, int(bad.argmax()), "a finite number" if finite else "a number")
@@ -112,9 +135,16 @@ class Table:
         values.flags.writeable = True  # pandas hands out a read-only view of what is now the caller's alone
         return values
 
+    def many_numbers(self, indices: Sequence[int]) -> Floats:
+        """As `numbers`, of shape (rows, indices)."""
+        if all(self.is_numeric[i] for i in indices) and np.isfinite(values := self.matrix(indices)).all():
+            values.flags.writeable = True
+            return values
+        return np.stack([self.numbers(i) for i in indices]).T
+
     def typed(self, index: int) -> pd.Series:
         """The cells as text, in which 01 is not 1. An array's values keep their type."""
-        column = self.columns[index]
+        column = self.cells(index)
         if self.reread is None or isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype):
             return column
         return self.reread(index).loc[column.index]
@@ -124,12 +154,10 @@ class Table:
             return self
         if rows.all():
             raise self.error(f"no row is left without those {reason}")
-        kept = [column[~rows] for column in self.columns]
-        return replace(
-            self,
-            columns=[c.cat.remove_unused_categories() if c.dtype == "category" else c for c in kept],
-            left_out=[*self.left_out, f"{self.place(rows)} {reason}"],
-        )
+        kept = self.frame[~rows]
+        for index in kept.select_dtypes("category"):
+            kept[index] = kept[index].cat.remove_unused_categories()
+        return replace(self, frame=kept, left_out=[*self.left_out, f"{self.place(rows)} {reason}"])
 
     def place(self, rows: NDArray[np.bool_]) -> str:
         return listed(self.counted_in, self.places[rows])
@@ -142,7 +170,7 @@ class Table:
         return ValueError(f"{self.source}: {problem}. Its columns are: {', '.join(columns)}")
 
     def bad_cell(self, index: int, row: int, wanted: str) -> ValueError:
-        cell = self.columns[index].iloc[row]
+        cell = self.cells(index).iloc[row]
         found = "nothing" if pd.isna(cell) and self.reread else repr(str(cell))
         place = f"{self.counted_in} {self.places[row]}"
         return ValueError(f"{self.source}, {place}: {self.title(index)} must hold {wanted}, got {found}")
