@@ -99,7 +99,7 @@ class Columns:
             return not numbers and bool(cells.isna().all())
         if 2 * numbers > cells.iloc[SAMPLE].count():
             return False
-        filled = np.count_nonzero(~_are_padding(cells.iloc[SAMPLE]))
+        filled = int((~_are_padding(cells.iloc[SAMPLE])).sum())
         return 2 * numbers <= filled and self.share(index, _DECORATED.fullmatch) <= 0.5
 
     def share(self, index: int, matches: Callable[[str], object]) -> float:
