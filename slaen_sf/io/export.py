@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from slaen_sf.files import plain_cell, write_atomically
 from slaen_sf.sensing.models.pca import SensorPCA
 from slaen_sf.sensing.models.svm import SensorSVM
+from slaen_sf.sensing.network.sensor_network import SensorNetwork
 
 import strawberryfields as sf
 
@@ -57,7 +58,7 @@ def export_settings(model: SensorSVM | SensorPCA, path: str | os.PathLike[str] |
         ['Sgate', 'Rgate', 'BSgate', 'BSgate', 'Rgate', 'gain', 'offset']
     """
     check_is_fitted(model)
-    network = model._part("network")
+    network = model.network or SensorNetwork()
     if isinstance(model, SensorSVM):
         basis = model.pca_.components_ if hasattr(model, "pca_") else None
         circuits = [

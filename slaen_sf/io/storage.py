@@ -21,8 +21,7 @@ from slaen_sf.io import schema
 from slaen_sf.optimize.gradient import Gradient
 from slaen_sf.optimize.measured_gradient import MeasuredGradient
 from slaen_sf.optimize.spsa import SPSA
-from slaen_sf.randomness import generator
-from slaen_sf.sensing.models.base import SensorModel
+from slaen_sf.sensing.models.base import Progress, SensorModel
 from slaen_sf.sensing.models.logbook import Logbook
 from slaen_sf.sensing.models.pca import SensorPCA
 from slaen_sf.sensing.models.svm import SensorSVM
@@ -44,8 +43,6 @@ _STORABLE: dict[str, type] = {
     )
 }  # fmt: skip
 _ENGINES = ("gaussian", "bosonic", "fock", "tf", FastGaussian.short_name)
-_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "classes_", "pca_")
-"""Those of a fitted model that do not follow from its runs."""
 _DISPENSABLE = ("callback", "random_state")
 
 
@@ -146,14 +143,14 @@ def _encode(name: str, value: Any, missing: list[str]) -> Any:
     stored = schema.Object(
         type=type(value).__name__, params={k: _encode(k, v, missing) for k, v in params.items()}
     )
-    if hasattr(value, "_runs"):
+    if isinstance(value, SensorModel) and (progress := value.get_progress()):
         stored.training = schema.Training(
-            runs=[_encode_run(run) for run in value._runs],
-            use=_encode_run(value._use),
-            generator=_as_text(value._rng.bit_generator.state),
-            trained_on=value._trained_on,
-            logbook=_encode_logbook(value._logbook),
-            attributes={k: _encode(k, getattr(value, k), missing) for k in _ATTRIBUTES if hasattr(value, k)},
+            runs=[_encode_run(run) for run in progress.runs],
+            use=_encode_run(progress.use),
+            generator=_with_numbers_as(str, progress.generator),
+            trained_on=progress.trained_on,
+            logbook=_encode_logbook(progress.logbook),
+            attributes={key: _encode(key, item, missing) for key, item in progress.attributes.items()},
         )
     return stored
 
@@ -191,24 +188,21 @@ def _decode(name: str, value: Any, given: dict[str, Any], unused: set[str]) -> A
         raise ValueError(f"the file holds a {value.type}, which this version of slaen_sf does not have")
     model = _STORABLE[value.type](**params)
     if training := value.training:
-        model._runs, model._use = [_decode_run(run) for run in training.runs], _decode_run(training.use)
-        model._trained_on, model._rng = (
-            training.trained_on,
-            generator(None if model.random_state is None else 0),
+        progress = Progress(
+            runs=[_decode_run(run) for run in training.runs],
+            use=_decode_run(training.use),
+            generator=_with_numbers_as(int, training.generator),
+            trained_on=training.trained_on,
+            logbook=_decode_logbook(training.logbook) if training.logbook else Logbook(),
+            attributes={key: _decode(key, item, given, unused) for key, item in training.attributes.items()},
         )
-        model._logbook = _decode_logbook(training.logbook) if training.logbook else Logbook()
-        state = {key: int(number) for key, number in training.generator["state"].items()}
-        model._rng.bit_generator.state = training.generator | {"state": state}
-        vars(model).update(
-            {key: _decode(key, item, given, unused) for key, item in training.attributes.items()}
-        )
-        model._publish()
+        model.set_progress(progress)
     return model
 
 
-def _as_text(state: dict[str, Any]) -> dict[str, Any]:
+def _with_numbers_as(kind: type, state: dict[str, Any]) -> dict[str, Any]:
     """A generator's 128-bit numbers would be rounded by most other programs that read JSON."""
-    return state | {"state": {key: str(number) for key, number in state["state"].items()}}
+    return state | {"state": {key: kind(number) for key, number in state["state"].items()}}
 
 
 def _encode_array(value: Any) -> schema.Array:

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Self, TypeGuard
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +32,20 @@ _DEFAULTS: dict[str, tuple[type, type]] = {
     "network": (SensorNetwork, SensorNetwork),
     "trainer": (Trainer, SPSA),
 }
+_LEARNT = ("n_features_in_", "feature_names_in_", "classes_", "pca_")
+
+
+class Progress(NamedTuple):
+    """All that a model holds beyond its parameters."""
+
+    runs: list[Run]
+    use: Run
+    generator: dict[str, Any]
+    """The state of its bit generator."""
+    trained_on: dict[str, Any]
+    logbook: Logbook
+    attributes: dict[str, Any]
+    """The fitted ones that do not follow from the runs."""
 
 
 class SensorModel(BaseEstimator):
@@ -99,6 +113,22 @@ class SensorModel(BaseEstimator):
             if getattr(self, name) is None and any(key.startswith(f"{name}__") for key in params):
                 setattr(self, name, self._part(name))
         return super().set_params(**params)
+
+    def get_progress(self) -> Progress | None:
+        """What `save` stores of the training, or None before any. Nothing is copied."""
+        if not hasattr(self, "_runs"):
+            return None
+        attributes = {name: getattr(self, name) for name in _LEARNT if hasattr(self, name)}
+        state = dict(self._rng.bit_generator.state)
+        return Progress(self._runs, self._use, state, self._trained_on, self._logbook, attributes)
+
+    def set_progress(self, progress: Progress) -> None:
+        """Go on from what `get_progress` returned, as `load` does."""
+        self._runs, self._use, state, self._trained_on, self._logbook, attributes = progress
+        self._rng = generator(None if self.random_state is None else 0)
+        self._rng.bit_generator.state = state
+        self.__dict__.update(attributes)
+        self._publish()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
