@@ -62,6 +62,15 @@ def test_pca(slaen, labelled):
     assert np.corrcoef(scores["component_0"], labelled.east)[0, 1] > 0.98
 
 
+@pytest.mark.parametrize("command", ["pca", "compare --task pca"])
+def test_components_need_one_unit_and_a_row_for_each_sample(slaen, labelled, command):
+    labelled.set_axis(["a (V)", "b (mV)", "c (V)", "kind"], axis=1).to_csv("units.csv")
+    np.save("sideways.npy", labelled.iloc[:, :3].T)
+    for name, message in ("units.csv", "in V and mV"), ("sideways.npy", "3 rows of 120 columns"):
+        with pytest.raises(SystemExit, match=message):
+            slaen(f"{command} {name}")
+
+
 def test_phase(slaen, tmp_path):
     result = json.loads(slaen("phase --json --plot h.png"))
     assert result["phase"] == pytest.approx(np.arctan(0.4), abs=0.005)
@@ -95,6 +104,8 @@ def test_reproduce_writes_each_figure_beside_its_data(slaen, tmp_path, monkeypat
         ("classify data.csv --rms 0", "rms must be"),
         ("classify data.csv --save data.csv", "already reads or writes it"),
         ("classify data.csv --model data.csv", "not JSON"),
+        ("classify data.csv --model data.csv --photons 1", "leave out --photons"),
+        ("pca data.csv --model data.csv --transmissivity 0.5", "leave out --transmissivity"),
         ("pca --components 30", "n_components=30"),
         ("phase data.csv", "Its columns are: 0 'north'"),
         ("phase --plot absent/p.png", "folder does not exist"),

@@ -130,6 +130,7 @@ def test_the_command_compares_on_a_file(tmp_path):
     arguments = ["compare", str(file), "--runs", "1", "--shots", "3000", "--within", "1"]
     found = json.loads(CliRunner().invoke(app, [*arguments, "--json"], catch_exceptions=False).stdout)
     assert 0 == found["Gradient"]["shots"] < found["Tomography"]["shots"] < 3000
+    assert found["reading"]["files"][0]["rows"] == 450
     printed = CliRunner().invoke(app, [*arguments, "--plot", str(tmp_path / "c.png")]).stdout
     assert "within 100% of the best held-out error" in printed
     assert (tmp_path / "c.png").exists()

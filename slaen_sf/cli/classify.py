@@ -1,5 +1,4 @@
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -55,12 +54,11 @@ def classify(
 
     reading: dict[str, Any] = {"skip": skip, "decimal": decimal, "header": header, "record": record}
 
-    def check_circuits(n_classes: int, *inputs: Path | None) -> None:
-        common.check_outputs(
-            [file, model, *inputs], save, settings, plot, *models.circuit_paths(blackbird, n_classes)
-        )
+    def check_circuits(n_classes: int) -> None:
+        common.check_outputs([file, model], save, settings, plot, *models.circuit_paths(blackbird, n_classes))
 
     if model:
+        common.check_no_training(photons, squeezing_db, measured_db, transmissivity, shots, plot)
         check_circuits(len((svm := models.opened(model, sl.SensorSVM)).classes_))
         models.write(svm, save, blackbird, settings)
         return models.apply(svm, file, label, columns, seed, as_json, **reading) if file else None
@@ -85,7 +83,7 @@ def classify(
             raise ValueError(
                 f"{file}: label must give two classes or more, with two rows or more each, got {found}"
             )
-        check_circuits(len(classes), *models.files_of(data))
+        check_circuits(len(classes))
         glitches = models.glitches(data, trust(X.to_numpy(float), numbers))
         # The folds stay the same, so that the seed changes only what the runs can measure.
         splits = list(

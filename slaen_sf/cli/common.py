@@ -112,6 +112,16 @@ def check_sources(file: Path | None, sensors: int | None, model: Path | None) ->
         raise ValueError(f"--sensors is for the built-in example, as a file has its own: got {sensors}")
 
 
+def check_no_training(
+    photons: Any, squeezing_db: Any, measured_db: Any, transmissivity: float, shots: Any, plot: Path | None
+) -> None:
+    """A saved model brings its own network, so these would be ignored."""
+    options = {"photons": photons, "squeezing-db": squeezing_db, "measured-db": measured_db, "shots": shots}
+    options |= {"transmissivity": None if transmissivity == 1 else transmissivity, "plot": plot}
+    if given := [f"--{name}" for name, value in options.items() if value is not None]:
+        raise ValueError(f"--model applies a model as it was saved: leave out {' and '.join(given)}")
+
+
 def check_outputs(inputs: list[Path | None], *outputs: Path | None) -> None:
     """Refuse, before any work, to write where it would fail or destroy something."""
     taken = [file for path in filter(None, inputs) for file in (path.iterdir() if path.is_dir() else [path])]

@@ -57,7 +57,8 @@ def compare(
     else:
         reading: dict[str, Any] = {"skip": skip, "decimal": decimal, "header": header, "record": record}
         X, y, _ = data = models.read(file, label, columns, labelled=classifies, **reading)
-        common.check_outputs(models.files_of(data), plot)
+        if not classifies:
+            models.check_for_pca(data)
         network.transducer = sl.Rescale.to_rms(X, rms, each=classifies)
         problem = sl.studies.ModelProblem((sl.SensorSVM if classifies else sl.SensorPCA)(network), X, y)
         source = f"{data.reading}\n\n{len(X):,} samples at an rms of {rms:g}, a third of them held out"
@@ -74,7 +75,8 @@ def compare(
 
     common.draw(plot, draw)
     if as_json:
-        return common.print_json(costs.set_index("trainer").to_dict("index"))
+        read = {"reading": data.reading.as_dict()} if file else {}
+        return common.print_json(costs.set_index("trainer").to_dict("index") | read)
     merit = "error" if classifies else "variance"
     rows = [
         {"trainer": row.trainer}
@@ -88,8 +90,8 @@ def compare(
     ]
     heading = (
         f"{source}\n{costs.parameters[0]} parameters, {network.photons:.4g} photons, transmissivity "
-        f"{transmissivity:g}\nTo come within {100 * curves.within[0]:g}% of the best held-out {merit} of any "
-        f"trainer, as medians of {runs} runs:"
+        f"{network.transmissivity:g}\nTo come within {100 * curves.within[0]:g}% of the best held-out "
+        f"{merit} of any trainer, as medians of {runs} runs:"
     )
     limit = "Gradient looks inside the simulation: it is the limit, and no bench can run it."
     return common.print_table(

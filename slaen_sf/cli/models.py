@@ -14,6 +14,7 @@ from slaen_sf.io.export import export_blackbird, export_settings
 from slaen_sf.io.reading import few
 from slaen_sf.io.records.sensors import SensorData, read_sensors
 from slaen_sf.io.storage import load, save
+from slaen_sf.io.units import unit_of
 from slaen_sf.sensing.models.svm import SensorSVM
 
 
@@ -23,8 +24,15 @@ def read(
     return read_sensors(file, label, common.items(columns), record=common.items(record), **options)
 
 
-def files_of(data: SensorData) -> list[Path | None]:
-    return [Path(use.file) for use in data.reading.files]
+def check_for_pca(data: SensorData) -> None:
+    """Components compare the sensors as they stand, and no label shows which way the table lies."""
+    [file, *_], (rows, width) = data.reading.files, data.X.shape
+    units = {unit for use in file.used if use.role == "sensors" and (unit := unit_of(use.unit or ""))}
+    if len({unit.base for unit in units}) < len(units):
+        listed = " and ".join(sorted(unit.symbol for unit in units))
+        raise ValueError(f"{file.file} has sensors in {listed}: save them in one unit, or give columns")
+    if rows < 20 and width >= 10 * rows:
+        raise ValueError(f"{file.file} must have a row for each sample, got {rows} rows of {width:,} columns")
 
 
 def glitches(data: SensorData, trust: Floats) -> list[dict[str, Any]]:
@@ -88,7 +96,7 @@ def apply(
             f"{file} must have {model.n_features_in_} sensor columns, got {X.shape[1]}: give label or columns"
         )
     samples = X.set_axis(names, axis=1) if names else X.to_numpy()
-    model._rng = np.random.default_rng(seed)
+    model.set_progress(model.get_progress()._replace(generator=np.random.PCG64(seed).state))
     if isinstance(model, SensorSVM):
         table = pd.DataFrame({"prediction": model.predict(samples)})
     else:

@@ -38,6 +38,7 @@ def pca(
 
     reading: dict[str, Any] = {"skip": skip, "decimal": decimal, "header": header, "record": record}
     if model:
+        common.check_no_training(photons, squeezing_db, measured_db, transmissivity, shots, plot)
         models.write(fitted := models.opened(model, sl.SensorPCA), save, blackbird, settings)
         return models.apply(fitted, file, label, columns, seed, as_json, **reading) if file else None
 
@@ -47,7 +48,7 @@ def pca(
         X, source = sl.datasets.principal_axis(20 if sensors is None else sensors, rng=seed), "Built-in task"
     else:
         X, _, _ = data = models.read(file, label, columns, labelled=False, **reading)
-        common.check_outputs(models.files_of(data), save, blackbird, settings, plot)
+        models.check_for_pca(data)
         glitches = models.glitches(data, trust(X.to_numpy(float), same_units=True))
         network.transducer = sl.Rescale.to_rms(X, rms, each=False)
         source = f"{models.preamble(data, glitches)}\n\nScaled together to an rms of {rms:g}"
