@@ -116,7 +116,7 @@ class Experiment:
         counts = self._counts(means[k:].T, (factor[k:, k:] @ factor[k:, k:].T)[None], shots, rng)
         return np.vstack([means[:k], counts]) if k else counts
 
-    def _counts(self, means: Floats, covariances: Floats, shots: int, rng: np.random.Generator) -> Floats:
+    def _counts(self, means: Floats, covariances: Floats, shots: int, rng: np.random.Generator) -> np.ndarray:
         from slaen_sf.gaussian.counting import count
 
         counters = self.readings[self.readings["kind"] >= COUNT]
@@ -138,23 +138,23 @@ class Experiment:
             self.table[:first], self.arguments[:first], self.start, early, np.arange(len(early))
         )
         start = State(state.mean, triangular(state.factor))
-        noises = 2 * np.isin(self.table["kind"][first:], [gates.LOSS, gates.NOISE]).sum()
+        noises = 2 * int(np.isin(self.table["kind"][first:], [gates.LOSS, gates.NOISE]).sum())
         most = max(1, _IN_BRANCHES // (self.n_rows * (self.n_rows + noises)))
         wanted = shots + 100 * bool(len(late))
-        outcomes, scores, best, tried = [], [], -np.inf, 0
-        while (found := sum(np.count_nonzero(score >= best) for score in scores)) < wanted:
+        outcomes, scores, best, tried = [], np.zeros(0), -np.inf, 0
+        while (found := int((scores >= best).sum())) < wanted:
             if tried > _MOST_RUNS + 100 * shots:
                 raise BackendError(
                     "the post-selected values are too unlikely after this non-linear feed-forward"
                 )
-            size = min(-((found - wanted) * (tried + 1) // (found + 1)), most)
+            size = min(math.ceil((wanted - found) * (tried + 1) / (found + 1)), most)
             branches = Branches(start, noises, size)
             part = self._run(branches, late, rows, wires, rng)
             best, tried = max(best, branches.log_density.max()), tried + size
-            score = branches.log_density + rng.exponential(size=size)
+            score = branches.log_density + rng.exponential(size=size)  # over `best` with just that chance
             outcomes.append(part[:, score >= best])
-            scores.append(score[score >= best])
-        return np.hstack(outcomes)[:, np.concatenate(scores) >= best][:, :shots]
+            scores = np.append(scores, score[score >= best])
+        return np.hstack(outcomes)[:, scores >= best][:, :shots]
 
     def _run(
         self,

@@ -40,8 +40,8 @@ def count(
     The modes that `clicks` marks have threshold detectors, which count to 1.
     """
     modes, spreads = len(clicks), np.sqrt(covariances.diagonal(0, 1, 2))
-    linked = np.abs(covariances) > 1e-13 * spreads[:, None] * spreads[..., None]
-    linked = linked.reshape(-1, 2, modes, 2, modes).any((0, 1, 3))
+    correlated = np.abs(covariances) > 1e-13 * spreads[:, None] * spreads[..., None]
+    linked = correlated.reshape(-1, 2, modes, 2, modes).any((0, 1, 3))
     photons = ((means**2).mean(0) + (spreads**2).mean(0) - VACUUM_VARIANCE).reshape(2, modes).sum(0)
     n_groups, groups = (1, np.zeros(modes)) if linked.all() else connected_components(linked, directed=False)
     counts = np.empty((shots, modes), np.intp)

@@ -28,9 +28,8 @@ def weights(pairs: np.ndarray, loops: np.ndarray, before: Indices, tail: float) 
     alone[0] = 1
     with np.errstate(all="ignore"):
         for n in range(1, _LEVELS):
-            alone[n] = (loops[mode] * alone[n - 1] + pairs[mode, mode] * roots[n - 1] * alone[n - 2]) / roots[
-                n
-            ]
+            paired = pairs[mode, mode] * roots[n - 1] * alone[n - 2]
+            alone[n] = (loops[mode] * alone[n - 1] + paired) / roots[n]
         for power in range(1, len(raised)):
             raised[power, 1:] = roots[1:] * raised[power - 1, :-1]
         found, bound = np.abs(polynomial @ raised) ** 2, (np.abs(polynomial) @ np.abs(raised)) ** 2
