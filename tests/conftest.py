@@ -1,6 +1,7 @@
 import gc
 import os
 import sys
+from functools import partial
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the workers fill the cores
@@ -13,9 +14,10 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-import slaen_sf  # noqa: F401
+import slaen_sf as sl
 
 import strawberryfields as sf
+from strawberryfields.backends.fockbackend.circuit import Circuit
 
 gc.set_threshold(200_000)  # TensorFlow keeps so many objects that each search for garbage is slow
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -40,6 +42,27 @@ def cloud(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with serving() as server:
         yield server
+
+
+@pytest.fixture
+def engine_named(monkeypatch):
+    """Makes local engines. Those in Fock space get a coarser grid, and run their small gates uncompiled."""
+    from thewalrus import fock_gradients
+
+    def make(name):
+        if name not in ("fock", "tf"):
+            return sf.Engine(sl.FastGaussian(0) if name == "fast_gaussian" else name)
+        engine = sf.Engine(name, backend_options={"cutoff_dim": 7})
+        for gate in "displacement", "squeezing", "beamsplitter":
+            place = f"strawberryfields.backends.{name}backend.ops.{gate}_tw"
+            monkeypatch.setattr(place, getattr(fock_gradients, gate).py_func)
+        monkeypatch.setattr(Circuit, "_apply_two_mode_passive", staticmethod(splitter))
+        grid = {"num_bins" if name == "fock" else "kwargs": 1000}  # as each of them reads it
+        engine.backend.measure_homodyne = partial(engine.backend.measure_homodyne, **grid)
+        return engine
+
+    splitter = Circuit._apply_two_mode_passive.py_func
+    return make
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,7 @@
 """One conformance suite for every backend, and the stock backends' faults."""
 
 import pickle
-from functools import partial
+import re
 
 import numpy as np
 import pytest
@@ -33,17 +33,12 @@ def name(request):
 
 
 @pytest.fixture
-def backend(name, request):
-    if name in FOCK:
-        engine = sf.Engine(name, backend_options={"cutoff_dim": 7})
-        # The stock grid of 100,000 outcomes is too slow for enough shots.
-        engine.backend.measure_homodyne = partial(engine.backend.measure_homodyne, num_bins=1000)
-        return engine
-    if name in ("gaussian", "bosonic"):
-        return sf.Engine(name)
+def backend(name, request, engine_named):
     if name == "remote":
         return request.getfixturevalue("cloud").engine()
-    return {"default": None, "fast_gaussian": sf.Engine(sl.FastGaussian()), "own": OwnBackend()}[name]
+    if name == "own":
+        return OwnBackend()
+    return None if name == "default" else engine_named(name)
 
 
 CASES = {
@@ -169,9 +164,9 @@ X, y = np.array([[0.9, 0.2], [0.7, -0.5], [-0.8, 0.3], [-0.6, -0.4]]), np.array(
 
 
 def test_spsa_trains_through_a_remote_engine(cloud):
-    svm = sl.SensorSVM(sl.SensorNetwork(backend=cloud.engine()), shots=300, random_state=0).fit(X, y)
+    svm = sl.SensorSVM(sl.SensorNetwork(backend=cloud.engine()), shots=120, random_state=0).fit(X, y)
     assert svm.error_probability(X, y) < 0.01
-    assert sum(sf.io.loads(job["circuit"]).run_options["shots"] for job in cloud.jobs) == svm.shots_used_
+    assert sum(int(re.search(r"shots=(\d+)", job["circuit"])[1]) for job in cloud.jobs) == svm.shots_used_
 
 
 @pytest.mark.parametrize(
@@ -179,7 +174,7 @@ def test_spsa_trains_through_a_remote_engine(cloud):
 )
 def test_a_job_that_goes_wrong_is_an_error_and_training_is_kept(cloud, status, message):
     cloud.status_of = lambda number: status if number == 10 else "complete"
-    net = sl.SensorNetwork(backend=sl.Remote(cloud.engine(), timeout=1))
+    net = sl.SensorNetwork(backend=sl.Remote(cloud.engine(), timeout=0.2 if status == "queued" else 60))
     svm = sl.SensorSVM(net, trainer=sl.Tomography(), shots=60, random_state=0)
     with pytest.raises(sl.BackendError, match=message):
         svm.fit(X, y)

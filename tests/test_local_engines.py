@@ -20,13 +20,8 @@ import strawberryfields as sf
 from strawberryfields import ops
 
 
-def engine_named(name):
-    backend = sl.FastGaussian(0) if name == "fast_gaussian" else name
-    return sf.Engine(backend, backend_options={"cutoff_dim": 6} if name in ("fock", "tf") else {})
-
-
 @pytest.mark.parametrize("name", ["fast_gaussian", "gaussian", "bosonic", "fock", "tf"])
-def test_what_holds_an_engine_can_be_copied_before_and_after_use(name):
+def test_what_holds_an_engine_can_be_copied_before_and_after_use(name, engine_named):
     network = sl.SensorNetwork(0.01, backend=engine_named(name))
     copies = [pickle.loads(pickle.dumps(network))]
     outcome = network.measure([1], [0.1], rng=0)
@@ -35,14 +30,14 @@ def test_what_holds_an_engine_can_be_copied_before_and_after_use(name):
         assert twin.measure([1], [0.1], rng=0) == outcome
 
 
-def test_a_copied_engine_goes_on_from_the_same_state():
+def test_a_copied_engine_goes_on_from_the_same_state(engine_named):
     engine, program = engine_named("fast_gaussian"), sf.Program(1)
     program.append(sf.ops.Xgate(3.0), [0])
     engine.run(program)
     assert pickle.loads(pickle.dumps(engine)).run(program).state.means()[0] == pytest.approx(6)
 
 
-def test_cross_validation_in_two_processes():
+def test_cross_validation_in_two_processes(engine_named):
     X, y = np.array([[0.9], [-0.8]] * 4), [1, 0] * 4
     network = sl.SensorNetwork(backend=engine_named("fast_gaussian"))
     svm = sl.SensorSVM(network, trainer=sl.Tomography(), shots=20, random_state=0)
@@ -50,7 +45,7 @@ def test_cross_validation_in_two_processes():
 
 
 @pytest.mark.parametrize("name", [None, "fast_gaussian", "gaussian", "bosonic"])
-def test_threads_that_share_a_network_get_what_each_would_alone(name):
+def test_threads_that_share_a_network_get_what_each_would_alone(name, engine_named):
     network = sl.SensorNetwork(2, backend=name and engine_named(name))
 
     def measure(k):
