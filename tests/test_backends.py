@@ -164,7 +164,7 @@ X, y = np.array([[0.9, 0.2], [0.7, -0.5], [-0.8, 0.3], [-0.6, -0.4]]), np.array(
 
 
 def test_spsa_trains_through_a_remote_engine(cloud):
-    svm = sl.SensorSVM(sl.SensorNetwork(backend=cloud.engine()), shots=120, random_state=0).fit(X, y)
+    svm = sl.SensorSVM(sl.SensorNetwork(backend=cloud.engine()), shots=300, random_state=0).fit(X, y)
     assert svm.error_probability(X, y) < 0.01
     assert sum(int(re.search(r"shots=(\d+)", job["circuit"])[1]) for job in cloud.jobs) == svm.shots_used_
 
