@@ -272,3 +272,11 @@ def test_an_unknown_slope_is_not_taken_for_zero():
     circuit = sl.Circuit(program_of(1, lambda a: [(ops.Dgate(pf.besselj(a, 1)), 0)], names="a"))
     with pytest.raises(sl.BackendError, match=r"no derivative.*besselj"):
         circuit.vjp([0.3])[1](1, 0)
+
+
+def test_a_diagram_shows_each_detector_before_what_it_feeds():
+    program = after_a_pair(lambda q: [ops.Xgate(q[0].par) | q[2], ops.MeasureFock(select=[1, 0]) | q[1:]])
+    texts = sl.plot.circuit(program).texts
+    places = {text.get_text(): text.get_position()[0] for text in texts}
+    assert places["H"] < places["D"] < places["N"]
+    assert sorted(text.get_text() for text in texts) == ["= 0", "= 1", "D", "H", "N", "N", "q0"]

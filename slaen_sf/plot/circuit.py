@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from sympy import Symbol, preorder_traversal
 
+from slaen_sf import checks
 from slaen_sf.circuit.circuit import Circuit
 from slaen_sf.plot import style
 
 import strawberryfields as sf
-from strawberryfields.parameters import par_is_symbolic
+from strawberryfields.parameters import MeasuredParameter, par_is_symbolic
 
 _SYMBOLS = {
     "Sgate": ("S", "squeezer", style.SKY, "s"),
@@ -24,9 +26,14 @@ _SYMBOLS = {
     "LossChannel": ("η", "loss", style.PURPLE, "D"),
     "ThermalLossChannel": ("η", "loss", style.PURPLE, "D"),
     "Coherent": ("C", "coherent state", style.ORANGE, "o"),
+    "Squeezed": ("S", "squeezed state", style.SKY, "o"),
     "Thermal": ("T", "thermal state", "#F0E442", "s"),
     "MeasureHomodyne": ("H", "homodyne", style.GREEN, "o"),
     "MeasureHeterodyne": ("Z", "heterodyne", style.GREEN, "o"),
+    "MeasureFock": ("N", "photon counter (N)", style.GREEN, "o"),
+    "MeasureThreshold": ("!", "threshold detector (!)", style.GREEN, "o"),
+    "_New_modes": ("+", "new mode", "white", "o"),
+    "_Delete": ("x", "deleted mode", "white", "o"),
 }
 _LINK_WIDTH = 0.35
 """Of a beam splitter, in units of a box, so that long chains stay compact."""
@@ -35,16 +42,19 @@ _LONGEST_LABEL = 18
 
 
 def circuit(program: sf.Program | Circuit, ax: Axes | None = None) -> Axes:
-    """Draw a Program or a `Circuit`. Light runs from left to right, and free parameters label their gates.
+    """Draw a Program or a `Circuit`. Light runs from left to right, and parameters and selections are labels.
 
     Examples:
         >>> ax = sl.plot.circuit(sl.SensorNetwork().program(w=[0.6, -0.8], x=[0.3, 0.1]))
     """
     program = program.program() if isinstance(program, Circuit) else program
+    if not isinstance(program, sf.Program):
+        raise ValueError(f"program must be an sf.Program or a Circuit, got {checks.shown(program)}")
     placed, modes = list(_placed(program)), len(program.reg_refs)
     length = max((x for x, *_ in placed), default=0) + 1
+    labelled = any(label for *_, label in placed)
     if ax is None:
-        tall = min(0.4 * modes, 0.22 * modes + 1) * (1.5 if program.free_params else 1)
+        tall = min(0.4 * modes, 0.22 * modes + 1) * (1.5 if labelled else 1)
         inches = min(max(0.55 * length, 6.5), 13), min(tall, 12) + 1.2
         ax = style.figure(figsize=inches)[1]
     width, height = (pixels * 72 / ax.figure.dpi for pixels in ax.bbox.size)
@@ -83,7 +93,7 @@ def circuit(program: sf.Program | Circuit, ax: Axes | None = None) -> Axes:
         legend[meaning] = Line2D([], [], markersize=7, label=meaning, **look)
     ax.set(
         xlim=(-0.2, length),
-        ylim=(modes - 0.4, -0.8 if program.free_params else -0.6),
+        ylim=(modes - 0.4, -0.8 if labelled else -0.6),
         xticks=[],
         ylabel="mode",
         xlabel="direction of the light →",
@@ -104,17 +114,32 @@ def circuit(program: sf.Program | Circuit, ax: Axes | None = None) -> Axes:
 
 def _placed(program: sf.Program) -> Iterator[tuple[float, str, list[int], str]]:
     """Each gate's position, name, modes and label. A run of gates of one kind starts in one column."""
-    free = dict.fromkeys(program.reg_refs, 0.3)
+    free, measured = dict.fromkeys(program.reg_refs, 0.3), dict[str, float]()
     for name, run in groupby(program.circuit, lambda command: type(command.op).__name__):
-        gates = [([ref.ind for ref in command.reg], _label(command.op)) for command in run]
-        start = max(free[wire] for wires, _ in gates for wire in wires)
-        letters = max(len(label) for _, label in gates)
-        for wires, label in gates:
+        gates = [part for command in run for part in _parts(command.op, [ref.ind for ref in command.reg])]
+        start = max(free[wire] for _, wires, _ in gates for wire in wires)
+        letters = max(len(label) for *_, label in gates)
+        for operation, wires, label in gates:
             crossed = range(min(wires), max(wires) + 1)
             width = max(1 if len(wires) == 1 else _LINK_WIDTH, _LETTER_WIDTH * letters)
-            left = max(start, *(free[wire] for wire in crossed))
+            sources = [s.name for s in preorder_traversal(operation.p) if isinstance(s, MeasuredParameter)]
+            left = max(start, *(free[wire] for wire in crossed), *(measured.get(s, 0) for s in sources))
+            if isinstance(operation, sf.ops.Measurement):
+                measured[f"q{wires[0]}"] = left + width
             free |= dict.fromkeys(crossed, left + width)
             yield left + width / 2, name, wires, label
+
+
+def _parts(operation: Any, wires: list[int]) -> list[tuple[Any, list[int], str]]:
+    """With their labels. A detector on several modes is one on each, and shows what it selects."""
+    if not isinstance(operation, sf.ops.Measurement | sf.ops.MetaOperation):
+        return [(operation, wires, _label(operation))]
+    select = getattr(operation, "select", None)
+    marks = [""] * len(wires) if select is None else [f" = {value:.3g}" for value in np.ravel(select)]
+    return [
+        (operation, [wire], (_label(operation) + mark).strip())
+        for wire, mark in zip(wires, marks, strict=True)
+    ]
 
 
 def _label(operation: Any) -> str:
