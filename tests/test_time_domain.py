@@ -12,6 +12,7 @@ import slaen_sf as sl
 
 import strawberryfields as sf
 from strawberryfields import ops
+from strawberryfields.parameters import par_funcs as pf
 
 QUIET = {"warn_connected": False}
 
@@ -134,3 +135,21 @@ def test_a_shift_is_obeyed_or_refused():
         run(loops([5], 2), space_unroll=True)
     with pytest.raises(ValueError, match="needs time bins"):
         sl.Circuit(sf.TDMProgram(2))
+
+
+@pytest.mark.parametrize(
+    "argument",
+    [
+        lambda a, t: a + t**2,
+        lambda a, t: t * (2 * a + 1) - t,
+        lambda a, t: t * a**2,
+        lambda a, t: a**2,
+        pf.atan2,
+    ],
+)
+def test_free_parameters_combine_with_the_lists(argument):
+    program, times = sf.TDMProgram(N=1), [0.0, 0.5, -2.0]
+    with program.context(times) as (p, q):
+        ops.Dgate(3 * argument(program.params("a"), p[0]) + 1) | q[0]
+        ops.MeasureX | q[0]
+    assert_allclose(sl.Circuit(program).moments([0.7]).mean, [3 * float(argument(0.7, t)) + 1 for t in times])

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,6 +100,14 @@ class Expressions:
                 results = map(np.real_if_close, function(*inputs, *numbers))
                 parts += [np.where(part.imag == 0, part.real, np.nan) + 0 * inputs[0] for part in results]
         return join(parts)
+
+
+@lru_cache(maxsize=256)
+def lambdified(expression: sympy.Expr) -> tuple[list[str], Callable[..., Any]]:
+    """The names of its symbols, and a function of arrays for them."""
+    plain = {symbol: sympy.Dummy(real=True) for symbol in expression.free_symbols}
+    function = sympy.lambdify(list(plain.values()), expression.xreplace(plain), ["scipy", "numpy"])
+    return [symbol.name for symbol in plain], function
 
 
 def _form(expression: Any, names: dict[str, int], constants: list[float]) -> tuple[Any, ...]:

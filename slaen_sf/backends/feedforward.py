@@ -8,6 +8,7 @@ import numpy as np
 import sympy
 from sympy.solvers.solveset import NonlinearError, linear_coeffs
 
+from slaen_sf.backends.expressions import lambdified
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.table import REQUIREMENTS
 
@@ -34,7 +35,7 @@ class Feed(NamedTuple):
 
     def function(self, parameters: Mapping[str, float]) -> Callable[..., Any]:
         """From the values in `rows` to the argument."""
-        names, evaluate = _lambdified(self.expression)
+        names, evaluate = lambdified(self.expression)
 
         def argument(*outcomes: Any) -> Any:
             values = {**parameters, **self.constants, **dict(zip(self.rows, outcomes, strict=True))}
@@ -87,10 +88,3 @@ def cartesian(r: Any, phi: Any) -> tuple[sympy.Expr, sympy.Expr] | None:
 
 def _measured(expression: sympy.Expr) -> set[sympy.Symbol]:
     return {symbol for symbol in expression.free_symbols if hasattr(symbol, "regref")}
-
-
-@lru_cache(maxsize=256)
-def _lambdified(expression: sympy.Expr) -> tuple[list[str], Callable[..., Any]]:
-    plain = {symbol: sympy.Dummy(real=True) for symbol in expression.free_symbols}
-    function = sympy.lambdify(list(plain.values()), expression.xreplace(plain), ["scipy", "numpy"])
-    return [symbol.name for symbol in plain], function

@@ -13,7 +13,7 @@ import sympy
 
 from slaen_sf import checks, limits
 from slaen_sf.arrays import Floats, Indices
-from slaen_sf.backends.expressions import Expressions
+from slaen_sf.backends.expressions import Slots, lambdified
 from slaen_sf.backends.lowering import READING, Lowering
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.table import Batch, GateTable
@@ -21,7 +21,6 @@ from slaen_sf.jit import kernel
 
 import strawberryfields as sf
 from strawberryfields import ops
-from strawberryfields.parameters import FreeParameter
 
 
 class Timing(NamedTuple):
@@ -146,29 +145,46 @@ def _modes(program: sf.TDMProgram, used: Indices, bins: int, in_space: bool) -> 
 
 def _for_each_bin(one: Lowering, lowering: Lowering, in_time: dict[str, Floats], bins: int) -> np.ndarray:
     """(bins, gates), with each bin's values, and with slots of `lowering` for what is still free."""
-    template, free = one.table(), len(lowering.slots.parameters)
-    values = np.vstack([np.zeros((free, bins)), *in_time.values()])
-    if len(expressions := Expressions(one.slots)):
-        values = np.vstack([values, expressions(values)])
+    template = one.table()
     table = _tiled(template.gates[None], bins)
     for g, (kind, _, _, slot, factor, offset) in enumerate(template.gates.tolist()):
-        if slot < free:
+        if slot < len(lowering.slots.parameters):
             continue
         column, label = table[:, g], template.labels[slot]
-        symbols = () if isinstance(label, str) else sympy.sympify(label).atoms(FreeParameter)
-        if all(symbol.name in in_time for symbol in symbols):
-            column["slot"], column["factor"], column["offset"] = -1, 0, offset + factor * values[slot]
-            if not np.isfinite(column["offset"]).all() or gates.unphysical(kind, column["offset"]).any():
-                alone = GateTable(template.n_rows, template.labels, template.gates[g : g + 1])
-                raise alone.refusal(Batch(np.zeros(len(values)), np.arange(len(values)), values.T))
-            continue
-        timed = [symbol for symbol in symbols if symbol.name in in_time]
-        for t in range(bins):
-            now = sympy.sympify(label).xreplace({s: sympy.Float(in_time[s.name][t]) for s in timed})
-            place, slope, constant = lowering.slots.affine(now) if now.free_symbols else (-1, 0.0, float(now))
-            column["slot"][t], column["factor"][t] = place, factor * slope
-            column["offset"][t] = offset + factor * constant
+        slots, slopes, values = (
+            (-1, 0.0, in_time[label]) if isinstance(label, str) else _affine(label, lowering.slots, in_time)
+        )
+        column["slot"], column["factor"], column["offset"] = slots, factor * slopes, offset + factor * values
+        if (wrong := (column["slot"] < 0) & gates.unphysical(kind, column["offset"])).any():
+            found = np.broadcast_to(values, bins)[wrong][:1]
+            alone = GateTable(template.n_rows, template.labels, template.gates[g : g + 1])
+            raise alone.refusal(Batch(found.repeat(slot + 1), np.full(slot + 1, -1), np.zeros((1, 0))))
     return table
+
+
+def _affine(expression: Any, slots: Slots, in_time: dict[str, Floats]) -> tuple[Any, Any, Any]:
+    """As `slots.affine`, for all bins. It is quick for `a + b * rest`, where only a and b change in time."""
+
+    def each_bin(part: Any) -> Floats:
+        names, evaluate = lambdified(part)
+        with np.errstate(all="ignore"):
+            found = np.real_if_close(evaluate(*(in_time[name] for name in names)))
+        return checks.finite(str(part).replace("{", "").replace("}", ""), found)
+
+    timed = [symbol for symbol in expression.free_symbols if symbol.name in in_time]
+    if not (free := expression.free_symbols.difference(timed)):
+        return -1, 0.0, each_bin(expression)
+    added, rest = expression.as_independent(*free, as_Add=True)
+    scale, rest = rest.as_independent(*free, as_Add=False)
+    if not rest.has(*timed):
+        slot, slope, constant = slots.affine(rest)
+        return slot, each_bin(scale) * slope, each_bin(added) + each_bin(scale) * constant
+    found = []
+    for values in zip(*(in_time[symbol.name] for symbol in timed), strict=True):
+        now = expression.xreplace(dict(zip(timed, map(sympy.Float, values), strict=True)))
+        found.append(slots.affine(now) if now.free_symbols else (-1, 0.0, float(now)))
+    places, slopes, constants = map(np.array, zip(*found, strict=True))
+    return places, slopes, constants
 
 
 @kernel
