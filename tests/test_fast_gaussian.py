@@ -136,6 +136,18 @@ def test_modes_come_and_go():
     assert_allclose(run(program).state.means(), [0, 2, 0, 0], atol=1e-12)
 
 
+def test_a_program_whose_parent_deleted_a_mode():
+    parent = sf.Program(3)
+    with parent.context as q:
+        ops.Del | q[0]
+    child = sf.Program(parent)
+    child.append(ops.Xgate(2), [2])
+    assert_allclose(run([parent, child]).state.means(), [0, 2, 0, 0])
+    assert_allclose(run(sl.Circuit(child).program()).state.means(), [0, 2, 0, 0])
+    with pytest.raises(IndexError, match="mode 2 does not exist"):
+        run(child)
+
+
 def test_heterodyne_beside_homodyne(hbar):
     program = program_of(
         2, (ops.S2gate(1.0), 0, 1), (ops.Dgate(2, 1), 0), (ops.MeasureHD, 0), (ops.MeasureX, 1)

@@ -170,10 +170,12 @@ class FastGaussian(BaseGaussian):
 
     def apply(self, operation: Any, modes: list[int]) -> None:
         """Any operation of `sf.ops`. A measurement is drawn later."""
-        self.history.open().apply(operation, modes)
         if isinstance(operation, ops._New_modes):
             self.add_mode(len(modes))
-        elif isinstance(operation, ops._Delete):
+        if not self._modes.issuperset(modes):
+            self._checked(modes)
+        self.history.open().apply(operation, modes)
+        if isinstance(operation, ops._Delete):
             self._modes.difference_update(modes)
 
     @contextmanager

@@ -1,6 +1,6 @@
 """What stands in for `Compiled` where outcomes are post-selected, fed forward, or not Gaussian."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -10,6 +10,11 @@ from slaen_sf.arrays import Array, Floats, Indices, as_tensor, is_tensor, join, 
 from slaen_sf.backends.errors import BackendError
 from slaen_sf.circuit.compiled import Compiled
 from slaen_sf.gaussian.table import Batch, Moments
+
+NO_JOINT_STATE = (
+    "with feed-forward there is no one state that reaches the detectors, so no quantum Fisher information "
+    "and no detector phase noise: use fisher_information, or write the feed-forward as a CXgate or a CZgate"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +35,11 @@ class Unavailable(Compiled):
 
 @dataclass(frozen=True, eq=False)
 class FedForward(Compiled):
+    """The outcomes are Gaussian, but their conjugates belong to no state."""
+
     @cached_property
     def conjugates(self) -> Any:
         raise BackendError(NO_JOINT_STATE)
-
-
-NO_JOINT_STATE = (
-    "with feed-forward there is no one state that reaches the detectors, so no quantum Fisher information "
-    "and no detector phase noise: use fisher_information, or write the feed-forward as a CXgate or a CZgate"
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,18 +58,7 @@ class Conditioned(Compiled):
     def conjugates(self) -> Any:
         if self.fed_forward:
             raise BackendError(NO_JOINT_STATE)
-        return self.observing(np.concatenate([self.rows, self.rows ^ 1]))
-
-    def observing(self, rows: Indices) -> "Conditioned":
-        return Conditioned(
-            self.table,
-            rows,
-            self.n_parameters,
-            self.expressions,
-            self.selected,
-            self.values,
-            self.fed_forward,
-        )
+        return replace(self, rows=np.concatenate([self.rows, self.rows ^ 1]))
 
     def moments(self, batch: Batch, gain: Array = None) -> Moments:
         residuals, offset, _ = self._regress(batch, gain)

@@ -12,18 +12,21 @@ from slaen_sf.backends.portable import commands_of, converted, fed_from, mapped,
 from slaen_sf.backends.time_domain import Timing, bin_commands, free_names
 
 import strawberryfields as sf
+from strawberryfields import ops
 from strawberryfields.parameters import FreeParameter
 
 
 class Template:
     def __init__(self, program: sf.Program) -> None:
-        self._n_modes, self._name, self._hbar = program.init_num_subsystems, program.name, sf.hbar
+        self._n_modes, self._name, self._hbar = len(program.init_reg_refs), program.name, sf.hbar
         self._symbols = {name: program.free_params[name] for name in free_names(program)}
         commands, self._in_time = program.circuit, None
         if isinstance(program, sf.TDMProgram) and (one_bin := bin_commands(program)) is not None:
             commands, self._in_time = one_bin, Timing.of(program)
             self._n_modes = program.concurr_modes
         self._commands = [(fed_from(program, operation), modes) for operation, modes in commands_of(commands)]
+        if gone := [mode for mode, ref in program.init_reg_refs.items() if not ref.active]:  # by its parent
+            self._commands.insert(0, (ops.Del, gone))
 
     def symbolic(self) -> sf.Program:
         return self._program(lambda value: value, self._symbols)
