@@ -153,6 +153,22 @@ class Mixture:
             moved @ self._reading(self.main).T,
         )
 
+    def admixture(self, scores: Floats) -> tuple[float, float, Floats]:
+        """One Newton step on the share of a further component, with these scores at the cells' means.
+
+        Returns that share, its error for independent samples, and the main coefficients' slope by it.
+        """
+        cells = self.cells
+        weighted = self._scores.T * cells.counts
+        # Where components nearly coincide, an undamped step would part them without limit.
+        taken_up = _inverse(weighted @ self._scores + 1e-3 * self._slopes.labelled) @ (weighted @ scores)
+        left = scores - self._scores @ taken_up
+        information = cells.counts @ left**2 + 1e-300
+        # Unlike `scores`, those of the variances count each cell's own spread, which would bias the share.
+        by_spread = self._map[..., VARIANCE, :] @ taken_up / (2 * self.local[..., VARIANCE] ** 2)
+        left += np.vecdot(self.chances, by_spread[cells.group]) * cells.variance
+        return cells.counts @ left / information, information**-0.5, -self._reading(self.main) @ taken_up
+
     def _reach(self, column: int, step: float) -> float:
         """How far one parameter can go, with the rest following, before the 95% likelihood-ratio limit."""
         parameters, slopes = self._parameters.copy(), likelihood.slopes_for(self._problem, self.size)

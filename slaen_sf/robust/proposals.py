@@ -99,6 +99,19 @@ def regrouped(fit: Mixture) -> Iterator[Proposal]:
         yield form._replace(uneven=True), local
 
 
+def paired(fit: Mixture) -> list[Proposal]:
+    """Each group's own weights leave open which components go together: the heaviest ones must."""
+    if not fit.form.uneven:
+        return []
+    tops = np.where(fit.form.heavy, -np.inf, fit.local[..., WEIGHT]).argmax(1)
+    if not np.ptp(tops):
+        return []
+    local = fit.local.copy()
+    for g, top in enumerate(tops):
+        local[g, [tops[0], top]] = local[g, [top, tops[0]]]
+    return [(Form(fit.form.heavy, fit.form.shared, uneven=uneven), local) for uneven in (False, True)]
+
+
 def merged(fit: Mixture, other: int) -> Proposal:
     """With `other` made a part of the main component."""
     local, pair = fit.local.copy(), fit.local[:, [fit.main, other]]

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from slaen_sf.arrays import Floats
-from slaen_sf.robust import proposals
+from slaen_sf.robust import proposals, tails
 from slaen_sf.robust.cells import Cells
 from slaen_sf.robust.mixture import MEAN, VARIANCE, Form, Mixture, Moments
 
-FEWEST = 100
+FEWEST = 50
 """Fewer samples cannot show a mixture."""
 MOST_COMPONENTS = 5
 NOTABLE = 1.5
@@ -23,6 +23,7 @@ _RESOLVED = 0.15
 
 OVERLAP = "the outliers overlap the true state, and the record leaves their shape open"
 NO_MAJORITY = "no state has a clear majority, so the record cannot tell which is the true one"
+TAIL = "the outliers may reach all the way to the true state, and the nearest then pass for true ones"
 UNRESOLVED = "the noise is not Gaussian, and may hide outliers that are too close to separate"
 
 
@@ -70,9 +71,17 @@ def separate(cells: Cells, is_lobe: Callable[[Mixture], bool] | None = None) -> 
 
     loose, readings = best, [(reason, fit.moments) for reason, fit in rivals]
     if len(best.weights) > 1:
-        form = Form(best.form.heavy, uneven=best.form.uneven)
-        freed = best if form == best.form else Mixture(cells, form, best.local)
-        loose = freed if math.isfinite(freed.cost) else best
+        loose = _refitted(best, Form(best.form.heavy, uneven=best.form.uneven))
+        # Means that were made equal can part either way, which free variances may hide in a local maximum.
+        untied = best.moments
+        if best.form.ties:
+            readings.append(
+                (
+                    OVERLAP,
+                    untied := _refitted(best, best.form._replace(uniform=False, ties=frozenset())).profiled(),
+                )
+            )
+        readings += [(TAIL, edge) for edge in tails.edges(best, untied)]
     moments = loose.profiled() if len(best.weights) > 1 else best.moments
     for fit in best, *(fit for _, fit in rivals):
         readings += [
@@ -110,7 +119,8 @@ def _search(single: Mixture) -> list[Mixture]:
         """The best of `starts`, and of `fit` itself if that has as many components."""
         found: list[Mixture] = []
         for form, local in starts:
-            found.append(Mixture(cells, form, local, min(other.cost for other in (fit, *found)) + slack))
+            new = Mixture(cells, form, local, min(other.cost for other in (fit, *found)) + slack)
+            found += [Mixture(cells, *start) for start in proposals.paired(new)] or [new]
         tried.extend(found := [new for new in found if math.isfinite(new.cost)])
         peers = found if found and len(found[0].weights) > len(fit.weights) else [fit, *found]
         return min(peers, key=_cost)
@@ -128,6 +138,12 @@ def _search(single: Mixture) -> list[Mixture]:
             fit = improved(fit, vary(fit), _PLAUSIBLE)
         latest, failures = fit, 0 if fit.cost < to_beat else failures + 1 + (len(fit.weights) > 2)
     return sorted(tried, key=_cost)
+
+
+def _refitted(fit: Mixture, form: Form) -> Mixture:
+    """In a form with more freedom, if that can be fitted."""
+    freed = fit if form == fit.form else Mixture(fit.cells, form, fit.local)
+    return freed if math.isfinite(freed.cost) else fit
 
 
 def _cost(fit: Mixture) -> float:
