@@ -11,6 +11,7 @@ from slaen_sf.jit import kernel
 Sides = NDArray[np.int8]
 """+1 for a sample that is only known to be at least its value, -1 for at most, and 0 for the rest."""
 
+FEWEST_AT_RAIL = 5
 _REACH = 30.0
 """Bins widen beyond about this many scales, so that a fixed number of them reaches infinity."""
 _ENDLESS = 1e9
@@ -128,7 +129,7 @@ def railed(samples: Floats, is_noisy: bool = False) -> Sides:
         low, high = samples.min(where=finite, initial=np.inf), samples.max(where=finite, initial=-np.inf)
     for side, rail in (-1, low), (1, high):
         at_rail = samples == rail
-        if (pile := np.count_nonzero(at_rail)) < 5:
+        if (pile := np.count_nonzero(at_rail)) < FEWEST_AT_RAIL:
             continue
         distances = np.abs(samples[~at_rail] - rail)
         levels, counts = (part[:16] for part in np.unique(distances[distances < np.inf], return_counts=True))

@@ -6,18 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from slaen_sf import checks, limits
-from slaen_sf.arrays import Array, Floats
+from slaen_sf.arrays import Array, Floats, Indices
 from slaen_sf.display import html_summary
 from slaen_sf.robust import correlation, iteration, reweighting, separation
-from slaen_sf.robust.cells import Design, gather, railed
+from slaen_sf.robust.cells import FEWEST_AT_RAIL, Design, gather, railed
 from slaen_sf.robust.estimators import Adaptive, Estimator, resolve
 
 NAN_POLICIES = ("raise", "omit", "propagate")
 OUTLIER_SCALES = 3.5
 """Without a mixture, a sample further than this from its expected value is called an outlier."""
+_FEWEST = 100
+"""Shorter rows tend to come in their thousands, as a sensor's repeats do, and a mixture takes too long."""
 
 
 class Cluster(NamedTuple):
@@ -146,8 +148,9 @@ class _Rows:
         if np.isnan(rows).any():
             return False
         places, chance = np.arange(len(self.chance))[chosen], np.empty(rows.shape)
-        plain = np.ones(len(rows), bool)
-        for i in range(len(rows)) if rows.shape[1] >= separation.FEWEST else ():
+        plain = np.ones(len(rows), bool) if rows.shape[1] < _FEWEST else ~self._average(places, rows)
+        chance[~plain] = 0
+        for i in np.flatnonzero(plain) if rows.shape[1] >= _FEWEST else ():
             plain[i] = not self._separate(places[i], rows[i], chance[i])
         if plain.any():
             self._reweight(places[plain], rows[plain])
@@ -160,6 +163,30 @@ class _Rows:
             row, column = present.nonzero()
             self.chance[places[row], column] = chance.ravel()
         return True
+
+    def _average(self, places: Indices, rows: Floats) -> NDArray[np.bool_]:
+        """Which rows are plainly normal. Their mixture would be their mean, so they get that at once."""
+        n, ends = rows.shape[1], np.array([rows.min(1), rows.max(1)])
+        with np.errstate(all="ignore"):
+            mean = rows.mean(1)
+            residuals = rows - mean[:, None]
+            squares = residuals * residuals
+            variance = squares.mean(1)
+            skew, kurtosis = (
+                np.vecdot(squares, residuals) / variance**1.5,
+                np.vecdot(squares, squares) / variance**2,
+            )
+            normal = skew**2 / 6 + (kurtosis - 3 * n) ** 2 / 24 < 9 * n
+            normal &= np.abs(ends - mean).max(0) < (math.sqrt(2 * math.log(n)) + 1) * np.sqrt(variance)
+        normal &= np.count_nonzero(rows == ends[..., None], 2).max(0) < FEWEST_AT_RAIL
+        if not normal.all():
+            places, rows, residuals, mean, variance = (
+                part[normal] for part in (places, rows, residuals, mean, variance)
+            )
+        factor, scale = _inflation(rows, residuals), np.sqrt(variance * n / (n - 1))
+        self.numbers[:4, places] = mean, scale, scale * np.sqrt(factor / n), n / factor
+        self.numbers[5, places] = True
+        return normal
 
     def _reweight(self, chosen: Any, rows: Floats) -> bool:
         ordered, n = np.sort(rows), rows.shape[1]

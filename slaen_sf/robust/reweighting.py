@@ -8,6 +8,9 @@ from slaen_sf.arrays import Array, Floats, Indices
 from slaen_sf.robust import iteration
 from slaen_sf.robust.estimators import Adaptive, Estimator, Mean, Median, Reweighting
 
+_FEWEST_ROUNDED = 32
+"""In fewer samples, the noise outweighs the bias of their quantisation."""
+
 
 class Centres(NamedTuple):
     """One entry per row."""
@@ -39,8 +42,9 @@ def solve(rows: Floats, estimator: Estimator) -> Centres:
         center, scale = iteration.shortest_half(rows)
         growing = iteration.grow(rows, center, scale)
         (estimator, widening), floor = iteration.finishing(n), scale
+        rounding = _rounding_error(rows, center, scale) if n >= _FEWEST_ROUNDED else 0.0
     else:
-        center, growing, widening = np.zeros(len(rows)), 0, 1.0
+        center, growing, widening, rounding = np.zeros(len(rows)), 0, 1.0, 0.0
         scale = (
             iteration.madn(rows)
             if isinstance(estimator.scale, str)
@@ -48,7 +52,7 @@ def solve(rows: Floats, estimator: Estimator) -> Centres:
         )
         floor = 1e-6 * scale
     iterations, converged = _reweight(estimator, rows, center, scale, floor)
-    stderr = widening * _sandwich(estimator, rows, center, scale) if n > 1 else unknown
+    stderr = np.hypot(widening * _sandwich(estimator, rows, center, scale), rounding) if n > 1 else unknown
     return Centres(start + center, scale, stderr, growing + iterations, converged)
 
 
@@ -94,6 +98,17 @@ def _sandwich(estimator: Reweighting, rows: Floats, center: Floats, scale: Float
         s * np.sqrt(at[3] * n / (n - 1)), slope, out=np.full(len(s), np.inf), where=slope > 0
     )
     return stderr
+
+
+def _rounding_error(rows: Floats, center: Floats, scale: Floats) -> Floats:
+    """How far quantisation can move the centre of sorted rows, where too little noise smooths it out."""
+    error = iteration.grid_steps(rows)
+    if (coarse := error > 0).any():
+        steps = (rows[coarse] - center[coarse, None]) / error[coarse, None]
+        near = np.abs(steps) < 4 * (scale[coarse] / error[coarse])[:, None]
+        noise = np.var(steps.clip(-1e9, 1e9), 1, where=near) - 1 / 9  # rounding adds 1/12 on average
+        error[coarse] *= np.exp(-2 * np.pi**2 * noise.clip(0)) / np.pi  # the sawtooth's first harmonic
+    return error
 
 
 def _median_stderr(rows: Floats) -> Floats:
