@@ -81,8 +81,8 @@ def shortest_half(rows: Floats) -> tuple[Floats, Floats]:
     n = rows.shape[1]
     span = n // 2
     center, scale = np.empty(len(rows)), np.empty(len(rows))
-    for i, row in enumerate(rows):
-        width = np.inf
+    for i in range(len(rows)):
+        row, width = rows[i], np.inf
         for j in range(n - span):
             if row[j + span] - row[j] < width:
                 width = row[j + span] - row[j]
@@ -123,7 +123,10 @@ def main_cluster(samples: Floats) -> tuple[float, float, float]:
 
 @kernel
 def grid_steps(rows: Floats) -> Floats:
-    return np.array([grid_step(row) for row in rows])
+    steps = np.empty(len(rows))
+    for i in range(len(rows)):
+        steps[i] = grid_step(rows[i])
+    return steps
 
 
 @kernel
@@ -133,18 +136,28 @@ def grid_step(row: Floats) -> float:
     The median's value has to repeat. And its nearest neighbour has to occur three times, or the same gap
     twice: otherwise the neighbour is taken for an outlier.
     """
-    middle = row[len(row) // 2]
     step = np.inf
-    for level in (row[(len(row) - 1) // 2], middle):
-        low, high = np.searchsorted(row, level), np.searchsorted(row, level, "right")
+    for middle in range((len(row) - 1) // 2, len(row) // 2 + 1):
+        low, high = _run(row, middle)
         if high - low < 2:
             continue
-        below = level - row[low - 1] if low else np.inf
-        above = row[high] - level if high < len(row) else np.inf
-        gap = min(below, above)
-        neighbour = row[low - 1] if below < above else row[min(high, len(row) - 1)]
-        repeats = np.searchsorted(row, neighbour, "right") - np.searchsorted(row, neighbour)
-        nearby = row[max(low - 3, 0) : high + 3]
-        if repeats >= 3 or np.sum(np.abs(nearby[1:] - nearby[:-1] - gap) <= 1e-3 * gap) >= 2:
+        below = row[middle] - row[low - 1] if low else np.inf
+        above = row[high] - row[middle] if high < len(row) else np.inf
+        gap, same_gaps = min(below, above), 0
+        start, stop = _run(row, low - 1 if below < above else min(high, len(row) - 1))
+        for i in range(max(low - 3, 0) + 1, min(high + 3, len(row))):
+            same_gaps += abs(row[i] - row[i - 1] - gap) <= 1e-3 * gap
+        if stop - start >= 3 or same_gaps >= 2:
             step = min(step, gap)
     return step if step < np.inf else 0.0
+
+
+@kernel
+def _run(row: Floats, i: int) -> tuple[int, int]:
+    """The slice of the neighbours that equal `row[i]`."""
+    start, stop = i, i + 1
+    while start and row[start - 1] == row[i]:
+        start -= 1
+    while stop < len(row) and row[stop] == row[i]:
+        stop += 1
+    return start, stop

@@ -1,5 +1,7 @@
 """The built-in weight functions W(u) = psi(u) / u of a scaled residual u, and their compiled sums."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numba.extending import register_jitable
@@ -25,10 +27,11 @@ def weight(kind: int, tuning: float, u: Array) -> Array:
     return tuning / np.maximum(np.abs(u), tuning)
 
 
-@njit(inline="always")
-def row_sums(kind: int, tuning: float, row: Floats, center: float, scale: float) -> tuple[float, ...]:
-    if max(center - row[0], row[-1] - center) / scale > FAR:  # inside the loop, this would cost a third
-        row, center, scale = np.minimum(np.maximum((row - center) / scale, -FAR), FAR), 0.0, 1.0
+_INLINED: dict[str, Any] = {"error_model": "numpy", "fastmath": _FAST, "forceinline": True}
+
+
+@njit(**_INLINED)
+def _loop(kind: int, tuning: float, row: Floats, center: float, scale: float) -> tuple[float, ...]:
     w_sum = psi_sum = moment = psi_squared = 0.0
     for i in range(len(row)):
         u = (row[i] - center) * (1 / scale)
@@ -41,19 +44,24 @@ def row_sums(kind: int, tuning: float, row: Floats, center: float, scale: float)
     return w_sum, psi_sum, moment, psi_squared
 
 
+@njit(**_INLINED)
+def row_sums(kind: int, tuning: float, row: Floats, center: float, scale: float) -> tuple[float, ...]:
+    if max(center - row[0], row[-1] - center) / scale > FAR:  # inside the loop, this would cost a third
+        clipped = np.empty(len(row))
+        for i in range(len(row)):
+            clipped[i] = min(max((row[i] - center) / scale, -FAR), FAR)
+        row, center, scale = clipped, 0.0, 1.0
+    return _loop(kind, tuning, row, center, scale)
+
+
 @kernel(nogil=True, error_model="numpy", fastmath=_FAST)
 def sums(kind: int, tuning: float, rows: Floats, chosen: Indices, center: Floats, scale: Floats) -> Floats:
     """The sums of W, W u, W u^2 and (W u)^2 over each chosen row, which is sorted. Shape (4, chosen)."""
     out = np.empty((4, len(chosen)))
-    for i, row in enumerate(chosen):
-        # With the kind a constant in each branch, each loop is vectorised.
-        if kind == BISQUARE:
-            found = row_sums(BISQUARE, tuning, rows[row], center[i], scale[i])
-        elif kind == GAMMA:
-            found = row_sums(GAMMA, tuning, rows[row], center[i], scale[i])
-        else:
-            found = row_sums(HUBER, tuning, rows[row], center[i], scale[i])
-        out[0, i], out[1, i], out[2, i], out[3, i] = found
+    for i in range(len(chosen)):
+        out[0, i], out[1, i], out[2, i], out[3, i] = row_sums(
+            kind, tuning, rows[chosen[i]], center[i], scale[i]
+        )
     return out
 
 
@@ -61,16 +69,7 @@ def sums(kind: int, tuning: float, rows: Floats, chosen: Indices, center: Floats
 def scores(kind: int, tuning: float, rows: Floats, center: Floats, scale: Floats, out: Floats) -> None:
     """W u of each sample of each row, which need not be sorted."""
     for i in range(len(rows)):
-        if kind == BISQUARE:
-            _row_scores(BISQUARE, tuning, rows[i], center[i], scale[i], out[i])
-        elif kind == GAMMA:
-            _row_scores(GAMMA, tuning, rows[i], center[i], scale[i], out[i])
-        else:
-            _row_scores(HUBER, tuning, rows[i], center[i], scale[i], out[i])
-
-
-@njit(inline="always")
-def _row_scores(kind: int, tuning: float, row: Floats, center: float, scale: float, out: Floats) -> None:
-    for i in range(len(row)):
-        u = min(max((row[i] - center) * (1 / scale), -FAR), FAR)
-        out[i] = weight(kind, tuning, u) * u
+        row, scored, middle, size = rows[i], out[i], center[i], scale[i]
+        for j in range(len(row)):
+            u = min(max((row[j] - middle) * (1 / size), -FAR), FAR)
+            scored[j] = weight(kind, tuning, u) * u
