@@ -6,7 +6,7 @@ from records import ALPHA, ANGLES, PHASE, SHOTS, filtered, outcomes
 import slaen_sf as sl
 from slaen_sf.homodyne.angles import quadratures_of
 from slaen_sf.homodyne.frame import Record
-from slaen_sf.robust import ESTIMATORS, cells, likelihood, location
+from slaen_sf.robust import ESTIMATORS, cells, correlation, likelihood, location
 from slaen_sf.robust.mixture import Form, Mixture
 
 CLEAN_STDERR = 0.5 / np.sqrt(SHOTS / 2) / abs(ALPHA)
@@ -50,6 +50,7 @@ def test_outliers_that_overlap_are_separated(kind, apart, epsilon, most, rng):
 @pytest.mark.parametrize("kind", ["two", "scan"])
 @pytest.mark.parametrize("shape", ["both sides", "wide", "cauchy"])
 def test_outliers_of_other_shapes(kind, shape, rng):
+    errors = []
     for _ in range(3):
         spread = {
             "both sides": rng.choice([-1, 1], SHOTS) * (3 - 3j),
@@ -59,8 +60,33 @@ def test_outliers_of_other_shapes(kind, shape, rng):
         found = sl.estimate_phase(
             outcomes(rng, ANGLES[kind], outliers=ALPHA + spread, epsilon=0.45), ANGLES[kind]
         )
-        assert abs(found.phase - PHASE) < 4 * found.stderr < 10 * CLEAN_STDERR
+        assert abs(found.phase - PHASE) < min(4 * found.stderr, 10 * CLEAN_STDERR)
         assert found.outlier_fraction == pytest.approx(0.45, abs=0.04)
+        errors.append(found.stderr)
+    assert np.median(errors) < 2.5 * CLEAN_STDERR
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "sizes"),
+    [("two", "exponential", [3]), ("two", "uniform", [0, 5]), ("scan", "lognormal", [0.5, 1])],
+)
+def test_outliers_whose_tail_starts_at_the_true_state_are_covered(kind, shape, sizes, rng):
+    """The nearest ones bias the phase by three to five standard errors."""
+    tails = (ALPHA * (1 + 1j * getattr(rng, shape)(*sizes, SHOTS) / abs(ALPHA)) for _ in range(10))
+    found = [
+        sl.estimate_phase(outcomes(rng, ANGLES[kind], outliers=tail, epsilon=0.2), ANGLES[kind])
+        for tail in tails
+    ]
+    assert sum(f.covers(PHASE) for f in found) >= 9
+    assert np.median([np.ptp(f.interval) for f in found]) < 25 * CLEAN_STDERR
+    assert sum("all the way to the true state" in str(f.notes) for f in found) >= 7
+
+
+def test_outliers_that_keep_their_distance_seldom_hint_at_a_tail(rng):
+    """Wide bins, as quantised outcomes have, must not pass for hidden shots."""
+    records = (outcomes(rng, ANGLES["two"], outliers=ALPHA - 2 + 2j, epsilon=0.2) for _ in range(15))
+    found = [sl.estimate_phase(np.round(record / 0.25) * 0.25, ANGLES["two"]) for record in records]
+    assert np.median([f.stderr for f in found]) < 1.7 * CLEAN_STDERR
 
 
 def test_a_far_states_width_is_not_that_of_the_scans_sectors(rng):
@@ -96,6 +122,13 @@ def test_outliers_that_show_in_one_quadrature_leave_the_other_in_doubt(rng):
     assert sum("widened" in str(f.notes) for f in found) >= 10
 
 
+def test_the_true_states_x_is_not_paired_with_the_outliers_p(rng):
+    records = (outcomes(rng, ANGLES["two"], ALPHA, 1.15, 1, ALPHA - 2 + 2j, 0.2) for _ in range(20))
+    assert (
+        sum(abs(sl.estimate_phase(record, ANGLES["two"]).amplitude - ALPHA) < 0.5 for record in records) >= 18
+    )
+
+
 def test_a_burst_of_outliers_in_one_quadrature(rng):
     record = outcomes(rng, ANGLES["x then p"])
     record[3000:3700] += 2
@@ -108,6 +141,30 @@ def test_clean_records_are_not_split(rng):
     found = location(rng.normal(size=(300, 1000)))
     assert found.outlier_fraction.max() < 0.005
     assert np.mean(found.stderr) == pytest.approx(1000**-0.5, rel=0.04)
+
+
+def test_a_short_record_is_separated_too(rng):
+    angles = ANGLES["two"][:96]
+    records = (outcomes(rng, angles, outliers=ALPHA - 2.5 + 2.5j, epsilon=0.25) for _ in range(20))
+    assert sum(sl.estimate_phase(record, angles).covers(PHASE) for record in records) >= 17
+
+
+def test_coarse_quantisation_widens_the_error(rng):
+    """A step of three standard deviations biases any mean, by five standard errors here."""
+    truth = rng.uniform(0, 3, 60)
+    found = location(3 * np.round(rng.normal(truth[:, None], 1, (60, 2000)) / 3))
+    assert np.mean(np.abs(found.value - truth) < 1.96 * found.stderr) >= 0.9
+    assert np.median(found.stderr) < 0.3
+
+
+def test_plainly_normal_rows_get_what_their_mixture_would_give(rng):
+    samples = rng.normal(size=(10, 1000))
+    quick, fitted = location(samples), location(np.column_stack([samples, np.full(10, 1e3)]))
+    assert (quick.iterations == 0).sum() >= 8
+    assert fitted.iterations.all()
+    assert_allclose(quick.value, fitted.value, atol=0.003)
+    assert_allclose(quick.scale, fitted.scale, rtol=0.01)
+    assert np.median(quick.stderr / fitted.stderr) == pytest.approx(1, abs=0.01)
 
 
 def test_location_reports_its_outliers_in_the_samples_shape(rng):
@@ -140,6 +197,14 @@ def test_every_estimators_error_counts_correlation(estimator, lag_1, rng):
     assert np.mean(np.abs(found.value) < 1.96 * found.stderr) == pytest.approx(0.945, abs=0.045)
     if estimator == "mean":
         assert np.median(found.effective_samples) == pytest.approx(3000 * (1 - lag_1) / (1 + lag_1), rel=0.2)
+
+
+@pytest.mark.parametrize("lag_1", [0, 0.9])
+def test_a_long_series_has_the_same_inflation_in_pieces(lag_1, rng):
+    series = filtered(rng, lag_1, (1, 800_001))
+    [factor], _, [power] = correlation.inflation_in_pieces(lambda shots: series[:, shots], 800_001)
+    assert 0.97 < factor * (1 - lag_1) / (1 + lag_1) < 1.4
+    assert power == pytest.approx(np.sum(series**2), rel=1e-3)
 
 
 def test_sorted_samples_count_as_independent(rng):

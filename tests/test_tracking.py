@@ -35,6 +35,23 @@ def test_the_phase_is_unwrapped_over_many_turns(rng):
     assert tracked(rng, 60 * (TIME + 0.5) + 3 * np.sin(9 * (TIME + 0.5))).error.abs().max() < 0.15
 
 
+def test_a_blocked_beam_does_not_slip_the_phase(rng):
+    lit = np.arange(SHOTS) % 400 < 340
+    table = tracked(rng, np.cumsum(rng.normal(0, 0.002, SHOTS)), modulus=10 * lit)
+    assert table.error.abs().max() < 0.2
+
+
+def test_the_ends_of_a_slowly_alternating_record_see_both_quadratures(rng):
+    table = tracked(rng, 0.4 + 0.1 * TIME, np.arange(SHOTS) // 250 % 2 * np.pi / 2)
+    assert table.error.abs().max() < 0.1
+
+
+def test_a_long_records_blocks_are_chosen_on_stretches_of_it(rng):
+    phase = np.cumsum(rng.normal(0, 0.01, 81_000))
+    angles = np.arange(len(phase)) % 2 * np.pi / 2
+    assert tracked(rng, phase, angles).error.std() < 0.03
+
+
 def test_a_jump_is_followed(rng):
     table = tracked(rng, 1.0 * (TIME > 0))
     assert table.error[abs(table.shot - SHOTS / 2) > 40].abs().max() < 0.15

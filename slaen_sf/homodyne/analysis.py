@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slaen_sf.arrays import Floats
-from slaen_sf.homodyne.findings import Findings, OutlierState
+from slaen_sf.homodyne.findings import Findings, OutlierState, among_given
 from slaen_sf.homodyne.frame import Frame, Record
-from slaen_sf.homodyne.trends import ACROSS, ALONG, OFFSET, Correction, Trends, effect_of, slopes_of
+from slaen_sf.homodyne.trends import ACROSS, ALONG, OFFSET, Correction, Removal, Trends
 from slaen_sf.robust import correlation, separation
 from slaen_sf.robust.calibration import Calibration
 from slaen_sf.robust.mixture import VARIANCE, Mixture, Moments
@@ -68,10 +68,13 @@ class Analysis:
     def inflation(self, directions: Floats, loose: bool = False) -> Floats:
         """`correlation.inflation` of the moments' error along each row of `directions`."""
         fit = self.separation.loose if loose else self.separation.best
-        series = (directions @ fit.influence).take(self.frame.cells.members, 1)
-        if self.trends.found.terms:
-            series += self.trends.influence(directions)
-        return correlation.inflation(series)
+        by_cell, members = directions @ fit.influence, self.frame.cells.members
+
+        def pulls(shots: slice) -> Floats:
+            own = by_cell.take(members[shots], 1)
+            return own + self.trends.influence(directions, shots) if self.trends.found.terms else own
+
+        return correlation.inflation_in_pieces(pulls, len(members))[:2]
 
     def calibration_covariance(self, calibration: Calibration | None) -> Floats:
         """What the calibration adds to the moments' covariance. A fitted offset has its own error."""
@@ -92,8 +95,7 @@ class Analysis:
     def findings(self, valid: NDArray[np.bool_], effective_shots: float, notes: list[str]) -> Findings:
         """`valid` marks the record's shots among those that were given."""
         fit, frame, found = self.separation.best, self.frame, self.trends.found
-        chance = np.zeros(len(valid))
-        chance[valid] = (1 - fit.chances[:, fit.main]).clip(0)[frame.cells.members]
+        chance = among_given((1 - fit.chances[:, fit.main]).clip(0)[frame.cells.members], valid)
         offset, along, across = (
             (float(found.sizes[term]), float(found.stderr[term])) if term in found.terms else None
             for term in (OFFSET, ALONG, ACROSS)
@@ -131,8 +133,8 @@ class Analysis:
 
 def needed_analysis(record: Record, **options: Any) -> Analysis:
     """`analyse`, for what needs the variance and so cannot fall back on reweighting."""
-    if len(record.outcomes) < 50:
-        raise ValueError(f"a variance needs at least 50 shots, got {len(record.outcomes)}")
+    if len(record.outcomes) < separation.FEWEST:
+        raise ValueError(f"a variance needs at least {separation.FEWEST} shots, got {len(record.outcomes)}")
     analysis = analyse(record, **options)
     if analysis is None:
         raise ValueError(
@@ -159,11 +161,12 @@ def analyse(
     removed, amplitude, is_rough = np.zeros(3), 0j, True
     removed[OFFSET] = record.gross_offset() if OFFSET in wanted else 0.0
     for turn in range(_ROUNDS):
-        frame = record.frame(shift + effect_of(record.axes, amplitude, removed))
+        outcomes = Removal(record, amplitude, removed).outcomes()
+        frame = record.frame(outcomes - shift if np.any(shift) else outcomes)
         if frame is None:
             return None
         amplitude = amplitude if removed[[ALONG, ACROSS]].any() else frame.amplitude(frame.rough)
-        trends_after = partial(Trends, frame, slopes_of(record.axes, amplitude, removed), removed, wanted)
+        trends_after = partial(Trends, frame, Removal(record, amplitude, removed), wanted)
         # A large trend would be taken for many states, so it comes off before any are looked for.
         if is_rough := is_rough and frame.cells.redundancy > 1.2 and turn < _ROUNDS // 2:
             trends = trends_after(separation.lone(frame.cells))

@@ -13,6 +13,15 @@ Measured = tuple[float, float]
 """A value and its standard error."""
 
 
+def among_given(chance: Floats, valid: NDArray[np.bool_]) -> Floats:
+    """With 0 for the shots that were left out."""
+    if len(chance) == len(valid):
+        return chance
+    given = np.zeros(len(valid))
+    given[valid] = chance
+    return given
+
+
 class OutlierState(NamedTuple):
     """A state that some shots met in place of the true one.
 

@@ -1,12 +1,14 @@
 """A record as residuals from a rough fit, grouped by angle and binned for the mixture."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slaen_sf.arrays import Floats
+from slaen_sf import limits
+from slaen_sf.arrays import Floats, Indices
 from slaen_sf.homodyne import scan
 from slaen_sf.homodyne.angles import TO_MATRIX, Quadratures, axes_of, harmonics, turned, unexplained
 from slaen_sf.jit import kernel
@@ -42,83 +44,91 @@ class Record:
         self.outcomes, self.quadratures = outcomes, quadratures
         if 2 * np.count_nonzero(np.isinf(outcomes)) >= len(outcomes):
             raise ValueError("half of the outcomes or more are infinite, so they have no centre")
-        self.sides: Sides
-        if quadratures is None:
-            self.axes, self.sides = axes_of(angles), railed(outcomes, is_noisy=True)
-            self._steps = [iteration.grid_step(np.sort(self._off_rail(outcomes, slice(20_000))))]
-            return
-        self.axes = axes_of(quadratures.angles).take(quadratures.groups, 1) * quadratures.signs
-        self._rows = [np.flatnonzero(quadratures.groups == g) for g in range(len(quadratures.angles))]
-        self.sides, self._steps = railed(outcomes, is_noisy=True), []
-        for rows in self._rows:  # each quadrature may have a detector of its own
-            self.sides[rows] |= railed(outcomes[rows], is_noisy=True)
-            self._steps.append(iteration.grid_step(np.sort(self._off_rail(outcomes, rows[:20_000]))))
+        self.sides: Sides = railed(outcomes, is_noisy=True)
+        self._axes = axes_of(angles if quadratures is None else quadratures.angles)
+        self._steps = []
+        for rows in self._rows():
+            if quadratures is not None:  # each may have a detector of its own
+                self.sides[rows] |= railed(outcomes[rows], is_noisy=True)
+            self._steps.append(iteration.grid_step(np.sort(self._off_rail(outcomes, rows)[:20_000])))
 
-    def frame(self, shift: Floats | float) -> Frame | None:
-        """Of the outcomes less `shift`. None if they are too coarse or too alike for a mixture."""
-        outcomes = self.outcomes - shift if np.any(shift) else self.outcomes
+    def pieces(self) -> list[slice]:
+        return limits.chunks(len(self.outcomes), 8)
+
+    def axes(self, shots: slice | Indices = slice(None)) -> Floats:
+        """The `axes_of` these shots' angles."""
+        if self.quadratures is None:
+            return self._axes[:, shots]
+        return self._axes.take(self.quadratures.groups[shots], 1) * self.quadratures.signs[shots]
+
+    def frame(self, outcomes: Floats) -> Frame | None:
+        """Of the outcomes, after any correction. None if they are too coarse or too alike for a mixture."""
         if self.quadratures is None:
             return self._of_scan(outcomes)
         return self._of_quadratures(outcomes, self.quadratures)
 
     def is_stuck(self) -> bool:
         """Whether nearly all the shots of one of two quadratures have one value, which no noise allows."""
-        return self.quadratures is not None and any(
-            len(rows) >= 4
-            and not step
-            and np.equal(
-                *np.quantile(
-                    self.outcomes[rows][self.quadratures.signs[rows] == self.quadratures.signs[rows[0]]],
-                    [0.3, 0.7],
-                    method="nearest",
-                )
-            )
-            for rows, step in zip(self._rows, self._steps, strict=True)
-        )
+        if self.quadratures is None:
+            return False
+        for rows, step in zip(self._rows(), self._steps, strict=True):
+            signs = self.quadratures.signs[rows]
+            low, high = np.quantile(self.outcomes[rows][signs == signs[0]], [0.3, 0.7], method="nearest")
+            if len(signs) >= 4 and not step and low == high:
+                return True
+        return False
 
     def shows_offset(self) -> bool:
         """Whether the angles can tell an offset from an amplitude."""
         if self.quadratures is None:
-            return bool(unexplained(self.axes) > 2e-3)
-        return any(np.ptp(self.quadratures.signs[rows]) for rows in self._rows)
+            return bool(unexplained(self._axes) > 2e-3)
+        signs = self.quadratures.signs
+        return signs.min() < 0 and any(np.ptp(signs[rows]) for rows in self._rows())
 
     def gross_offset(self) -> float:
         """An offset so large that a rough fit without it would fail, or 0."""
         shots = np.random.default_rng(0).integers(len(self.outcomes), size=400)
         shots = shots[np.isfinite(self.outcomes[shots]) & (self.sides[shots] == 0)]
-        outcomes, design = self.outcomes[shots], np.vstack([self.axes[:, shots], np.ones(len(shots))])
+        outcomes, design = self.outcomes[shots], np.vstack([self.axes(shots), np.ones(len(shots))])
         if len(shots) < 20 or np.mean(_nearest(design[2], design[:2], 1)[1] ** 2) < 1e-3:
             return 0.0
         (_, without), (coefficients, left) = (_nearest(outcomes, design[:size], 5) for size in (2, 3))
         return coefficients[2] if np.mean(without - left) > 0.25 * np.median(left) else 0.0
 
-    def _off_rail(self, values: Floats, rows: slice | np.ndarray) -> Floats:
-        kept = values[rows][self.sides[rows] == 0]
-        return kept if len(kept) else values[rows]
+    def _rows(self) -> Iterator[slice | Indices]:
+        """The shots of each quadrature in turn, or all those of a scan."""
+        if self.quadratures is None:
+            yield slice(None)
+        else:
+            yield from (np.flatnonzero(self.quadratures.groups == g) for g in range(self._axes.shape[1]))
+
+    def _off_rail(self, values: Floats, rows: slice | Indices) -> Floats:
+        at_rail = self.sides[rows] != 0
+        return values[rows][~at_rail] if at_rail.any() and not at_rail.all() else values[rows]
 
     def _of_quadratures(self, outcomes: Floats, quadratures: Quadratures) -> Frame | None:
-        angles, groups, signs = quadratures
+        _, groups, signs = quadratures
         folded = outcomes * signs
         centers, scales = np.transpose(
-            [iteration.main_cluster(self._off_rail(folded, rows))[:2] for rows in self._rows]
+            [iteration.main_cluster(self._off_rail(folded, rows))[:2] for rows in self._rows()]
         )
-        sizes = [len(rows) for rows in self._rows]
+        sizes = [np.count_nonzero(groups == g) for g in range(len(scales))]
         if min(sizes) < 2 * _FEWEST_IN_GROUP or not all(map(_is_noisy, scales, self._steps, np.abs(centers))):
             return None
-        design, per_shot = Design(np.diag(1 / scales), np.diag(scales**-2), scales**-2), (1 / scales)[groups]
         folded -= centers[groups]
-        folded *= per_shot
+        gains = (1 / scales)[groups]
+        folded *= gains
+        gains *= signs
+        design = Design(np.diag(1 / scales), np.diag(scales**-2), scales**-2)
         cells = gather(folded, groups, self.sides * signs, design, max(self._steps))
-        axes = axes_of(angles)
-        return Frame(
-            cells, groups, per_shot * signs, np.append(centers, 0 * centers), axes.T, harmonics(axes).T
-        )
+        rough = np.append(centers, 0 * centers)
+        return Frame(cells, groups, gains, rough, self._axes.T, harmonics(self._axes).T)
 
     def _of_scan(self, outcomes: Floats) -> Frame | None:
         free = self.sides == 0 if self.sides.any() else slice(None)
-        axes = self.axes[:, free]
+        axes = self._axes[:, free]
         center, shape, floor = scan.main_curve(outcomes[free], axes)
-        turn = turned(math.atan2(*self.axes[::-1, 0]))
+        turn = turned(math.atan2(*self._axes[::-1, 0]))
         covariance = (
             turn
             @ _plausible(shape, floor, axes[:, np.random.default_rng(0).integers(axes.shape[1], size=300)])
@@ -129,7 +139,7 @@ class Record:
             return None
         whitening = np.linalg.cholesky(covariance).T @ turn
         sectors = min(round(32 * (len(outcomes) / 5000) ** 0.25), 128)
-        residuals, groups, gains, sums = _sectors(outcomes, self.axes, center, whitening, sectors)
+        residuals, groups, gains, sums = _sectors(outcomes, self._axes, center, whitening, sectors)
         joined = _joined(sums[:, 0])
         if not joined[-1]:
             return None
@@ -142,7 +152,9 @@ class Record:
             _, sizes, basis = np.linalg.svd(terms / uniform[:, None], full_matrices=False)
             mean_map, basis = np.eye(2), basis[sizes > 1e-3 * sizes[0]]
         design = Design(along @ np.linalg.inv(mean_map), terms @ np.linalg.pinv(basis), uniform)
-        cells = gather(residuals, groups, self.sides * np.sign(gains).astype(np.int8), design, self._steps[0])
+        cells = gather(
+            residuals, groups, np.where(gains < 0, -self.sides, self.sides), design, self._steps[0]
+        )
         return Frame(
             cells, groups, gains, np.append(mean_map @ center, np.zeros(len(basis))), mean_map, basis
         )

@@ -21,7 +21,7 @@ from slaen_sf.homodyne.angles import (
     quadratures_of,
     turned,
 )
-from slaen_sf.homodyne.findings import Findings
+from slaen_sf.homodyne.findings import Findings, among_given
 from slaen_sf.homodyne.frame import Record
 from slaen_sf.homodyne.lobes import is_dim_lobe
 from slaen_sf.homodyne.probe import checked_probe, fit_probe
@@ -113,7 +113,7 @@ def estimate_phase(
 ) -> PhaseEstimate:
     """Estimate the phase of a from outcomes whose mean is Re(a) cos(angle) + Im(a) sin(angle).
 
-    Every estimator's error counts correlation in time. From 100 shots on, the default also separates outlier
+    Every estimator's error counts correlation in time. From 50 shots on, the default also separates outlier
     states, and allows for a detector's offset and rails and for a steady drift. Its interval takes in every
     reading of the record that fits about as well.
 
@@ -224,8 +224,7 @@ def _by_reweighting(
     spread = intervals.uncertainty(
         Moments(fit.quadratures, covariance), [], added, min(fit.degrees_of_freedom, freedom[1]), confidence
     )
-    chance = np.zeros(len(valid))
-    chance[valid] = np.abs(fit.residuals) > OUTLIER_SCALES
+    chance = among_given((np.abs(fit.residuals) > OUTLIER_SCALES).astype(float), valid)
     findings = Findings(chance, float(chance.sum() / shots), (), shots / factors[1])
     return _result(findings, fit.quadratures, spread, confidence, fit.iterations, fit.converged)
 

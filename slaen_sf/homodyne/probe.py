@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from slaen_sf import checks, limits
+from slaen_sf import checks
 from slaen_sf.arrays import Array, Floats
 from slaen_sf.gaussian.gates import VACUUM_VARIANCE
 from slaen_sf.gaussian.states import GaussianState
@@ -98,7 +98,7 @@ def fit_probe(
     is_known = interval[1] - interval[0] < probe.period - 1e-9
     stderr = (interval[1] - interval[0]) / (2 * math.sqrt(limit)) if is_known else math.inf
     amplitude, slope = probe.amplitude * cmath.exp(1j * shift), probe.shifted(shift, 1)[0]
-    information = fit.weights[fit.main] * _information(probe, shift, record.axes)
+    information = fit.weights[fit.main] * _information(probe, shift, record)
     return vars(analysis.findings(valid, len(record.outcomes) / factor, notes)) | {
         "phase": float(shift), "stderr": stderr, "interval": interval, "alternatives": tuple(alternatives),
         "amplitude": amplitude, "covariance": np.outer(slope, slope) * min(stderr, math.pi) ** 2,
@@ -211,10 +211,10 @@ def _width(ranges: list[tuple[float, float]], period: float) -> float:
     return sum(high - low for low, high in _joined(ranges, sum(ranges[0]) / 2, period))
 
 
-def _information(probe: Probe, shift: float, axes: Floats) -> float:
+def _information(probe: Probe, shift: float, record: Record) -> float:
     """Fisher's, of all the shots."""
     terms, (d_parts, d_terms), total = probe.shifted(shift)[1], probe.shifted(shift, 1), 0.0
-    for piece in limits.chunks(axes.shape[1], 16):
-        variance, d_variance = np.array([terms, d_terms]) @ harmonics(axes[:, piece])
-        total += np.sum((d_parts @ axes[:, piece]) ** 2 / variance + (d_variance / variance) ** 2 / 2)
+    for axes in map(record.axes, record.pieces()):
+        variance, d_variance = np.array([terms, d_terms]) @ harmonics(axes)
+        total += np.sum((d_parts @ axes) ** 2 / variance + (d_variance / variance) ** 2 / 2)
     return float(total)

@@ -17,9 +17,10 @@ from slaen_sf.homodyne.frame import Record
 from slaen_sf.homodyne.phase import from_analysis
 from slaen_sf.homodyne.trends import OFFSET
 from slaen_sf.homodyne.windows import Smoothed, Track, rough_track, smooth
-from slaen_sf.robust import correlation, separation
+from slaen_sf.robust import correlation
 from slaen_sf.robust.calibration import Calibration
 
+_FEWEST = 100
 _ROUNDS = 6
 _UNDERSMOOTHING = 3
 _CORRELATION_TIMES = 8
@@ -65,8 +66,8 @@ def track_phase(
     """
     checks.number("confidence", confidence, "in (0, 1)", lambda level: 0 < level < 1)
     outcomes, angles, valid = checked_shots(outcomes, angles, nan_policy, ("raise", "omit"))
-    if (n := len(outcomes)) < separation.FEWEST:
-        raise ValueError(f"tracking needs at least {separation.FEWEST} shots, got {n}")
+    if (n := len(outcomes)) < _FEWEST:
+        raise ValueError(f"tracking needs at least {_FEWEST} shots, got {n}")
     clock = None if times is None else checks.finite("times", times)
     if clock is not None and clock.shape != valid.shape:
         raise ValueError(f"times must have one entry per shot ({len(valid)}), got shape {clock.shape}")
@@ -79,13 +80,13 @@ def track_phase(
 
     factor, slowness, reach = 1.0, 0.0, 0.0
     for turn in range(_ROUNDS):
-        shots, before = _linearised(outcomes, angles, track, []), reach
+        shots, before = _linearised(outcomes, angles, track, shortest), reach
         if not turn:
-            slowness = _detector_correlation(shots, shortest)
+            slowness = _detector_correlation(shots)
         for _ in range(4):
             least = max(shortest / 2, _CORRELATION_TIMES * max(slowness, factor) if slowness else 0)
             reach = window / 2 if window else max(_best_reach(shots, factor, least) / _UNDERSMOOTHING, least)
-            found = smooth(shots.information, shots.responses, reach)
+            found = shots.smooth(reach)
             track, assumed = found.track(n), factor
             factor = min(correlation.inflation(shots.scores(track)[:1])[0, 0], max(4 * slowness, 1))
             if factor < 1.1 * assumed:
@@ -94,7 +95,7 @@ def track_phase(
             break
 
     if slowness:  # the track has taken the slowest noise out of its own residuals, so a stiffer one judges it
-        stiff = smooth(shots.information, shots.responses, 2 * reach).track(n)
+        stiff = shots.smooth(2 * reach).track(n)
         factor = max(factor, min(correlation.inflation(shots.scores(stiff)[:1])[0, 0], 2 * factor))
     whole = from_analysis(shots.analysis, valid, confidence, None)
     # The track has taken up a part of the noise: `factor` shots' worth for each number that it fitted.
@@ -132,6 +133,10 @@ class _Shots(NamedTuple):
     analysis: Analysis
     information: Floats
     responses: Floats
+    shortest: int
+
+    def smooth(self, reach: float, centres: Floats | None = None) -> Smoothed:
+        return smooth(self.information, self.responses, self.shortest, reach, centres)
 
     def scores(self, track: Track) -> Floats:
         """What is left of the responses after `track`."""
@@ -142,19 +147,27 @@ class _Shots(NamedTuple):
         ]
 
 
-def _linearised(outcomes: Floats, angles: Floats, track: Track, wanted: list[int]) -> _Shots:
+def _at_rest(outcomes: Floats, angles: Floats, track: Track, wanted: list[int]) -> Analysis:
     """In the frame that turns with `track` the state stands still, and one mixture describes the record."""
-    record, level = Record(outcomes, angles - track.phase, None), track.modulus.mean()
-    cos, sin = record.axes
-    analysis = needed_analysis(record, shift=(track.modulus - level) * cos, wanted=wanted)
-    frame, scores = analysis.frame, analysis.separation.best.shifting()[0]
-    weights = np.bincount(frame.cells.group, frame.cells.counts * scores**2) / frame.cells.sizes
+    record = Record(outcomes, angles - track.phase, None)
+    shift = (track.modulus - track.modulus.mean()) * record.axes()[0]
+    return needed_analysis(record, shift=shift, wanted=wanted)
+
+
+def _linearised(outcomes: Floats, angles: Floats, track: Track, shortest: int) -> _Shots:
+    analysis, level = _at_rest(outcomes, angles, track, []), track.modulus.mean()
+    cos, sin = analysis.record.axes()
+    frame, fit = analysis.frame, analysis.separation.best
+    cells, scores = frame.cells, fit.shifting()[0]
+    # Outliers say next to nothing, so the error grows where they come in a burst.
+    trust = fit.chances[:, fit.main] + 0.01
+    power, trusted = (np.bincount(cells.group, cells.counts * part) for part in (scores**2, trust))
+    weight = (trust * (power / trusted)[cells.group])[cells.members] * frame.gains**2
     centre = frame.amplitude(analysis.best.values)
     slopes = np.array([track.modulus * sin, cos])
-    weight = weights[frame.groups] * frame.gains**2
     fitted = slopes[0] * track.phase + cos * (track.modulus + centre.real - level) + sin * centre.imag
-    responses = slopes * (weight * fitted + scores[frame.cells.members] * frame.gains)
-    return _Shots(analysis, weight * slopes[[0, 0, 1]] * slopes[[0, 1, 1]], responses)
+    responses = slopes * (weight * fitted + scores[cells.members] * frame.gains)
+    return _Shots(analysis, weight * slopes[[0, 0, 1]] * slopes[[0, 1, 1]], responses, shortest)
 
 
 def _offset(outcomes: Floats, angles: Floats, axes: Floats) -> tuple[float, float]:
@@ -167,20 +180,20 @@ def _offset(outcomes: Floats, angles: Floats, axes: Floats) -> tuple[float, floa
             track, _ = rough_track(outcomes - offset, axes, 0.9 * share)
         except ValueError:  # the scan goes round only once
             break
-        found = _linearised(outcomes, angles, track, [OFFSET]).analysis.trends.found
+        found = _at_rest(outcomes, angles, track, [OFFSET]).trends.found
         before, offset, stderr = offset, float(found.sizes[OFFSET]), float(found.stderr[OFFSET])
         if abs(offset - before) <= 10 * stderr:
             break
     return offset, stderr
 
 
-def _detector_correlation(shots: _Shots, shortest: int) -> float:
+def _detector_correlation(shots: _Shots) -> float:
     """The correlation time of the detector's noise, in shots, or 0 if it has none.
 
     The phase's own motion leaves no trace in the modulus, as the detector's noise does.
     """
-    n = shots.responses.shape[1]
-    quick = smooth(shots.information, shots.responses, shortest).track(n)
+    n, shortest = shots.responses.shape[1], shots.shortest
+    quick = shots.smooth(shortest).track(n)
     modulus = ndimage.uniform_filter1d(quick.modulus, max(n // 5, 8 * shortest))
     factor = correlation.inflation(shots.scores(Track(quick.phase, modulus))[1:])[0, 0]
     return factor if factor > 1.3 else 0.0
@@ -190,7 +203,7 @@ def _best_reach(shots: _Shots, factor: float, least: float) -> float:
     """The one with the least error, as estimated by Mallows's Cp."""
     n, risks, reach = shots.responses.shape[1], {}, least
     while True:
-        found = smooth(shots.information, shots.responses, reach)
+        found = shots.smooth(reach)
         risks[reach] = found.misfit + 2 * factor * found.freedom
         if reach > n or risks[reach] > min(risks.values()) + factor * (30 + found.freedom):
             return min(risks, key=risks.__getitem__)
@@ -199,6 +212,6 @@ def _best_reach(shots: _Shots, factor: float, least: float) -> float:
 
 def _smoothed_away(shots: _Shots, found: Smoothed, reach: float, noise: Floats) -> Floats:
     """The square of the bias near each row, judged by how much more than noise a doubled window changes."""
-    wider = smooth(shots.information, shots.responses, 2 * reach, found.centres)
+    wider = shots.smooth(2 * reach, found.centres)
     excess = (wider.phase - found.phase) ** 2 - 0.31 * noise  # the share for parabolic weights
     return 1.75 * ndimage.uniform_filter1d(excess, 21).clip(0)

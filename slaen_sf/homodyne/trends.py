@@ -2,6 +2,7 @@
 
 import cmath
 from collections.abc import Sequence
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from slaen_sf.arrays import Floats
 from slaen_sf.homodyne.angles import axes_of, turned
-from slaen_sf.homodyne.frame import Frame
+from slaen_sf.homodyne.frame import Frame, Record
 from slaen_sf.jit import kernel
 from slaen_sf.robust import correlation
 from slaen_sf.robust.mixture import Mixture
@@ -37,61 +38,76 @@ class Correction(NamedTuple):
     """Added to theirs, for independent shots."""
 
 
-def effect_of(axes: Floats, amplitude: complex, sizes: Floats) -> Floats | float:
-    """What terms of these sizes add to each outcome."""
-    if not sizes[[ALONG, ACROSS]].any():
-        return sizes[OFFSET]
-    modulus, time, rate = abs(amplitude), _time(axes), _rate(amplitude, sizes)
-    moved = (modulus + sizes[ALONG] * time) * np.exp(1j * rate * time) - modulus
-    moved += 1j * (sizes[ACROSS] - rate * modulus) * time
-    moved *= cmath.exp(1j * cmath.phase(amplitude))
-    return sizes[OFFSET] + moved.real * axes[0] + moved.imag * axes[1]
+class Removal(NamedTuple):
+    """Terms of these sizes, as they are taken off a record of this amplitude."""
 
+    record: Record
+    amplitude: complex
+    sizes: Floats
 
-def slopes_of(axes: Floats, amplitude: complex, sizes: Floats) -> Floats:
-    """The derivative of that effect by each term. Shape (3, shots)."""
-    slopes, time = np.ones((3, axes.shape[1])), _time(axes)
-    along, across = np.matmul(turned(cmath.phase(amplitude)), axes, out=slopes[1:])
-    if rate := _rate(amplitude, sizes):
-        cos, sin = axes_of(rate * time)
-        slopes[1:] = cos * along + sin * across, cos * across - sin * along
-    slopes[1:] *= time
-    return slopes
+    def outcomes(self) -> Floats:
+        """The record's, less the terms."""
+        outcomes, (offset, along, across) = self.record.outcomes, self.sizes
+        if not self.sizes.any():
+            return outcomes
+        outcomes, modulus = outcomes - offset, abs(self.amplitude)
+        for shots in self.record.pieces() if along or across else ():
+            time, (cos, sin) = self._time(shots), self.record.axes(shots)
+            moved = (modulus + along * time) * np.exp(1j * self._rate * time) - modulus
+            moved += 1j * (across - self._rate * modulus) * time
+            moved *= cmath.exp(1j * cmath.phase(self.amplitude))
+            outcomes[shots] -= moved.real * cos + moved.imag * sin
+        return outcomes
 
+    def slopes(self, shots: slice) -> Floats:
+        """The derivative by each term of what they add to an outcome. Shape (3, shots)."""
+        time = self._time(shots)
+        slopes = np.ones((3, len(time)))
+        along, across = np.matmul(
+            turned(cmath.phase(self.amplitude)), self.record.axes(shots), out=slopes[1:]
+        )
+        if self._rate:
+            cos, sin = axes_of(self._rate * time)
+            slopes[1:] = cos * along + sin * across, cos * across - sin * along
+        slopes[1:] *= time
+        return slopes
 
-def _time(axes: Floats) -> Floats:
-    return np.linspace(-0.5, 0.5, axes.shape[1])
+    def _time(self, shots: slice) -> Floats:
+        return np.arange(shots.start, shots.stop) / (len(self.record.outcomes) - 1) - 0.5
 
-
-def _rate(amplitude: complex, sizes: Floats) -> float:
-    """A change across the amplitude is a turn, unless the light is too dim for that to mean anything."""
-    return sizes[ACROSS] / abs(amplitude) if abs(sizes[ACROSS]) < _MOST_TURN * abs(amplitude) else 0.0
+    @property
+    def _rate(self) -> float:
+        """A change across the amplitude is a turn, unless the light is too dim for that to mean anything."""
+        across, modulus = self.sizes[ACROSS], abs(self.amplitude)
+        return across / modulus if abs(across) < _MOST_TURN * modulus else 0.0
 
 
 class Trends:
-    """One Newton step on the terms, from a mixture fitted to the outcomes less the terms' `removed` sizes."""
+    """One Newton step on the terms, from a mixture fitted to the outcomes that `removal` leaves."""
 
-    def __init__(
-        self, frame: Frame, terms: Floats, removed: Floats, wanted: Sequence[int], fit: Mixture
-    ) -> None:
-        self._frame, self._terms, self._removed = frame, terms, removed
+    def __init__(self, frame: Frame, removal: Removal, wanted: Sequence[int], fit: Mixture) -> None:
+        self._frame, self._slopes, self._removed = frame, removal.slopes, removal.sizes
         self._scores, self._weights, taken_up, by_group = fit.shifting()
-        sums, products, pull = _sums(
-            terms, frame.gains, frame.groups, frame.cells.members, self._scores, self._weights
-        )
+        sums, products, pull = np.zeros((3, len(self._weights))), np.zeros((3, 3)), np.zeros(3)
+        for shots in removal.record.pieces():
+            places = frame.gains[shots], frame.groups[shots], frame.cells.members[shots]
+            _add_up(removal.slopes(shots), *places, self._scores, self._weights, sums, products, pull)
         self.response = sums @ by_group
         """How far a unit of each term moves the main coefficients if it is left in."""
         self._information = products - sums @ taken_up @ sums.T
-        self._pull, self._power = pull + self._information @ removed, np.diag(products)
+        self._pull, self._power = pull + self._information @ removal.sizes, np.diag(products)
         self._factor = 1.0
         choices = [list(c) for size in range(len(wanted) + 1) for c in combinations(wanted, size)]
         evidence = self._evidence(choices)
         lengths = np.array([len(chosen) for chosen in choices])
         if evidence.max() > _SUSPECTED:  # correlated noise looks like a trend, so count what is left of it
-            series = self._series(self._correction(choices[int(np.argmax(evidence - 2 * lengths))]))
-            left = np.vecdot(series, series) / np.diag(self._information).clip(1e-300)
+            likeliest = self._correction(choices[int(np.argmax(evidence - 2 * lengths))])
+            factors, _, power = correlation.inflation_in_pieces(
+                partial(self._series, likeliest), len(frame.gains)
+            )
+            left = power / np.diag(self._information).clip(1e-300)
             usable = [term for term in wanted if evidence[choices.index([term])] >= 0]
-            self._factor = max(1, *(correlation.inflation(series)[0] * left.clip(max=1))[usable])
+            self._factor = max(1, *(factors * left.clip(max=1))[usable])
             evidence /= self._factor
         best = int(np.argmax(evidence - [_FOUND[chosen].sum() for chosen in choices]))
         self.found = self._correction(choices[best])
@@ -108,11 +124,11 @@ class Trends:
     def settled(self) -> bool:
         return self.step < 0.05
 
-    def influence(self, directions: Floats) -> Floats:
+    def influence(self, directions: Floats, shots: slice) -> Floats:
         """What each shot adds, through the terms found, to the error along rows of `directions`."""
         chosen = self.found.terms
         weights = np.linalg.solve(self._information[np.ix_(chosen, chosen)], self.response[chosen])
-        return -(directions @ weights.T) @ self._series(self.found)[chosen]
+        return -(directions @ weights.T) @ self._series(self.found, shots)[chosen]
 
     def _evidence(self, choices: list[list[int]]) -> Floats:
         """Each choice's chi-squared, or -inf if the angles cannot tell them from the amplitude."""
@@ -134,28 +150,30 @@ class Trends:
             chosen, sizes, stderr * np.sqrt(self._factor), (self._removed - sizes) @ self.response, added
         )
 
-    def _series(self, correction: Correction) -> Floats:
+    def _series(self, correction: Correction, shots: slice) -> Floats:
         """Each term's score in each shot, after the correction and less what the amplitude takes up."""
         frame = self._frame
-        means = frame.cells.design.means
-        own = self._terms * frame.gains
-        own -= (self.response[:, : means.shape[1]] @ means.T).take(frame.groups, 1)
+        means, groups = frame.cells.design.means, frame.groups[shots]
+        own = self._slopes(shots) * frame.gains[shots]
+        own -= (self.response[:, : means.shape[1]] @ means.T).take(groups, 1)
         left = (correction.sizes - self._removed) @ own
-        own *= self._scores[frame.cells.members] - self._weights[frame.groups] * left
-        return own - own.mean(1, keepdims=True)
+        own *= self._scores.take(frame.cells.members[shots]) - self._weights.take(groups) * left
+        return own
 
 
 @kernel(nogil=True)
-def _sums(
+def _add_up(
     terms: Floats,
     gains: Floats,
     groups: NDArray[np.int32],
     cells: NDArray[np.int32],
     scores: Floats,
     weights: Floats,
-) -> tuple[Floats, Floats, Floats]:
-    """The terms, in scales: their sums in each group, their weighted products, and their scores."""
-    sums, products, pull = np.zeros((3, len(weights))), np.zeros((3, 3)), np.zeros(3)
+    sums: Floats,
+    products: Floats,
+    pull: Floats,
+) -> None:
+    """The terms, in scales: to their `sums` in each group, their weighted `products`, and their `pull`."""
     for i in range(len(gains)):
         g, score, weight = groups[i], scores[cells[i]], weights[groups[i]]
         scaled = terms[0, i] * gains[i], terms[1, i] * gains[i], terms[2, i] * gains[i]
@@ -164,4 +182,3 @@ def _sums(
             pull[j] += scaled[j] * score
             for k in range(3):
                 products[j, k] += weight * scaled[j] * scaled[k]
-    return sums, products, pull

@@ -12,6 +12,8 @@ from slaen_sf.jit import kernel
 
 _SHORTEST = 12
 _CANDIDATES = 16
+_STRETCH = 10_000
+"""A long record's blocks are chosen on four stretches of this many shots."""
 
 
 class Track(NamedTuple):
@@ -44,9 +46,33 @@ def rough_track(outcomes: Floats, axes: Floats, stiffness: float = 0.0) -> tuple
 
     Its blocks are long enough to leave the share `stiffness` of an offset `unexplained`.
     """
-    n, best, shortest, noise = len(outcomes), None, 0, 0.0
-    rng, size = np.random.default_rng(0), _SHORTEST
-    while size <= n:
+    n, size, shortest = len(outcomes), _SHORTEST, 0
+    if n > 8 * _STRETCH:
+        stretches = (slice(start, start + _STRETCH) for start in np.linspace(0, n - _STRETCH, 4).astype(int))
+        trials = [_search(outcomes[shots], axes[:, shots], stiffness, size) for shots in stretches]
+        if all(track for track, _, _ in trials):
+            size, shortest = min(trial[1] for trial in trials), max(trial[2] for trial in trials)
+    track, _, least = _search(outcomes, axes, stiffness, size, is_chosen=shortest > 0 and size < _STRETCH / 8)
+    if track is None:
+        raise ValueError(
+            "there is no phase to track: the amplitude is consistent with zero"
+            if least
+            else "the angles must cover both quadratures again and again, by alternating or by scanning, "
+            "or a change of phase cannot be told from a change of brightness"
+        )
+    return track, min(shortest or least, least)
+
+
+def _search(
+    outcomes: Floats, axes: Floats, stiffness: float, size: int, is_chosen: bool = False
+) -> tuple[Track | None, int, int]:
+    """Double the blocks' `size` while that pays, or only until they give a track if it `is_chosen`.
+
+    Returns the track, the size of its blocks, and that of the shortest which see both quadratures, or 0.
+    """
+    n, rng = len(outcomes), np.random.default_rng(0)
+    best, best_size, least_loss, shortest, noise = None, 0, np.inf, 0, 0.0
+    while size <= n and not (best and is_chosen):
         blocks, size = n // size, 2 * size if 4 * size <= n or size == n else n
         if blocks < 2 and not shortest:
             break
@@ -55,7 +81,7 @@ def rough_track(outcomes: Floats, axes: Floats, stiffness: float = 0.0) -> tuple
         shots = starts[:, None] + (
             np.arange(length) if length <= 200 else rng.choice(length, min(length, 2000), False)
         )
-        cos, sin = axes[:, shots]
+        cos, sin = axes.take(shots, 1)
         if np.quantile(np.hypot(np.mean(cos**2 - sin**2, 1), np.mean(2 * cos * sin, 1)), 0.9) > 0.9:
             continue
         if stiffness and np.median(unexplained(axes[:, shots[:50]])) < stiffness:
@@ -67,26 +93,21 @@ def rough_track(outcomes: Floats, axes: Floats, stiffness: float = 0.0) -> tuple
         )
         noise = noise or float(np.median(fits[2])) or 1e-300
         x, p = (ndimage.median_filter(part, 3, mode="nearest") for part in fits[:2])
-        if np.median(np.hypot(x, p)) < 4 * np.median(fits[2]) * np.sqrt(2 / shots.shape[1]):
+        modulus, error = np.hypot(x, p), np.median(fits[2]) * np.sqrt(2 / shots.shape[1])
+        if np.median(modulus) < 4 * error:
             continue  # too dim for such short blocks: the phase would slip by whole turns
-        centres = starts + (length - 1) / 2
+        lit = modulus >= min(np.median(modulus) / 3, 6 * error)  # as it would where the beam was blocked
+        centres = starts[lit] + (length - 1) / 2
         track = Track(
-            _extended(centres, np.unwrap(np.arctan2(p, x)), n),
-            np.interp(np.arange(n), centres, np.hypot(x, p)),
+            _extended(centres, np.unwrap(np.arctan2(p, x)[lit]), n),
+            np.interp(np.arange(n), centres, modulus[lit]),
         )
         residuals = outcomes - track.modulus * (np.cos(track.phase) * axes[0] + np.sin(track.phase) * axes[1])
         loss = np.mean(np.minimum(np.abs(residuals) / noise, 3) ** 2) + 3 / length
-        if best is not None and loss > best[0] - 0.03:
+        if loss > least_loss - 0.03:
             break
-        best = loss, track
-    if best is None:
-        raise ValueError(
-            "there is no phase to track: the amplitude is consistent with zero"
-            if shortest
-            else "the angles must cover both quadratures again and again, by alternating or by scanning, "
-            "or a change of phase cannot be told from a change of brightness"
-        )
-    return best[1], shortest
+        best, best_size, least_loss = track, length, loss
+    return best, best_size, shortest
 
 
 def _extended(centres: Floats, values: Floats, shots: int) -> Floats:
@@ -130,17 +151,21 @@ def _block_fits(outcomes: Floats, cos: Floats, sin: Floats, rng: np.random.Gener
     return np.array([x, p, scale])[..., 0]
 
 
-def smooth(information: Floats, responses: Floats, reach: float, centres: Floats | None = None) -> Smoothed:
+def smooth(
+    information: Floats, responses: Floats, shortest: int, reach: float, centres: Floats | None = None
+) -> Smoothed:
     """Fit a phase, its rate and a modulus to the shots within `reach` of each centre.
 
     Args:
         information: each shot's, on the phase, on both and on the modulus. Shape (3, shots).
         responses: that information times the phase and the modulus that the shot suggests. Shape (2, shots).
+        shortest: the fewest shots that see both quadratures. A window at an end reaches further to have them.
     """
     n = information.shape[1]
     if centres is None:
         centres = np.unique(np.linspace(0, n - 1, max(int(2 * n / reach) + 2, min(n, 25))).round())
-    sums = _local_sums(information, responses, reach, centres)
+    reaches = np.maximum(1.5 * shortest - 2 * np.minimum(centres, n - 1 - centres), reach)
+    sums = _local_sums(information, responses, reaches, centres)
     sums[:3] += 1e-9 * (sums[:3] + sums[:3].mean(1, keepdims=True)) + 1e-200
     (pp, rr, mm, pr, pm, rm), squared, (p, r, m) = np.split(sums, [6, 12])
     # The inverse's rows for the phase and the modulus, with the rate eliminated first.
@@ -161,13 +186,14 @@ def smooth(information: Floats, responses: Floats, reach: float, centres: Floats
 
 
 @kernel(nogil=True, fastmath={"reassoc", "contract"})
-def _local_sums(information: Floats, responses: Floats, reach: float, centres: Floats) -> Floats:
+def _local_sums(information: Floats, responses: Floats, reaches: Floats, centres: Floats) -> Floats:
     """The normal equations with parabolic weights, their matrix with those squared, and the right side.
 
     p, r and m stand for the phase, its rate and the modulus.
     """
     sums = np.empty((15, len(centres)))
-    for j, centre in enumerate(centres):
+    for j in range(len(centres)):
+        centre, reach = centres[j], reaches[j]
         start, stop = max(int(centre - reach) + 1, 0), min(int(centre + reach) + 1, information.shape[1])
         pp = rr = mm = pr = pm = rm = pp2 = rr2 = mm2 = pr2 = pm2 = rm2 = p = r = m = 0.0
         for i in range(np.uint64(start), np.uint64(stop)):

@@ -1,9 +1,11 @@
 """What correlation in time does to the variance of a sum."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from slaen_sf import limits
 from slaen_sf.arrays import Floats
 from slaen_sf.jit import kernel
 
@@ -11,6 +13,25 @@ FEWEST = 32
 """A shorter series cannot show its correlation, and counts as independent."""
 _ORDER = 4
 _FAST: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+
+
+def inflation_in_pieces(scores: Callable[[slice], Floats], n: int) -> Floats:
+    """`inflation` of rows of n scores that are made on demand, then their sums of squares. Shape (3, rows).
+
+    Long rows are kept only as sums over a few neighbours, since the whole sum is the same.
+    """
+    size, parts, power = -(-n // limits.CHUNK), [], 0.0
+    for blocks in limits.chunks(n // size, 8 * size):
+        piece = scores(slice(blocks.start * size, blocks.stop * size))
+        parts.append(piece if size == 1 else piece.reshape(len(piece), -1, size) @ np.ones(size))
+        power += np.vecdot(piece, piece)
+    sums = np.hstack(parts)
+    mean = sums.mean(1)
+    sums, power = sums - mean[:, None], power - mean**2 * n / size**2
+    factor, freedom = inflation(sums)
+    if size > 1:
+        factor = np.fmax(factor * np.vecdot(sums, sums) / np.maximum(power, 1e-300), 1)
+    return np.array([factor, freedom, power])
 
 
 @kernel(**_FAST)
