@@ -2,8 +2,8 @@
 
 python benchmarks/robustness.py [SECTION ...]
 
-The sections are clean, outliers, faults, unseen, limits, probe, state, tracking and speed. Each ratio
-is the phase's RMSE over the oracle's, which is least squares on the true state's shots without any fault.
+The sections are clean, outliers, tails, faults, unseen, limits, probe, mirror, state, tracking and speed.
+Each ratio is the phase's RMSE over the oracle's: least squares on the true state's shots, without any fault.
 """
 
 from timing import header, row, shown  # isort: skip
@@ -75,7 +75,7 @@ def mean_of(amplitude, angles):
 
 
 def phase_runs(kind, source=CLEAN, noise=None, fault=None, estimators=("adaptive",), runs=RUNS):
-    """For each estimator: its RMSE over the oracle's, its coverage, and its mean width over the oracle's."""
+    """For each estimator: its RMSE over the oracle's, its coverage, and its interval's width / 3.92."""
     rng, angles, truth = np.random.default_rng(1), ANGLES[kind], np.angle(source.state.amplitude)
     axes, oracle, found = np.array([np.cos(angles), np.sin(angles)]), [], []
     for _ in range(runs):
@@ -116,6 +116,30 @@ def outliers():
         cells = [cell(*phase_runs("two", source.replace(epsilon=epsilon))[0]) for epsilon in EPSILONS]
         papers = phase_runs("two", source.replace(epsilon=0.35), estimators=["bisquare", "gamma"])
         row(name, *cells, " / ".join(f"{ratio:.3g}" for ratio, _, _ in papers))
+
+
+def tail(shape, *sizes):
+    """Outliers that start at the true state and lie across its amplitude. `sizes` are in sigma."""
+    return cloud(ALPHA, lambda rng, n: ACROSS * np.abs(getattr(rng, shape)(*sizes, n)) / 2)
+
+
+def tails():
+    shapes = {
+        "exponential, mean 6 sigma": tail("exponential", 6),
+        "gamma of shape 1/2, mean 5 sigma": tail("gamma", 0.5, 10),
+        "log-normal, median 3.3 sigma": tail("lognormal", 1.2, 1),
+        "half-normal, rms 6 sigma": tail("normal", 0, 6),
+        "uniform, up to 10 sigma": tail("uniform", 0, 10),
+    }
+    settings = ("two", 0.05), ("two", 0.2), ("scan", 0.2)
+    header("Tail", *(f"{kind}, epsilon = {epsilon}" for kind, epsilon in settings))
+    for name, shape in shapes.items():
+        cells = []
+        for kind, epsilon in settings:
+            [found] = phase_runs(kind, near(shape, epsilon))
+            oracle = (2 * SHOTS * (1 - epsilon)) ** -0.5 / abs(ALPHA)
+            cells.append(f"{cell(*found)}, {found[2] / oracle:.1f}x")
+        row(name, *cells)
 
 
 def offset(sigmas):
@@ -170,7 +194,9 @@ def unseen():
         "a uniform box from 2 to 12 sigma": cloud(
             ALPHA + 1j, lambda rng, n: rng.uniform(0, 5, (n, 2)) @ [-1, 1j]
         ),
-        "an exponential tail": cloud(ALPHA, lambda rng, n: ACROSS * rng.exponential(3, n)),
+        "a triangular tail, up to 12 sigma": tail("triangular", 0, 0, 12),
+        "a Rayleigh tail, mode 3 sigma": tail("rayleigh", 3),
+        "the true state, dimmed by any factor": cloud(0, lambda rng, n: ALPHA * rng.random(n)),
         "the true state at a random phase": cloud(
             0, lambda rng, n: ALPHA * np.exp(2j * np.pi * rng.random(n))
         ),
@@ -212,6 +238,14 @@ def limits():
                 {"source": near(ALPHA + 1.5 * ACROSS, 0.2)},
             ),
             ("45% of those", "two", {"source": near(ALPHA + 1.5 * ACROSS, 0.45)}),
+            (
+                "20% in an exponential tail, mean 1.5 sigma",
+                "two",
+                {"source": near(tail("exponential", 1.5), 0.2)},
+            ),
+            ("20% in a uniform tail, up to 4 sigma", "two", {"source": near(tail("uniform", 0, 4), 0.2)}),
+            ("phase noise of 0.2 rad", "two", {"fault": turning(lambda rng: rng.normal(0, 0.2, SHOTS))}),
+            ("phase noise of 0.4 rad", "two", {"fault": turning(lambda rng: rng.normal(0, 0.4, SHOTS))}),
             ("offset of 0.07 sigma", "half scan", {"fault": offset(0.07)}),
             ("offset of 0.4 sigma", "two", {"fault": offset(0.4)}),
             ("drift of 0.01 rad", "x then p", {"fault": drift(0.01)}),
@@ -239,6 +273,28 @@ def probe():
             ratio = np.sqrt(np.mean([((f.phase - shift) / f.cramer_rao) ** 2 for f in found]))
             cells.append(cell(ratio, np.mean([f.covers(shift) for f in found]), None))
         row(name, *cells)
+
+
+def mirror():
+    """The probe whose faint mean alone tells a shift from its mirror image, against the exact likelihood."""
+    state, shift, rng, angles = sl.GaussianState(0.3, 1.15), 0.2, np.random.default_rng(2), ANGLES["two"]
+    shifts, found = np.linspace(-np.pi, np.pi, 40_001), []
+    turns = np.array([[0], [np.pi / 2]]) - shifts
+    means, variances = 0.3 * np.cos(turns), (np.cosh(2.3) - np.sinh(2.3) * np.cos(2 * turns)) / 4
+    for _ in range(2000):
+        outcomes = sl.LightSource(state).measure(SHOTS, angles - shift, rng).outcomes
+        quadratures = outcomes[angles == 0], outcomes[angles > 0]
+        cost = sum(
+            len(shots) * ((shots.var() + (shots.mean() - mean) ** 2) / variance + np.log(variance))
+            for shots, mean, variance in zip(quadratures, means, variances, strict=True)
+        )
+        ours = sl.estimate_phase(outcomes, angles, probe=state)
+        found.append((np.array([ours.phase, shifts[cost.argmin()]]) - shift) / ours.cramer_rao)
+    header("Estimate", "RMSE over the bound", "Mirrored", "The rest, over the bound")
+    for name, errors in zip(("probe=", "exact maximum likelihood"), np.transpose(found), strict=True):
+        mirrored = np.abs(errors) > 10
+        rest = np.sqrt(np.mean(errors[~mirrored] ** 2))
+        row(name, f"{np.sqrt(np.mean(errors**2)):.1f}", f"{mirrored.mean():.1%}", f"{rest:.2f}")
 
 
 def state():
@@ -345,6 +401,6 @@ def speed():
 
 
 if __name__ == "__main__":
-    sections = clean, outliers, faults, unseen, limits, probe, state, tracking, speed
+    sections = clean, outliers, tails, faults, unseen, limits, probe, mirror, state, tracking, speed
     for name in sys.argv[1:] or [section.__name__ for section in sections]:
         {section.__name__: section for section in sections}[name]()
