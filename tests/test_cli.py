@@ -51,6 +51,9 @@ def test_a_saved_classifier_predicts_a_new_file(slaen, labelled, tmp_path):
     predicted = pd.read_csv(io.StringIO(slaen("classify new.csv --model m.json"))).prediction
     assert list(predicted) == list(labelled.kind.replace("=a", "'=a"))
     assert all((tmp_path / name).exists() for name in ("c.xbb", "s.csv"))
+    labelled.assign(north=np.linspace(6, 8, 120), other=labelled.up).to_csv("swept.csv")
+    [file] = json.loads(slaen("classify swept.csv --model m.json --json"))["reading"]["files"]
+    assert [column["name"] for column in file["used"]][:4] == ["north", "east", "up", "kind"]
 
 
 def test_pca(slaen, labelled):
@@ -108,6 +111,7 @@ def test_reproduce_writes_each_figure_beside_its_data(slaen, tmp_path, monkeypat
         ("pca data.csv --model data.csv --transmissivity 0.5", "leave out --transmissivity"),
         ("pca --components 30", "n_components=30"),
         ("phase data.csv", "Its columns are: 0 'north'"),
+        ("phase --vacuum data.csv", "--vacuum says how to read a file"),
         ("phase --plot absent/p.png", "folder does not exist"),
         ("reproduce --only nothing", "only must be one of"),
     ],

@@ -1,5 +1,6 @@
 """Saving, exporting and applying a model from the command line."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,10 @@ from slaen_sf.sensing.models.svm import SensorSVM
 
 
 def read(
-    file: Path, label: str | None, columns: str | None, record: str | None, **options: Any
+    file: Path, label: str | None, columns: str | list[str] | None, record: str | None, **options: Any
 ) -> SensorData:
-    return read_sensors(file, label, common.items(columns), record=common.items(record), **options)
+    chosen = columns if isinstance(columns, list) else common.items(columns)
+    return read_sensors(file, label, chosen, record=common.items(record), **options)
 
 
 def check_for_pca(data: SensorData) -> None:
@@ -81,11 +83,22 @@ def opened(path: Path, kind: type) -> Any:
 
 
 def apply(
-    model: Any, file: Path, label: str | None, columns: str | None, seed: int, as_json: bool, **options: Any
+    model: Any,
+    file: Path,
+    label: str | None,
+    columns: str | None,
+    seed: int,
+    as_json: bool,
+    record: str | None,
+    **options: Any,
 ) -> None:
     """Print a prediction, or the components' scores, for each row of the file."""
-    data = read(file, label, columns, labelled=False, **options)
-    X, names = data.X, list(getattr(model, "feature_names_in_", ()))
+    names, data = list(getattr(model, "feature_names_in_", ())), None
+    if names and not columns:
+        with suppress(ValueError):  # a file without these names has its sensors in the model's order
+            data = read(file, label, names, labelled=False, **options)
+    data = data or read(file, label, columns, labelled=False, **options)
+    X = data.X
     if names and isinstance(X.columns[0], str):
         own = {name.casefold(): name for name in X}
         if missing := [name for name in names if name.casefold() not in own]:

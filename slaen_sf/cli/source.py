@@ -96,7 +96,11 @@ def reads_record(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**options: Any) -> None:
-        command(Source(**{name: options.pop(name) for name in shared}), **options)
+        source = Source(**{name: options.pop(name) for name in shared})
+        given = [name for name, option in shared.items() if getattr(source, name) not in (option.default, [])]
+        if given and not source.files:
+            raise ValueError(f"--{given[0].replace('_', '-')} says how to read a file, so give one")
+        command(source, **options)
 
     parameters = [*shared.values(), *own]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
