@@ -21,9 +21,11 @@ def speed(folder):
     header("File", "Time", "Against `pandas.read_csv`")
     a, b = RNG.normal(size=(2, 10**5)).round(6)
     words = np.where(a > 0, "signal present", "signal absent")
+    scan = pd.DataFrame({"phase": (a % 6).round(6), "x": b})
     wide = pd.DataFrame(RNG.normal(size=(100, 20_000)).round(4)).add_prefix("s")
     for name, read, table, repeats in [
-        ("angles and outcomes, 1e7 rows", sl.read_homodyne, {"phase": (a % 6).round(6), "x": b}, 100),
+        ("angles and outcomes, 2,000 rows", sl.read_homodyne, scan[:2000], 1),
+        ("angles and outcomes, 1e7 rows", sl.read_homodyne, scan, 100),
         ("a lock-in's X in V and Y in mV, 1e7 rows", sl.read_homodyne, {"X (V)": a, "Y (mV)": b}, 100),
         ("two sensors and a label, 1e7 rows", sl.read_sensors, {"a": a, "b": b, "label": 1 * (a > 0)}, 100),
         ("the same, with long words as labels", sl.read_sensors, {"a": a, "b": b, "label": words}, 100),
@@ -31,7 +33,10 @@ def speed(folder):
     ]:
         names, rows = pd.DataFrame(table).to_csv(index=False).split("\n", 1)
         (path := folder / "table.csv").write_text(f"{names}\n{rows * repeats}")
-        times = race({f: lambda f=f, path=path: f(path) for f in (read, pd.read_csv)}, rounds=2)
+        times = race(
+            {f: lambda f=f, path=path: f(path) for f in (read, pd.read_csv)},
+            rounds=2 if len(rows) > 10**6 else 20,
+        )
         row(name, shown(times[read]), f"{times[read] / times[pd.read_csv]:.2f}x")
 
 

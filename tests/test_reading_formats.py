@@ -129,6 +129,16 @@ def test_a_matrix_of_traces_with_a_vector_of_angles(flip):
     assert_allclose([record.outcomes, record.angles], [[*X, *-X, *2 * X], np.repeat([0, 0.5, 1.25], 50)])
 
 
+def test_the_vacuum_may_be_an_array_of_another_length():
+    noise = np.r_[X, X]
+    savemat("scan.mat", {"data": [X, -X], "angles": [0, 1.25], "vac": noise})
+    savemat("run.mat", {"x": np.r_[X[1:], X[0]], "phi": ANGLES, "vac": noise})
+    for name, raw in ("scan.mat", np.r_[X, -X]), ("run.mat", np.roll(X, -1)):
+        assert_allclose(
+            sl.read_homodyne(name, vacuum="vac").outcomes, (raw - X.mean()) / 2 / noise.std(ddof=1)
+        )
+
+
 def test_hdf5_groups_units_and_arrays_of_other_lengths():
     with h5py.File("runs.h5", "w") as file:
         file["one/phase"], file["one/x"] = np.rad2deg(ANGLES), X

@@ -39,6 +39,7 @@ LABVIEW = "Samples\t70\t70\nY_Unit_Label\tVolts\tmV\nDelta_X\t0.1\t0.1\nEnd\nX_V
         ("A (V)  B (mV)\n-----  ------\n*", "{i}  {mq}"),
         ("Q (mV),I (V)\nBEGIN\n*", "{mq},{i}"),
         ("Q,I\n# locked, warm\n*", "{q},{i}"),
+        ("Phase,auto\nA,B\nV,mV\n[Data]\n*", "{i},{mq}"),
         ("# Det B (V) Det A (mV)\n*", "{i} {mq}"),
         ("# Q,I\n*", "{q} {i}"),
         ("# Q I\n*", "{q},{i}"),

@@ -136,6 +136,9 @@ def test_traces_that_do_not_belong_together_are_refused(tmp_path, rng):
 
 def test_a_spectrum_without_a_header_is_no_scan(rng):
     np.savetxt("s.txt", np.c_[1e7 * U, dbm(rng) - 3 * (U < 0.5), dbm(rng)])
-    with pytest.raises(ValueError, match="give band"):
-        sl.read_squeezing("s.txt", 2, unit="dBm")
+    settings = {"delimiter": ",", "comments": "", "header": "X Axis Units,MHz\nY Axis Units,dBm\nDATA"}
+    np.savetxt("mhz.txt", np.c_[U, dbm(rng)], **settings)
+    for path, shot in ("s.txt", 2), ("mhz.txt", "mhz.txt"):
+        with pytest.raises(ValueError, match="give band"):
+            sl.read_squeezing(path, shot, unit="dBm")
     assert sl.read_squeezing("s.txt", 2, unit="dBm", band=(0, 4e6)).squeezing_db == pytest.approx(3, abs=0.05)

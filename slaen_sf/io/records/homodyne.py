@@ -87,12 +87,14 @@ def read_homodyne(
     if unit is not None and unit_of(unit) is None:
         raise ValueError(f"unit must be one such as 'V', 'mV', 'nA', 'counts' or 'a.u.', got {unit!r}")
     angles.angle_unit_of(angle_unit)
-    listed = 0 if np.asarray(angle).size < 2 else np.asarray(angle).size
+    listed = size if (size := np.asarray(angle).size) > 1 else 0
     paths = _paths(path, vacuum, needs_order=bool(listed))
     traces_in_file = listed if len(paths) == 1 else 0
     choice = _choice(outcome_column, angle_column, iq, polar, bool(traces_in_file))
     named = [*choice.outcomes, choice.angle, *choice.polar, *(iq if isinstance(iq, list | tuple) else ())]
-    request = Request(skip, decimal, header, record, [name for name in named if name], True, traces_in_file)
+    apart = [str(vacuum)] if isinstance(vacuum, str | os.PathLike) else []
+    request = Request(skip, decimal, header, record, [name for name in named if name], of_shots=True)
+    request = request._replace(traces=traces_in_file, apart=apart)
     markers = [] if missing is None else checks.floats("missing", missing).ravel().tolist()
     settings = Settings(angle, angle_unit, span, unit, markers, len(paths) == 1)
 

@@ -34,7 +34,7 @@ def read_traces(
     """The trace and the `others`, by their roles. Each of these is a file, or a column, array or sheet."""
     files = {role: str(s) for role, s in others.items() if not isinstance(s, int) and os.path.exists(s)}
     beside = {role: s if isinstance(s, int) else str(s) for role, s in others.items() if role not in files}
-    request = request._replace(columns=[column] if column else [*beside.values()])
+    request = request._replace(columns=[column] if column else [*beside.values()], apart=[*beside.values()])
     main = Columns(read_table(path, request))
     apart = {role: Columns(read_table(file, request)) for role, file in files.items()}
     indices = {}

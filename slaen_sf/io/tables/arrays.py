@@ -131,14 +131,14 @@ def read_arrays(file: _File, suffix: str, request: Request) -> Table:
     group, arrays = _in_record(arrays, request.record, choices)
 
     arrays = arrays if request.of_shots else _without_column_keys(arrays)
-    table = None if any("/" in name for name in arrays) else _table(arrays, request)
-    if table is None and (arrays := _as_long_as_asked(arrays, request)):
-        table = _table(arrays, request)
-    if table is None:
+    for chosen in _selections(arrays, request):
+        if table := _table(chosen, request):
+            break
+    else:
         raise SeveralTables(
             f"its arrays are not one table, so give record, or name the columns: {menu(choices)}"
         )
-    others = [f"array {name!r}" for name in stored if name.removeprefix(f"{group}/") not in arrays]
+    others = [f"array {name!r}" for name in stored if name.removeprefix(f"{group}/") not in chosen]
     source = "" if request.record is None else f", record {request.record!r}"
     return Table(*table, source=source, counted_in="row", left_out=few(others))
 
@@ -172,13 +172,17 @@ def _without_column_keys(arrays: dict[str, _Array]) -> dict[str, _Array]:
     }
 
 
-def _as_long_as_asked(arrays: dict[str, _Array], request: Request) -> dict[str, _Array]:
-    """Those as long as the columns that were named. With none named, all but a few short settings."""
+def _selections(arrays: dict[str, _Array], request: Request) -> Iterator[dict[str, _Array]]:
+    """Those that may be the table, with the most complete first."""
+    own = {name: array for name, array in arrays.items() if name not in request.apart}
+    yield from (chosen for chosen in (arrays, own) if not any("/" in name for name in chosen))
+    long = {name: array for name, array in own.items() if array.values.size > 10}
     if rows := {len(array.values) for name, array in arrays.items() if name in request.columns}:
-        return {name: array for name, array in arrays.items() if len(array.values) in rows}
-    long = {name: array for name, array in arrays.items() if array.values.size > 10}
-    # Beside one long array, a short one may be its angles.
-    return long if len(long) > 1 and not any("/" in name for name in long) else {}
+        yield {name: array for name, array in arrays.items() if len(array.values) in rows}
+    elif len(long) > 1 and not any(
+        "/" in name for name in long
+    ):  # beside only one, a short one may be angles
+        yield long
 
 
 def _real(values: np.ndarray) -> np.ndarray:

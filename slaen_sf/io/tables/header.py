@@ -1,6 +1,7 @@
 """Which of the lines above a table give its columns' names and units. They are listed upwards from it."""
 
 import re
+from itertools import islice
 from typing import NamedTuple
 
 from slaen_sf.io.tables.dialect import STAMP, WHITESPACE, Dialect, Line
@@ -9,6 +10,8 @@ from slaen_sf.io.units import unit_of
 _KNOWN_NAME = re.compile(
     r"([xyiqp]|time|quadrature|outcome|phase|angle|phi|theta|label|class)\W*([\[(].*)?", re.IGNORECASE
 )
+_UNIT_SETTING = re.compile(r"\W*([xy]|horizontal|vertical)[ _-]*(axis )?units?\b", re.IGNORECASE)
+_START_MARK = re.compile(r"\W*(begin|data)\W*", re.IGNORECASE)
 _NEAR = 4
 """Names stand at most so many lines above the table."""
 
@@ -36,23 +39,37 @@ def header_in_words(titles: list[Line], width: int, padded_width: int) -> Header
             return len(line.cells) in (width, padded_width)
         return len(line.cells) >= width
 
-    titles = [line if fits(line) else resplit(line, width) or line for line in titles]
-    near = [line for line in titles if fits(line) or not line.is_comment][:_NEAR]
-    units = _row_of_units([line for line in near if fits(line) or line is near[0]])
+    titles = [line for line in titles if not _UNIT_SETTING.match(line.text)]
+    if titles and width > 2 and _START_MARK.fullmatch(titles[0].text):
+        del titles[0]
+    resplit = (line if fits(line) else _resplit(line, width) or line for line in titles)
+    near = list(islice((line for line in resplit if fits(line) or not line.is_comment), _NEAR))
+    units = _row_of_units([line for line in near if fits(line) or (line is near[0] and line.cells[1:])])
     candidates = [line for line in near if fits(line) and line is not units]
     if not candidates:
         return Header(near[0]) if near and fits(near[0]) else None
 
-    # Names stand above their units, or else right above the table. Plain names beat either place.
+    names = _names(candidates, units)
+    if units or names is near[0]:
+        return Header(names, units)
+    if not are_plain_names(names.cells):  # it is a setting, since other lines stand below it
+        return None
+    is_row_below = fits(near[0]) and not near[0].is_comment
+    return Header(names, bad_row=near[0].index if is_row_below else None)
+
+
+def _names(candidates: list[Line], units: Line | None) -> Line:
+    """They stand above their units, or else right above the table, unless another line has plainer ones."""
     usual = next((line for line in candidates if not units or line.index < units.index), candidates[0])
-    plain = (line for line in candidates if not line.numbers and are_plain_names(line.cells))
-    names = usual if are_plain_names(usual.cells) else next(plain, usual)
-    if names is not near[0] and not units:
-        if not are_plain_names(names.cells):
-            return None
-        if fits(near[0]) and not near[0].is_comment:
-            return Header(names, bad_row=near[0].index)
-    return Header(names, units)
+    if are_plain_names(usual.cells):
+        return usual
+    for line in candidates:
+        # A setting such as Phase,auto has a plain name too, so a line that stands higher needs more of them.
+        cells = line.cells[:40]
+        needed = 1 if line.index > usual.index else min(2, len(cells)) if usual.is_comment else len(cells)
+        if not line.numbers and are_plain_names(cells) and sum(map(_is_plain_name, cells)) >= needed:
+            return line
+    return usual
 
 
 def short_header(titles: list[Line], width: int, rows: list[Line]) -> Header | None:
@@ -81,7 +98,7 @@ def units_in_a_setting(titles: list[Line], width: int) -> list[str]:
     return []
 
 
-def resplit(line: Line, width: int) -> Line | None:
+def _resplit(line: Line, width: int) -> Line | None:
     """Names with other separators than their rows have, as `np.savetxt` lets one write them."""
     text = re.sub(r"^\s*columns?\s*[:=]", "", line.text, flags=re.IGNORECASE).strip()
     for separator in "\t", ";", ",", r"\s\s+", r"(?<=[\])])\s+", r"\s+(?![\[(])":

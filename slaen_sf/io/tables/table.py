@@ -32,6 +32,8 @@ class Request(NamedTuple):
     """Shots far outnumber columns, so a wide and short table lies on its side."""
     traces: int = 0
     """How many there are, if a list of angles tells."""
+    apart: Sequence[Column] = ()
+    """Arrays such as the vacuum, which are read on their own if they do not fit beside the others."""
 
     def lies_sideways(self, rows: int, width: int) -> bool:
         is_flat = rows <= 2 or (self.of_shots and (width >= 10 * rows or rows == self.traces))
