@@ -83,14 +83,7 @@ def opened(path: Path, kind: type) -> Any:
 
 
 def apply(
-    model: Any,
-    file: Path,
-    label: str | None,
-    columns: str | None,
-    seed: int,
-    as_json: bool,
-    record: str | None,
-    **options: Any,
+    model: Any, file: Path, label: str | None, columns: str | None, seed: int, as_json: bool, **options: Any
 ) -> None:
     """Print a prediction, or the components' scores, for each row of the file."""
     names, data = list(getattr(model, "feature_names_in_", ())), None
