@@ -54,7 +54,7 @@ def test_names_and_units_are_found_and_nothing_else_becomes_a_shot(read, text, r
 
 
 def test_runs_that_were_appended_are_one_record_only_under_one_header(read):
-    assert_allclose(read("I,Q\n*I,Q\n*").outcomes, np.tile(SHOTS.ravel(), 2))
+    assert_allclose(read("I,Q\n*# phase: locked again\nI,Q\n*").outcomes, np.tile(SHOTS.ravel(), 2))
     for text in (
         "# X (V),Y (V)\n*# X (mV),Y (mV)\n*",
         "X,Y\n*X (mV),Y (mV)\n*",

@@ -20,7 +20,7 @@ WIDE = 100
 """Beyond so many columns, pandas spends more time on each than on its cells."""
 _SHORT = np.dtype("S8")
 """A label that fits compares as one integer, and needs no Python object."""
-_NEW_TRACE = re.compile(r"\W*(name|(lo[ _]?)?(angle|phase|theta|phi))\b[^:=]{0,10}[:=]", re.IGNORECASE)
+_NEW_TRACE = re.compile(r"\W*(name:|(lo[ _]?)?(angle|phase|theta|phi)\b[^:=]{0,10}[:=]\W*\d)", re.IGNORECASE)
 """A comment that heads the rows below it, as `# angle = 30` and Octave's `# name: x` do."""
 
 
