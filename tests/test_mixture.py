@@ -89,6 +89,13 @@ def test_outliers_that_keep_their_distance_seldom_hint_at_a_tail(rng):
     assert np.median([f.stderr for f in found]) < 1.7 * CLEAN_STDERR
 
 
+def test_a_state_smeared_by_phase_noise_is_covered_as_a_whole(rng):
+    """The heaviest component is the pile at the top of x's fringe, a hundred standard errors off."""
+    smeared = (ALPHA * np.exp(1j * rng.normal(0, 0.4, SHOTS)) for _ in range(10))
+    found = [sl.estimate_phase(outcomes(rng, ANGLES["two"], each), ANGLES["two"]) for each in smeared]
+    assert sum(f.covers(PHASE) for f in found) >= 9
+
+
 def test_a_far_states_width_is_not_that_of_the_scans_sectors(rng):
     record = outcomes(rng, ANGLES["scan"], outliers=-10 + 15j, epsilon=0.3), ANGLES["scan"]
     state = sl.estimate_phase(*record).outlier_states[0]

@@ -10,8 +10,8 @@ from slaen_sf.homodyne.frame import Frame
 from slaen_sf.robust import proposals, separation
 from slaen_sf.robust.mixture import VARIANCE, Mixture, Moments
 
-_TOUCHING, _NEAR = 0.8, 3.0
-"""Bhattacharyya distances: those of 2.5 and 5 standard deviations in each quadrature."""
+_NEAR = 3.0
+"""The Bhattacharyya distance of 5 standard deviations in each quadrature."""
 
 
 def is_lobe(frame: Frame, fit: Mixture) -> bool:
@@ -50,7 +50,9 @@ def _touches_its_like(frame: Frame, fit: Mixture) -> bool:
     """Phase noise, or a photon added or taken away, gives overlapping components of about one size."""
     distances = separation.distances(fit)
     sizes = frame.cells.sizes / frame.cells.design.uniform @ fit.local[..., VARIANCE]
-    return bool(distances.min() < _TOUCHING and 0.4 < sizes[distances.argmin()] / sizes[fit.main] < 2.5)
+    return bool(
+        distances.min() < separation.TOUCHING and 0.4 < sizes[distances.argmin()] / sizes[fit.main] < 2.5
+    )
 
 
 def _is_below_vacuum(frame: Frame, moments: Moments) -> bool:

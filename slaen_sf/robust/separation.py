@@ -20,10 +20,13 @@ _PLAUSIBLE = 6.0
 """A mixture whose cost is within this of the best one's is not ruled out."""
 _RESOLVED = 0.15
 """Components nearer than this Bhattacharyya distance, 1.1 standard deviations, are taken as one state."""
+TOUCHING = 0.8
+"""The distance of 2.5 standard deviations."""
 
 OVERLAP = "the outliers overlap the true state, and the record leaves their shape open"
 NO_MAJORITY = "no state has a clear majority, so the record cannot tell which is the true one"
 TAIL = "the outliers may reach all the way to the true state, and the nearest then pass for true ones"
+SMEARED = "the states run into each other, and may be one that is smeared, as by phase noise"
 UNRESOLVED = "the noise is not Gaussian, and may hide outliers that are too close to separate"
 
 
@@ -57,15 +60,9 @@ def separate(cells: Cells, is_lobe: Callable[[Mixture], bool] | None = None) -> 
         for fit in tried
         if fit is not best and fit.cost < lowest.cost + _PLAUSIBLE and len(fit.weights) > 1
     ]
-    whole = best
-    while len(whole.weights) > 1:
-        apart = distances(whole)
-        if apart.min() > _RESOLVED and not (is_lobe and is_lobe(whole)):
-            break
-        fewer = Mixture(cells, *proposals.merged(whole, int(apart.argmin())))
-        if not math.isfinite(fewer.cost):
-            break
-        whole = fewer
+    whole = _merged_while(
+        best, lambda fit: distances(fit).min() < _RESOLVED or bool(is_lobe and is_lobe(fit))
+    )
     if has_lobes := whole is not best:
         best, rivals = whole, [(UNRESOLVED, best)]
 
@@ -82,6 +79,8 @@ def separate(cells: Cells, is_lobe: Callable[[Mixture], bool] | None = None) -> 
                 )
             )
         readings += [(TAIL, edge) for edge in tails.edges(best, untied)]
+    if len(best.weights) > 2 and best.weights[best.main] < 2 / 3 and _touches(best):
+        readings.append((SMEARED, _merged_while(best, _touches).moments))
     moments = loose.profiled() if len(best.weights) > 1 else best.moments
     for fit in best, *(fit for _, fit in rivals):
         readings += [
@@ -138,6 +137,20 @@ def _search(single: Mixture) -> list[Mixture]:
             fit = improved(fit, vary(fit), _PLAUSIBLE)
         latest, failures = fit, 0 if fit.cost < to_beat else failures + 1 + (len(fit.weights) > 2)
     return sorted(tried, key=_cost)
+
+
+def _merged_while(fit: Mixture, is_part: Callable[[Mixture], bool]) -> Mixture:
+    """With the nearest component joined to the main one, again and again."""
+    while len(fit.weights) > 1 and is_part(fit):
+        fewer = Mixture(fit.cells, *proposals.merged(fit, int(distances(fit).argmin())))
+        if not math.isfinite(fewer.cost):
+            break
+        fit = fewer
+    return fit
+
+
+def _touches(fit: Mixture) -> bool:
+    return bool(distances(fit).min() < TOUCHING)
 
 
 def _refitted(fit: Mixture, form: Form) -> Mixture:
