@@ -40,8 +40,8 @@ class Adaptive:
 
     It starts at the shortest half of the data with a scale that is too small, lets the gamma estimator grow
     the scale to that of the cluster it sits in, and below 100 samples finishes with the bisquare. From 100 on
-    it fits a normal distribution, or a mixture if the samples ask for one, which separates outliers that
-    overlap the true values. Samples at a detector's rail then count as lying anywhere beyond it.
+    (50 in `estimate_phase`) it fits a normal distribution, or a mixture if the samples ask for one, which
+    separates outliers that overlap the true values. Samples at a rail then count as lying anywhere beyond it.
 
     Examples:
         >>> samples = np.random.default_rng(0).normal(size=5000) + 3 * (np.arange(5000) % 5 == 0)
