@@ -149,6 +149,30 @@ def test_post_selection_conditions_moments_shots_and_quantum_information():
     assert circuit.quantum_fisher_information([0.5, 0], ["x"]).item() == pytest.approx(4 * np.cosh(1))
 
 
+@pytest.mark.parametrize("r", [1, 8, 10])
+def test_several_selections_keep_their_digits_under_strong_squeezing(r):
+    """In a GHZ state, x of two modes tells that of the third."""
+    program = sf.Program(3)
+    with program.context as q:
+        for mode, sign in enumerate([-1, 1, 1]):
+            ops.Sgate(sign * program.params("r")) | q[mode]
+        ops.BSgate(np.arccos(3**-0.5)) | q[:2]
+        ops.BSgate() | q[1:]
+        ops.MeasureHomodyne(0, select=1) | q[0]
+        ops.MeasureHomodyne(0, select=3) | q[1]
+        ops.MeasureX | q[2]
+    circuit, ratio = sl.Circuit(program), np.exp(-4 * r)
+    mean, variance = 2 * (1 - ratio) / (2 + ratio), 0.75 * np.exp(-2 * r) / (2 + ratio)
+    found, pull_back = circuit.vjp([r])
+    assert found.mean[2] == pytest.approx(mean, abs=0.01 * variance**0.5)
+    assert found.covariance[2, 2] == pytest.approx(variance, rel=1e-5, abs=0)
+    slope = variance * (4 * ratio / (2 + ratio) - 2)
+    assert pull_back(0, np.diag([0, 0, 1])).item() == pytest.approx(slope, abs=1e-15 * np.exp(2 * r))
+    shots = circuit.sample(np.full((2000, 1), r), rng=0)[:, 0]
+    assert_allclose(shots[:, :2], [[0.5, 1.5]] * 2000)
+    assert_normal(shots[:, 2], mean, variance)
+
+
 def test_post_selection_after_a_linear_feed_forward_conditions_its_source():
     circuit = sl.Circuit(
         after_a_pair(lambda q: [ops.Xgate(q[0].par) | q[2], ops.MeasureHomodyne(0, select=2) | q[2]])

@@ -6,9 +6,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from slaen_sf.arrays import Array, Floats, Indices, as_tensor, is_tensor, join, namespace, take
+from slaen_sf.arrays import Array, Floats, Indices, as_tensor, is_tensor, join, transposed
 from slaen_sf.backends.errors import BackendError
 from slaen_sf.circuit.compiled import Compiled
+from slaen_sf.circuit.whitening import rough_gain
 from slaen_sf.gaussian.table import Batch, Moments
 
 NO_JOINT_STATE = (
@@ -86,16 +87,20 @@ class Conditioned(Compiled):
 
         That is the observable whose covariance with any other is how far the selection moves that one's mean.
         """
-        xp, rows = namespace(batch.data), self._joint.rows
+        rows, n = self._joint.rows, len(self.selected)
         observed, chosen = ((wanted[:, None] == rows).astype(float) for wanted in (self.rows, self.selected))
-        free, exact = observed * (1 - chosen.sum(0)), observed @ chosen.T
-        mean, covariance = self._joint.moments(batch)
+        values = chosen.T @ self.values[:, None]
+        white, residuals = chosen[None], (observed * (1 - chosen.sum(0)))[None]
         if is_tensor(batch.data):
-            free, exact, chosen = map(as_tensor, (free, exact, chosen))
-        inverse = xp.linalg.inv(chosen @ covariance @ xp.transpose(chosen))
-        slopes = free @ covariance @ xp.transpose(chosen) @ inverse
-        residuals, offset = free - slopes @ chosen, (slopes + exact) @ self.values[:, None]
-        surprise = self.values - take(mean, np.searchsorted(rows, self.selected), 1)
+            white, residuals = as_tensor(white), as_tensor(residuals)
+        # Under strong squeezing, a covariance of several rows lacks digits that further walks bring back.
+        for _ in range(1 if n == 1 else 3):
+            mean, covariance = self._joint.moments(batch, join([white, residuals], 1))
+            root = rough_gain(covariance[:, :n, :n])
+            white = root @ white
+            residuals = residuals - covariance[:, n:, :n] @ transposed(root) @ white
+        surprise = white @ values - root @ mean[:, :n, None]
+        offset = (observed - residuals) @ values
         if gain is not None:
             residuals, offset = gain @ residuals, gain @ offset
-        return residuals, offset[..., 0], surprise[:, None] @ inverse @ chosen
+        return residuals, offset[..., 0], transposed(surprise) @ white

@@ -11,13 +11,12 @@ from numpy.typing import ArrayLike
 from slaen_sf import checks, limits
 from slaen_sf.arrays import Array, Floats, Seed, in_graph, numeric, static
 from slaen_sf.backends import external
-from slaen_sf.circuit import fisher, whitening
+from slaen_sf.circuit import fisher
 from slaen_sf.circuit.compiled import Compiled
 from slaen_sf.circuit.detectors import Detectors
 from slaen_sf.circuit.template import Template
 from slaen_sf.circuit.values import Reader, Shape, shaped
 from slaen_sf.display import html_summary
-from slaen_sf.gaussian.normals import standard_normal
 from slaen_sf.gaussian.table import Batch, Moments
 
 import strawberryfields as sf
@@ -129,16 +128,7 @@ class Circuit:
             settings = batch.values().T.repeat(shots, 0)
             outcomes = external.run_each(self.backend, self._template.numeric, settings, k, rng)
             return outcomes.reshape(*shape, shots, k)
-        if not self._detectors.from_moments:
-            return self._detectors.sample(batch, shots, rng).reshape(*shape, shots, k)
-        mean, covariance = self.compiled.moments(batch)
-        outcomes = standard_normal((n, shots, k), rng)
-        if k == 1:
-            outcomes *= np.sqrt(covariance)
-        else:
-            outcomes = outcomes @ whitening.square_root(self.compiled, batch, covariance).mT
-        outcomes += mean[:, None]
-        return outcomes.reshape(*shape, shots, k)
+        return self._detectors.sample(batch, shots, rng).reshape(*shape, shots, k)
 
     def program(self, values: Any = None) -> sf.Program:
         """A new numeric Program for one set of values. Without values, one with the free parameters."""

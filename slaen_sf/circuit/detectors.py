@@ -6,14 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from slaen_sf import limits
-from slaen_sf.arrays import Array, Indices
+from slaen_sf.arrays import Array, Floats, Indices
 from slaen_sf.backends import time_domain
 from slaen_sf.backends.experiment import Experiment, reactions
 from slaen_sf.backends.expressions import Expressions
 from slaen_sf.backends.lowering import COUNT, READING, Lowering
+from slaen_sf.circuit import whitening
 from slaen_sf.circuit.adaptive import NO_JOINT_STATE, Conditioned, FedForward, Unavailable
 from slaen_sf.circuit.compiled import Compiled
 from slaen_sf.gaussian import gates
+from slaen_sf.gaussian.normals import standard_normal
 from slaen_sf.gaussian.table import Batch, GateTable
 
 import strawberryfields as sf
@@ -27,7 +29,6 @@ class Detectors:
 
     Attributes:
         compiled: gives the outcomes' moments, or says why it cannot.
-        from_moments: whether those are the way to shots.
         selected: for each outcome, whether it is post-selected.
     """
 
@@ -53,7 +54,6 @@ class Detectors:
         )
         self._too_long = in_time and len(self._plain.rows) * lowering.n_rows > limits.MAX_OUTCOMES
         self.compiled = self._for_moments()
-        self.from_moments = type(self.compiled) in (Compiled, FedForward) and len(readings) <= _FEW
 
     @cached_property
     def informative(self) -> Compiled:
@@ -92,6 +92,8 @@ class Detectors:
 
     def sample(self, batch: Batch, shots: int, rng: np.random.Generator) -> np.ndarray:
         """(samples, shots, k). Counts alone come as integers."""
+        if len(self._readings) <= _FEW and not isinstance(self.informative, Unavailable):
+            return self._from_moments(batch, shots, rng)
         outcomes = np.empty(
             (len(batch.data), shots, len(self._readings)), int if self._counted.all() else float
         )
@@ -100,6 +102,20 @@ class Detectors:
                 self.experiments(batch._replace(data=batch.data[part])), part.start
             ):
                 outcomes[sample] = experiment.sample(shots, rng).T
+        return outcomes
+
+    def _from_moments(self, batch: Batch, shots: int, rng: np.random.Generator) -> Floats:
+        mean, covariance = self.informative.moments(batch)
+        drawn = standard_normal((len(batch.data), shots, mean.shape[1]), rng)
+        if mean.shape[1] == 1:
+            drawn *= np.sqrt(covariance)
+        else:
+            drawn = drawn @ whitening.square_root(self.informative, batch, covariance).mT
+        drawn += mean[:, None]
+        if not self.selected.any():
+            return drawn
+        outcomes = np.tile(self._readings["value"], (len(drawn), shots, 1))
+        outcomes[..., ~self.selected] = drawn
         return outcomes
 
     @cached_property

@@ -24,11 +24,11 @@ class Whitened(NamedTuple):
 
 def square_root(compiled: Compiled, batch: Batch, covariance: Floats) -> np.ndarray:
     """F with F @ F.T = covariance, right in its narrow directions too."""
-    rough = _rough_gain(covariance)
+    rough = rough_gain(covariance)
     return np.linalg.solve(rough, np.linalg.cholesky(compiled.moments(batch, rough).covariance))
 
 
-def _rough_gain(covariance: Array) -> Array:
+def rough_gain(covariance: Array) -> Array:
     """A gain that brings a covariance close to the identity, however few digits that has left."""
     xp, k = namespace(covariance), covariance.shape[-1]
     diagonal = (covariance * np.eye(k)) @ np.ones((k, 1))
@@ -37,7 +37,7 @@ def _rough_gain(covariance: Array) -> Array:
 
 
 def whitened(compiled: Compiled, batch: Batch, about: Sequence[int]) -> Whitened:
-    rough = constant(_rough_gain(compiled.moments(batch).covariance))
+    rough = constant(rough_gain(compiled.moments(batch).covariance))
     rest = _inverse_root(compiled.moments(batch, rough).covariance)
     d_mean, d_covariance = compiled.jacobian(batch, np.array(about), rough)
     d_covariance = rest[:, None] @ d_covariance @ transposed(rest)[:, None]
