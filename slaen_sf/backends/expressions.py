@@ -138,7 +138,7 @@ def _function(
             return symbols[kind][parts[0]] if kind in symbols else parts[0]
         return kind(*(built(*part) for part in parts))
 
-    expression = built(*form)
+    expression = built(*form).rewrite([sympy.Mod, sympy.frac], sympy.floor)
     results = [_slope(expression, symbol) for symbol in symbols["parameter"]] if derivatives else [expression]
     inputs = [*symbols["parameter"], *symbols["constant"]]
     if not tensors:
@@ -154,7 +154,7 @@ def _function(
 
 def _slope(expression: Any, symbol: sympy.Symbol) -> Any:
     """The derivative, without the spikes at a function's jumps."""
-    slope = expression.rewrite([sympy.Mod, sympy.frac], sympy.floor).diff(symbol)
+    slope = expression.diff(symbol)
     unknown = slope.atoms(sympy.Derivative)
     for function in {derivative.expr.func for derivative in unknown} - _STAIRS:
         raise BackendError(f"no derivative is known for this use of {function} in an expression")
