@@ -39,6 +39,21 @@ def test_an_instrument_that_nobody_described_has_no_exact_error(tmp_path):
         assert model.set_params(network=bench).error_probability(X, y) == pytest.approx(measured, abs=0.01)
 
 
+@pytest.mark.parametrize("trainer", [sl.SPSA(), sl.Tomography()])
+@pytest.mark.parametrize(("transducer", "a0"), [(sl.PhaseShift(), 0.3), (sl.MachZehnder(9), 3)])
+def test_noise_that_depends_on_the_signal_is_held_against_like_samples(trainer, transducer, a0):
+    network = sl.SensorNetwork(30, transducer=transducer)
+    X, y, _ = sl.datasets.hyperplane(3, 600, a0=a0, margin=0.02, rng=0)
+    right, wrong = (
+        sl.SensorSVM(network, trainer=trainer, shots=3000, random_state=0).fit(Lab(X[:300], bench), y[:300])
+        for bench in (network, network.replace(transmissivity=0.5))
+    )
+    measured = 1 - right.score(Lab(np.tile(X[300:], (100, 1)), network), np.tile(y[300:], 100))
+    assert right.error_probability(X[300:], y[300:]) == pytest.approx(measured, abs=0.01)
+    with pytest.raises(ValueError, match="times the noise variance"):
+        wrong.error_probability(X[300:], y[300:])
+
+
 @pytest.mark.parametrize("trainer", TRAINERS)
 @pytest.mark.parametrize("photons", [7, 14])
 def test_a_description_that_the_shots_contradict_is_refused(trainer, photons):

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +19,20 @@ _CAPACITY = 50_000
 _FALSE_ALARMS = 1e-6
 _NEGLIGIBLE = 0.05
 """A share of the variance."""
+_CANDIDATES, _ALIKE = 400, 5
+"""Where the noise depends on the signal, a hidden sample's is bounded by the few candidates most like it."""
+
+
+class Misfits(NamedTuple):
+    """An entry for each sample, or for each shot."""
+
+    freedom: Floats
+    squares: Floats
+    """Its chi-square at the most noise that it may have."""
+    quiet_squares: Floats
+    """And at the least."""
+    loudness: Floats
+    """Its noise over that of the others."""
 
 
 @dataclass
@@ -33,25 +49,34 @@ class Logbook:
 
         Where the noise depends on the signal, `X` stands in for an instrument's samples.
         """
-        if self.readings:
-            return _ratio(_tally(network, lambda network: self._misfits(network, X[:: len(X) // 16 + 1])))
-        return _ratio(self.tally) if network.backend is not None else None
+        if not self.readings:
+            return _ratio(self.tally) if network.backend is not None else None
+        terms, loudness = _terms(network, partial(self._misfits, X[:: len(X) // _CANDIDATES + 1]))
+        # Too much noise on the quiet samples could make up for too little on the loud ones.
+        low, high = np.quantile(loudness, [1 / 3, 2 / 3])
+        groups = loudness >= 0, loudness <= low, loudness >= high
+        ratios = (_ratio(terms[:, group].sum(1)) for group in groups)
+        return next((ratio for ratio in ratios if ratio is not None), None)
 
-    def _misfits(self, network: SensorNetwork, X: Floats) -> tuple[Floats, Floats]:
-        """Outcomes are linear in the weights, so what no sample could explain is noise."""
-        sigmas = [np.sqrt(network.moments(weights, X)[1].mean(0)) for weights in self.settings]
-        by_sample: dict[int, list[Floats]] = {}
+    def _misfits(self, X: Floats, network: SensorNetwork) -> Misfits:
+        moments = [network.moments(weights, X) for weights in self.settings]
+        steady = not any(np.ptp(variance, 0).any() for _, variance in moments)
+        by_sample: dict[int, list[tuple[int, Floats]]] = {}
         for number, samples, outcomes in self.readings:
-            weights = np.broadcast_to(self.settings[number], (len(samples), *self.settings[number].shape))
-            blocks = np.dstack([weights, outcomes]) / (sigmas[number][:, None] + 1e-150)
-            for sample, block in zip(samples.tolist(), blocks, strict=True):
-                by_sample.setdefault(sample, []).append(block)
-        squares, freedom = np.zeros((2, len(by_sample)))
-        for i, rows in enumerate(map(np.concatenate, by_sample.values())):
-            best, _, rank, _ = np.linalg.lstsq(rows[:, :-1], rows[:, -1], rcond=1e-10)
-            if len(rows) > rank:
-                squares[i], freedom[i] = np.sum((rows[:, -1] - rows[:, :-1] @ best) ** 2), len(rows) - rank
-        return squares, freedom
+            for sample, outcome in zip(samples.tolist(), outcomes, strict=True):
+                by_sample.setdefault(sample, []).append((number, outcome))
+        found = np.zeros((4, len(by_sample)))
+        for i, readings in enumerate(by_sample.values()):
+            numbers, outcomes = [number for number, _ in readings], np.concatenate([o for _, o in readings])
+            weights, rows = np.concatenate([self.settings[n] for n in numbers]), slice(1 if steady else None)
+            means, variances = (np.hstack([moments[n][part][rows] for n in numbers]) for part in range(2))
+            alike = variances[
+                np.argsort(((means - outcomes) ** 2 / (variances.mean(0) + 1e-300)).sum(1))[:_ALIKE]
+            ]
+            found[:2, i] = _unexplained(weights, outcomes, alike.max(0))
+            found[2, i] = found[1, i] if steady else _unexplained(weights, outcomes, alike.min(0))[1]
+            found[3, i] = 1 if steady else alike.mean() / variances.mean()
+        return Misfits(*found)
 
     def shows_other_samples(self, measure: Callable[[Floats, Indices], Floats], shots: int) -> bool:
         """Take an early reading twice more, in at most `shots`. Has it changed by more than its noise?"""
@@ -73,13 +98,20 @@ class Logbook:
         return bool(large and stats.mannwhitneyu(change, noise, alternative="greater").pvalue < 1e-4)
 
 
-def _tally(network: SensorNetwork, misfits: Callable[[SensorNetwork], tuple[Floats, Floats]]) -> Floats:
-    """Sums of: degrees of freedom, chi-squares, their variances, and chi-squares for the steady noise."""
-    squares, freedom = misfits(network)
-    if not network.heavy_tailed:
-        return np.array([freedom.sum(), squares.sum(), 0, squares.sum()])
-    steady = misfits(network.steadied())[0]
-    return np.array([freedom.sum(), squares.sum(), np.sum((squares - freedom) ** 2), steady.sum()])
+def _unexplained(weights: Floats, outcomes: Floats, variances: Floats) -> tuple[int, float]:
+    """Outcomes are linear in the weights, so what no sample explains is noise: its freedom and chi-square."""
+    sigmas = np.sqrt(variances) + 1e-150
+    weights, outcomes = weights / sigmas[:, None], outcomes / sigmas
+    best, _, rank, _ = np.linalg.lstsq(weights, outcomes, rcond=1e-10)
+    return len(outcomes) - rank, np.sum((outcomes - weights @ best) ** 2) * (len(outcomes) > rank)
+
+
+def _terms(network: SensorNetwork, misfits: Callable[[SensorNetwork], Misfits]) -> tuple[Floats, Floats]:
+    """Of a tally: freedom, chi-square, its variance, and that for the steady noise. Then the loudness."""
+    (freedom, squares, steady, loudness), heavy = misfits(network), network.heavy_tailed
+    if heavy:
+        steady = np.maximum(steady, misfits(network.steadied()).quiet_squares)
+    return np.array([freedom, squares, heavy * (squares - freedom) ** 2, steady]), loudness
 
 
 def _ratio(tally: Floats) -> float | None:
@@ -106,13 +138,13 @@ class Tallied:
     def measure(self, weights: Floats, samples: Indices) -> Floats:
         outcomes = self._simulation.measure(weights, samples)
 
-        def misfits(network: SensorNetwork) -> tuple[Floats, Floats]:
+        def misfits(network: SensorNetwork) -> Misfits:
             mean, variance = network.moments(weights, self._simulation.data[samples])
             squares = np.ravel((outcomes - mean) ** 2 / (variance + 1e-300))
-            return squares, np.ones(len(squares))
+            return Misfits(ones := np.ones(len(squares)), squares, squares, ones)
 
         if self._book.tally[0] < _CAPACITY:
-            self._book.tally = self._book.tally + _tally(self._simulation.network.direct(), misfits)
+            self._book.tally = self._book.tally + _terms(self._simulation.network.direct(), misfits)[0].sum(1)
         return outcomes
 
 
