@@ -213,7 +213,7 @@ def _by_reweighting(
         fit = _fit_quadratures(outcomes, quadratures, estimator)
     covariance, shots = fit.covariance, len(outcomes)
     turn = turned(cmath.phase(complex(*fit.quadratures)))
-    factors, freedom = correlation.inflation(turn @ fit.influence)
+    factors, freedom, _ = correlation.inflation_in_pieces(lambda piece: turn @ fit.influence(piece), shots)
     if np.isfinite(covariance).all():
         stretch = intervals.stretching(turn, factors)
         covariance = stretch @ covariance @ stretch.T
@@ -224,13 +224,13 @@ def _by_reweighting(
     spread = intervals.uncertainty(
         Moments(fit.quadratures, covariance), [], added, min(fit.degrees_of_freedom, freedom[1]), confidence
     )
-    chance = among_given((np.abs(fit.residuals) > OUTLIER_SCALES).astype(float), valid)
+    chance = among_given(fit.outliers.astype(float), valid)
     findings = Findings(chance, float(chance.sum() / shots), (), shots / factors[1])
     return _result(findings, fit.quadratures, spread, confidence, fit.iterations, fit.converged)
 
 
 def _fit_quadratures(outcomes: Floats, quadratures: Quadratures, estimator: Estimator) -> Fit:
-    residuals, pulls, parts, shots = np.empty(len(outcomes)), np.zeros((2, len(outcomes))), [], []
+    outliers, pulls, parts, shots = np.empty(len(outcomes), bool), np.zeros(len(outcomes)), [], []
     for g in range(2):
         rows = np.flatnonzero(quadratures.groups == g)
         folded = (outcomes[rows] * quadratures.signs[rows])[None]
@@ -239,15 +239,15 @@ def _fit_quadratures(outcomes: Floats, quadratures: Quadratures, estimator: Esti
         shots.append(len(rows))
         [scores] = reweighting.scores(folded, estimator, part, out=ordered)
         if 0 < (size := np.linalg.norm(scores)) < np.inf and np.isfinite(part.stderr[0]):
-            pulls[g, rows] = scores * (part.stderr[0] / size)
+            pulls[rows] = scores * (part.stderr[0] / size)
         folded -= part.value[0]
-        residuals[rows] = folded[0] / part.scale[0] if part.scale[0] else np.where(folded[0] == 0, 0, np.inf)
+        outliers[rows] = np.abs(folded[0], out=folded[0]) > OUTLIER_SCALES * part.scale[0]
     value, _, stderr, iterations, converged = map(np.concatenate, zip(*parts, strict=True))
     inverse = np.linalg.inv(axes_of(quadratures.angles).T)
     covariance = inverse * stderr**2 @ inverse.T if np.isfinite(stderr).all() else np.full((2, 2), np.inf)
     return Fit(
-        inverse @ value, covariance, inverse @ pulls, residuals, min(shots) - 1, int(iterations.max()),
-        bool(converged.all()),
+        inverse @ value, covariance, lambda piece: inverse.take(quadratures.groups[piece], 1) * pulls[piece],
+        outliers, min(shots) - 1, int(iterations.max()), bool(converged.all()),
     )  # fmt: skip
 
 

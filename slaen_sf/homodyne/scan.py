@@ -1,16 +1,18 @@
 """The amplitude from outcomes at many angles: a robust regression on (cos, sin)."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slaen_sf import limits
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.homodyne.angles import axes_of, harmonics
 from slaen_sf.robust import iteration
 from slaen_sf.robust.estimators import Adaptive, Estimator, Huber, Mean, Median, Reweighting, moment_sums
+from slaen_sf.robust.locations import OUTLIER_SCALES
 from slaen_sf.robust.weights import FAR
 
 _SUBSET = 20_000
@@ -26,10 +28,9 @@ class Fit(NamedTuple):
     quadratures: Floats
     covariance: Floats
     """For independent shots."""
-    influence: Floats
-    """What each shot adds to the error of the quadratures. Shape (2, shots)."""
-    residuals: Floats
-    """In scales."""
+    influence: Callable[[slice], Floats]
+    """What each of these shots adds to the error of the quadratures. Shape (2, shots)."""
+    outliers: NDArray[np.bool_]
     degrees_of_freedom: float
     iterations: int
     converged: bool
@@ -70,17 +71,19 @@ class _Regression:
         iterations, converged = iteration.iterate(estimator, step, np.arange(1), 1)
         return int(iterations[0]), bool(converged[0])
 
-    def covariance(self, estimator: Reweighting, span: float) -> tuple[Floats, Floats]:
-        """And each shot's influence."""
-        bread, pulls = np.zeros((2, 2)), []
+    def covariance(self, estimator: Reweighting, span: float) -> tuple[Floats, Callable[[slice], Floats]]:
+        """And the shots' influence."""
+        bread, meat, parts = np.zeros((2, 2)), np.zeros((2, 2)), []
         for axes, u, scale in self.pieces():
             below, psi, above = (estimator.weights(u + h) * (u + h) for h in (-span, 0, span))
+            parts.append(psi / scale)
             bread += axes * ((above - below) / (2 * span) / scale**2) @ axes.T
-            pulls.append(axes * (psi / scale))
+            meat += axes * parts[-1] ** 2 @ axes.T
         if not np.linalg.eigvalsh(bread)[0] > 0:
-            return np.full((2, 2), np.inf), np.zeros_like(self.axes)
-        influence, n = np.linalg.inv(bread) @ np.hstack(pulls), len(self.outcomes)
-        return influence @ influence.T * n / max(n - 2, 1), influence
+            return np.full((2, 2), np.inf), lambda piece: 0 * self.axes[:, piece]
+        inverse, pulls, n = np.linalg.inv(bread), np.concatenate(parts), len(self.outcomes)
+        covariance = inverse @ meat @ inverse * n / max(n - 2, 1)
+        return covariance, lambda piece: inverse @ self.axes[:, piece] * pulls[piece]
 
     def _rescale(self, estimator: Reweighting, by_angle: bool) -> float:
         axes, u, scale = map(np.hstack, zip(*self.pieces(), strict=True))
@@ -124,10 +127,10 @@ def fit_scan(outcomes: Floats, angles: Floats, estimator: Estimator) -> Fit:
 
     fit = _Regression(outcomes, axes, rough.quadratures, rough.shape, rough.floor)
     steps, converged = fit.reweight(final)
-    residuals = np.concatenate([u for _, u, _ in fit.pieces()])
+    outliers = np.concatenate([np.abs(u) > OUTLIER_SCALES for _, u, _ in fit.pieces()])
     covariance, influence = fit.covariance(final, span)
     return Fit(
-        fit.quadratures, widening**2 * covariance, influence, residuals, n - 2, iterations + steps, converged
+        fit.quadratures, widening**2 * covariance, influence, outliers, n - 2, iterations + steps, converged
     )
 
 

@@ -147,11 +147,11 @@ class _Rows:
             return self._reweight(chosen, rows)
         if np.isnan(rows).any():
             return False
-        places, chance = np.arange(len(self.chance))[chosen], np.empty(rows.shape)
-        plain = np.ones(len(rows), bool) if rows.shape[1] < _FEWEST else ~self._average(places, rows)
-        chance[~plain] = 0
-        for i in np.flatnonzero(plain) if rows.shape[1] >= _FEWEST else ():
-            plain[i] = not self._separate(places[i], rows[i], chance[i])
+        places, chance = np.arange(len(self.chance))[chosen], np.zeros(rows.shape)
+        plain = np.full(len(rows), rows.shape[1] < _FEWEST)
+        if rows.shape[1] >= _FEWEST:
+            for i in np.flatnonzero(~self._average(places, rows)):
+                plain[i] = not self._separate(places[i], rows[i], chance[i])
         if plain.any():
             self._reweight(places[plain], rows[plain])
             value, scale = self.numbers[:2, places[plain], None]
