@@ -40,6 +40,7 @@ LABVIEW = "Samples\t70\t70\nY_Unit_Label\tVolts\tmV\nDelta_X\t0.1\t0.1\nEnd\nX_V
         ("Q (mV),I (V)\nBEGIN\n*", "{mq},{i}"),
         ("Q,I\n# locked, warm\n*", "{q},{i}"),
         ("Phase,auto\nA,B\nV,mV\n[Data]\n*", "{i},{mq}"),
+        ("Q\tI\n*", "\t{q}\t\t{i}"),
         ("# Det B (V) Det A (mV)\n*", "{i} {mq}"),
         ("# Q,I\n*", "{q} {i}"),
         ("# Q I\n*", "{q},{i}"),
@@ -59,6 +60,7 @@ def test_runs_that_were_appended_are_one_record_only_under_one_header(read):
         "# X (V),Y (V)\n*# X (mV),Y (mV)\n*",
         "X,Y\n*X (mV),Y (mV)\n*",
         "I,Q\n*# phase = 9\n*",
+        "I,Q\n*V,mV\n*",
     ):
         with pytest.raises(ValueError, match="line 72 heads other rows"):
             read(text, missing=np.nan)
@@ -70,6 +72,12 @@ def test_a_header_of_numbers_above_counts_is_no_shot(read):
     record = read("0,45,90\n*3,5,7\n", "{i},{q},{i}", counts, angle_unit="deg")
     assert list(record.outcomes[:71]) == [*counts[:, 0], 3]
     assert len(read("0.0000\n*", "{i:.4f}1").outcomes) == 71
+
+
+def test_a_first_row_with_a_note_or_a_bad_cell_is_still_a_row(read):
+    assert list(read("note,I,Q\nstart,1.2531,0.7519\n\n*", ",{i},{q}").outcomes[:2]) == [1.2531, 0.7519]
+    with pytest.raises(ValueError, match=r"line 2: .*'oops'"):
+        read("I,Q\n1.2512,oops\n# relocked\n*")
 
 
 def test_marks_within_numbers(read):

@@ -100,6 +100,9 @@ def test_known_angle_units_are_converted(name, turn):
         ({"x": RNG.permutation(np.linspace(0, np.pi, 40)), "y": X}, {}, "the axis of a plot"),
         ({"m45deg": X, "m90deg": -X}, {}, "give no angles"),
         ({"22_5deg": X, "67_5deg": -X}, {"angle_unit": "deg"}, "give no angles"),
+        ({"1/4 pi": X, "3/4 pi": -X}, {}, "give no angles"),
+        ({"phase": ANGLES, "std dev": R}, {}, "noise powers"),
+        ({"LO phase": ANGLES, "R (V)": R}, {}, "which column holds the outcomes"),
         ({"x1pi4": X, "x3pi4": -X}, {}, "give no angles"),
         ({"piezo": TIME, "x": X}, {"angle_column": "piezo"}, "or span if it is a piezo's ramp"),
         ({"piezo (V)": TIME, "x": X}, {"angle_column": "piezo", "angle_unit": "rad"}, "voltages: give span"),
@@ -141,6 +144,11 @@ def test_a_guess_that_is_not_safe_is_refused(columns, options, message):
         sl.read_homodyne(saved(columns), **options)
 
 
+def test_a_lock_ins_x_that_runs_one_way_is_no_axis():
+    z = np.exp(0.7j * TIME)
+    assert_allclose(sl.read_homodyne(saved({"t": TIME, "X": z.real, "Y": z.imag})).outcomes, z.view(float))
+
+
 def test_one_column_of_a_lock_in_has_no_angles():
     record = sl.read_homodyne(saved({"X": Z.real, "R": R, "Theta (deg)": THETA}), "X")
     assert record.angles is None
@@ -166,7 +174,9 @@ def test_a_column_per_angle(names, options):
     assert_allclose(sl.read_homodyne(path, -3).outcomes, TRACES[3])
 
 
-@pytest.mark.parametrize("names", [("22p5deg", "67p5deg"), ("0p125pi", "0p375pi"), (".125pi", ".375pi")])
+@pytest.mark.parametrize(
+    "names", [("22p5deg", "67p5deg"), ("0p125pi", "0p375pi"), ("22.5°", "67.5°"), (".125pi", ".375pi")]
+)
 def test_the_decimals_of_an_angle_in_a_name_count(names):
     record = sl.read_homodyne(saved(dict.fromkeys(names, X)))
     assert_allclose(record.angles[[0, -1]], np.deg2rad([22.5, 67.5]))

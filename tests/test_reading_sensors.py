@@ -194,6 +194,11 @@ def test_a_vector_that_names_the_sensors_does_not_turn_the_matrix():
     assert_allclose(sl.read_sensors("spectra.npz", labelled=False).X, X)
 
 
+def test_uneven_wavelengths_above_spectra_are_no_sample():
+    spectra = pd.DataFrame(np.tile(X, 6).round(4), columns=(400 + np.arange(12) ** 1.3).round(4))
+    assert_allclose(sl.read_sensors(saved(spectra), labelled=False).X, spectra)
+
+
 def test_y_between_x_and_z_is_a_sensor():
     table = pd.DataFrame(np.rint(X[:, [0, 1, 0]]), columns=list("xyz")).assign(kind=np.where(Y, "up", "down"))
     assert list(sl.read_sensors(saved(table)).X) == list("xyz")

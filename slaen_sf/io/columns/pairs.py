@@ -6,6 +6,7 @@ import numpy as np
 
 from slaen_sf.io.columns.headings import ANGLE_WORDS, OSCILLATOR_WORDS
 from slaen_sf.io.columns.named import SAMPLE, Columns
+from slaen_sf.io.columns.patterns import are_even, steps_of
 from slaen_sf.io.units import unit_of
 
 _PAIRS = (
@@ -30,8 +31,13 @@ def named_pairs(columns: Columns) -> list[tuple[int, int]]:
         if word == first
         for i in indices
         for partner in by_words.get((*words[:k], second, *words[k + 1 :]), ())
-        if not (columns.is_axis(i) or columns.is_axis(partner))  # oscilloscopes call their time axis X
+        if not (_is_abscissa(columns, i) or _is_abscissa(columns, partner))
     ]
+
+
+def _is_abscissa(columns: Columns, index: int) -> bool:
+    """Oscilloscopes call their time axis X. A lock-in's X may run one way too, but not in even steps."""
+    return columns.is_axis(index) and (index == 0 or are_even(steps_of(columns.sample(index))))
 
 
 def shared_words(columns: Columns, first: int, second: int) -> list[str]:

@@ -159,7 +159,8 @@ def _outcome_column(columns: Columns, signals: list[int]) -> int:
     spoilt = [i for i in named if columns.is_text(i) and columns.table.cells(i).notna().any()]
     found = [i for i in named if i in signals or i in spoilt] or signals
     words = columns.headings[found[0]].words if found else ()
-    if len(found) != 1 or (ANGLE_WORDS.intersection(words) and "x" not in words):
+    is_polar = ANGLE_WORDS.intersection(words) or (words and pairs.MAGNITUDES.issuperset(words))
+    if len(found) != 1 or (is_polar and "x" not in words):
         raise columns.error(
             "it is not clear which column holds the outcomes, so give outcome_column and angle_column, or iq"
         )

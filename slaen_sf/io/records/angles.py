@@ -20,9 +20,9 @@ _UNIT_ABOVE = (
     r"(?P<unit>(m?rad|deg|cyc|turn)\w*|pi\b|°|\w+(?=\W*$))"
 )
 _IN_CODE = re.compile(
-    r"(?<![^\W_])(m\d|\d{1,3}_\d+_?(deg|rad|pi|°))|\d_?(pi|π)[\W_]?(over)?\d", re.IGNORECASE
+    r"(?<![^\W_])(m\d|\d{1,3}_\d+_?(deg|rad|pi|°))|\d_?(pi|π)[\W_]?(over)?\d|\d/\d", re.IGNORECASE
 )
-"""As in m45, 22_5deg and 3pi_4, where the plain number is not the angle."""
+"""As in m45, 22_5deg, 3pi_4 and 3/4 pi, where the plain number is not the angle."""
 
 
 def angle_unit_of(text: str | None) -> Unit | None:

@@ -8,7 +8,7 @@ from slaen_sf.arrays import Floats
 from slaen_sf.io.columns.named import OUTCOME_UNIT_ABOVE, SAMPLE, Columns
 from slaen_sf.io.units import NOISE_LEVELS, Unit, unit_of
 
-_POWER_WORDS = frozenset({"power", "psd", "variance", "dbm"})
+_POWER_WORDS = frozenset({"power", "psd", "variance", "var", "std", "stdev", "dbm"})
 _QUADRATURE_WORDS = frozenset({"x", "quadrature", "outcome", "i", "q", "y", "p"})
 
 

@@ -203,7 +203,7 @@ def _layer(array: _Array, layer: int | None, name: str, arrays: int) -> _Array:
             return array
         error = SeveralTables(
             f"it holds {len(values)} tables of shape {values.shape[1:]}: "
-            f"give record, from {f'{name}/0' if name else 0}, got {layer}"
+            f"give record, from {f'{name}/0' if name else 0}" + ("" if layer is None else f", got {layer}")
         )
         error.stacked = values.shape if layer is None else ()
         raise error

@@ -84,8 +84,12 @@ def _below_settings(rows: list[Line], typical: Line) -> int:
     if typical.cells[0] and not STAMP.match(typical.cells[0]):
         return 0
     k = next(k for k, row in enumerate(rows) if row.numbers and not row.cells[0][:1].isalpha())
-    # An empty column may have notes in its first rows, as some oscilloscopes keep their settings.
-    while k and not typical.cells[0] and rows[k - 1].index == rows[k].index - 1 and rows[k - 1].numbers:
+    # A row may start with a note too. It then adjoins the others, or has measured values as they do.
+    while k and (above := rows[k - 1]).numbers:
+        is_beside = not typical.cells[0] and above.index == rows[k].index - 1
+        fractions = {above.cells[j] for j in above.numbers if re.search(r"[.,]\d*[1-9]", above.cells[j])}
+        if not (is_beside or (above.numbers == typical.numbers and len(fractions) > 1)):
+            break
         k -= 1
     return k
 
@@ -103,7 +107,10 @@ def _doubtful(rows: list[Line], typical: Line, text: list[str]) -> list[Line]:
     found = [rows[-1]]
     for row in reversed(rows[:-1]):
         is_next = all(map(BLANK.match, text[row.index + 1 : found[-1].index]))
-        if not (is_next and (row.numbers & typical.numbers or all(map(MISSING.fullmatch, row.cells)))):
+        is_alike = 0 in row.numbers and len(row.cells) == len(typical.cells)
+        # Several words with a decimal point in each are names, as in 22.5 deg.
+        is_lost = all(map(MISSING.fullmatch, row.cells)) and not re.search(r"\d[.,]\d", row.cell(1))
+        if not ((is_next or is_alike) and (row.numbers & typical.numbers or is_lost)):
             break
         found.append(row)
     return found

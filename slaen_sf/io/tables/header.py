@@ -1,7 +1,8 @@
 """Which of the lines above a table give its columns' names and units. They are listed upwards from it."""
 
 import re
-from itertools import islice
+from collections.abc import Sequence
+from itertools import count, islice
 from typing import NamedTuple
 
 from slaen_sf.io.tables.dialect import STAMP, WHITESPACE, Dialect, Line
@@ -21,11 +22,12 @@ class Header(NamedTuple):
     units: Line | None = None
     bad_row: int | None = None
     """A line below the names that has no numbers, and yet must be a row."""
-    shift: int = 0
-    """The columns at the start that have no name."""
+    columns: Sequence[int] = ()
+    """Those that have the names, if some before them have none."""
 
     def cells(self) -> tuple[list[str], list[str]]:
-        return [""] * self.shift + self.names.cells, self.units.cells if self.units else []
+        names = dict(zip(self.columns or count(), self.names.cells, strict=False))
+        return [names.get(i, "") for i in range(max(names) + 1)], self.units.cells if self.units else []
 
     def lines(self) -> list[int]:
         return [line.index + k for line in (self.names, self.units) if line for k in range(line.height)]
@@ -73,8 +75,11 @@ def _names(candidates: list[Line], units: Line | None) -> Line:
 
 
 def short_header(titles: list[Line], width: int, rows: list[Line]) -> Header | None:
-    """One name too few: R writes none above its row names, and a last name may be empty."""
+    """Too few names: R writes none above its row names, tabs may pad the rows, and a last may be empty."""
     line = next((line for line in titles if not line.is_comment), None)
+    filled = [i for i, cell in enumerate(rows[0].cells) if cell]
+    if line and len(line.cells) == len(filled) < width and all(map(_is_plain_name, line.cells)):
+        return Header(line, columns=filled)
     if line is None or len(line.cells) != width - 1:
         return None
     row, separator = rows[0].text.rstrip("\r\n"), line.dialect.separator
@@ -83,9 +88,8 @@ def short_header(titles: list[Line], width: int, rows: list[Line]) -> Header | N
     firsts = [row.cells[0] for row in rows]
     are_row_names = row.startswith('"') or (len(line.cells) > 1 and all(map(str.isdecimal, firsts)))
     quoted_alike = line.text.startswith('"') == row.startswith('"')
-    return (
-        Header(line, shift=1) if are_row_names and quoted_alike and len(set(firsts)) == len(firsts) else None
-    )
+    are_unique = len(set(firsts)) == len(firsts)
+    return Header(line, columns=range(1, width)) if are_row_names and quoted_alike and are_unique else None
 
 
 def units_in_a_setting(titles: list[Line], width: int) -> list[str]:

@@ -52,8 +52,10 @@ def _number(cell: str) -> Decimal | None:
 
 
 def _is_grid(row: Sequence[Decimal | None]) -> bool:
-    """Whether they are evenly spaced, and too many or too round to be so by chance."""
+    """Whether they are evenly spaced or in order, and too many or too round to be so by chance."""
     numbers = [number for number in row if number is not None]
+    if len(numbers) >= 12 and sorted(set(numbers)) in (numbers, numbers[::-1]):
+        return True
     is_whole = all(number % 1 == 0 for number in numbers if abs(number) < 1e15)
     return len(numbers) == len(row) >= (3 if 0 in numbers else 4 if is_whole else 5) and _is_even(numbers)
 

@@ -14,7 +14,8 @@ import pandas as pd
 
 from slaen_sf.io.tables.block import Block
 from slaen_sf.io.tables.dialect import BLANK, COMMENT_MARKS, NUMBER, WHITESPACE, Line
-from slaen_sf.io.tables.header import are_plain_names
+from slaen_sf.io.tables.header import are_plain_names, are_units
+from slaen_sf.io.units import unit_of
 
 WIDE = 100
 """Beyond so many columns, pandas spends more time on each than on its cells."""
@@ -155,7 +156,8 @@ def _heads_other_rows(line: str, block: Block) -> bool:
         return True
     if any(map(NUMBER.fullmatch, cells := block.dialect.cells(line.lstrip("#%!/ ")))):
         return False
-    return len(cells) == len(block.names) and all(are_plain_names([cell]) for cell in cells)
+    is_units = are_units(cells) and any(map(unit_of, cells))
+    return len(cells) == len(block.names) and (is_units or all(are_plain_names([cell]) for cell in cells))
 
 
 def _refuse_if_rows_follow(below: list[str], number: int, block: Block) -> None:
