@@ -103,7 +103,8 @@ def _unexplained(weights: Floats, outcomes: Floats, variances: Floats) -> tuple[
     sigmas = np.sqrt(variances) + 1e-150
     weights, outcomes = weights / sigmas[:, None], outcomes / sigmas
     best, _, rank, _ = np.linalg.lstsq(weights, outcomes, rcond=1e-10)
-    return len(outcomes) - rank, np.sum((outcomes - weights @ best) ** 2) * (len(outcomes) > rank)
+    freedom = len(outcomes) - int(rank)
+    return freedom, np.sum((outcomes - weights @ best) ** 2) * bool(freedom)
 
 
 def _terms(network: SensorNetwork, misfits: Callable[[SensorNetwork], Misfits]) -> tuple[Floats, Floats]:

@@ -104,7 +104,8 @@ class Components(Task):
         self, signals: Floats, noise: Floats, rng: np.random.Generator
     ) -> tuple[Floats, tuple[Floats, ...]]:
         trust = glitches.trust(signals)
-        return self.prepare(0, rng)[0], (self.found, trust / trust.sum())
+        padded = np.pad(self.found, [(0, 16 - len(self.found) % 16), (0, 0)])  # so that one graph serves many
+        return self.prepare(0, rng)[0], (padded, trust / trust.sum())
 
     def _scores(
         self, theta: Floats, count: int, shots: int, rng: np.random.Generator
