@@ -1,9 +1,11 @@
 """The readers' speed beside pandas, and how well the levels and spans that they fit hold."""
 
+import timing  # isort: skip
 from timing import header, race, row, shown  # isort: skip
 
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +20,8 @@ U = np.linspace(0, 1, 1000)
 
 
 def speed(folder):
-    header("File", "Time", "Against `pandas.read_csv`")
+    timing.clock = time.process_time  # pandas reads on several threads, so elapsed time follows the load
+    header("File", "CPU time", "Against `pandas.read_csv`")
     a, b = RNG.normal(size=(2, 10**5)).round(6)
     words = np.where(a > 0, "signal present", "signal absent")
     scan = pd.DataFrame({"phase": (a % 6).round(6), "x": b})
