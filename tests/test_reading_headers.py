@@ -80,6 +80,10 @@ def test_a_first_row_with_a_note_or_a_bad_cell_is_still_a_row(read):
         read("I,Q\n1.2512,oops\n# relocked\n*")
 
 
+def test_a_row_that_is_commented_out_gives_no_names(read):
+    assert read("phase,signal\n# 0.5,9.5\n*").angles is not None
+
+
 def test_marks_within_numbers(read):
     assert read("Spannung, V\n*", "{i:.0f},{n:02}5").outcomes[3] % 1 == pytest.approx(0.035)
     for text, row, message in [

@@ -68,7 +68,8 @@ def _names(candidates: list[Line], units: Line | None) -> Line:
     for line in candidates:
         # A setting such as Phase,auto has a plain name too, so a line that stands higher needs more of them.
         cells = line.cells[:40]
-        needed = 1 if line.index > usual.index else min(2, len(cells)) if usual.is_comment else len(cells)
+        is_favoured = line.index > usual.index or (usual.is_comment and usual.numbers)  # a row switched off
+        needed = 1 if is_favoured else min(2, len(cells)) if usual.is_comment else len(cells)
         if not line.numbers and are_plain_names(cells) and sum(map(_is_plain_name, cells)) >= needed:
             return line
     return usual
