@@ -105,9 +105,9 @@ class Trends:
             factors, _, power = correlation.inflation_in_pieces(
                 partial(self._series, likeliest), len(frame.gains)
             )
-            left = power / np.diag(self._information).clip(1e-300)
+            expected = np.diag(self._information).clip(1e-300)
             usable = [term for term in wanted if evidence[choices.index([term])] >= 0]
-            self._factor = max(1, *(factors * left.clip(max=1))[usable])
+            self._factor = max(1, *(factors * np.minimum(power, expected) / expected)[usable])
             evidence /= self._factor
         best = int(np.argmax(evidence - [_FOUND[chosen].sum() for chosen in choices]))
         self.found = self._correction(choices[best])

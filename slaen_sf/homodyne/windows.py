@@ -103,7 +103,7 @@ def _search(
             np.interp(np.arange(n), centres, modulus[lit]),
         )
         residuals = outcomes - track.modulus * (np.cos(track.phase) * axes[0] + np.sin(track.phase) * axes[1])
-        loss = np.mean(np.minimum(np.abs(residuals) / noise, 3) ** 2) + 3 / length
+        loss = np.mean((np.minimum(np.abs(residuals), 3 * noise) / noise) ** 2) + 3 / length
         if loss > least_loss - 0.03:
             break
         best, best_size, least_loss = track, length, loss
