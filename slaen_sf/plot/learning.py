@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from slaen_sf import checks
 from slaen_sf.plot import style
 from slaen_sf.sensing.models.svm import SensorSVM
+from slaen_sf.sensing.network.sensor_network import SensorNetwork
 
 
 def training_curves(
@@ -83,7 +84,7 @@ def decision_boundary(svm: SensorSVM, X: ArrayLike, y: ArrayLike, ax: Axes | Non
     """
     if len(svm.classes_) != 2:
         raise ValueError(f"a decision boundary needs two classes, got {len(svm.classes_)}")
-    ax, network, w = style.axes(ax), svm._part("network"), svm.coef_[0]
+    ax, network, w = style.axes(ax), svm.network or SensorNetwork(), svm.coef_[0]
     signal = network.moments(np.eye(len(w)), checks.finite("X", X))[0]
     normal, offset = w / np.linalg.norm(w), svm.intercept_[0] / np.linalg.norm(w)
     points, labels = signal, ("displacement at sensor 0", "displacement at sensor 1")
