@@ -98,7 +98,7 @@ def evaluate(problem: Problem, parameters: Floats, out: Slopes) -> float:
             n_k = n * weight + imagined
             known[a], known[a + 1], known[a + 2] = n_k, n_k / v, n_k / (2 * v * v)
 
-        for c in range(starts[g], starts[g + 1]):
+        for c in range(np.uint32(starts[g]), np.uint32(starts[g + 1])):  # unsigned indices are quicker
             density = stray[c]
             for k in range(components):
                 d, p = mean[c] - local[3 * k + 1], terms[k, 7]
@@ -118,15 +118,19 @@ def evaluate(problem: Problem, parameters: Floats, out: Slopes) -> float:
                 scores[c, a + 2] = chance * terms[k, 2]
                 if not chance:
                     continue
-                for i in range(a, a + 3):
-                    weighted = count[c] * scores[c, i]
-                    slope[i] += weighted
-                    curvature[g, i, a] -= weighted
-                    for j in range(i + 1):
-                        curvature[g, i, j] += weighted * scores[c, j]
-                curvature[g, a + 1, a + 1] -= count[c] * chance * terms[k, 3]
-                curvature[g, a + 2, a + 1] -= count[c] * chance * terms[k, 4]
-                curvature[g, a + 2, a + 2] -= count[c] * chance * terms[k, 5]
+                w = count[c] * chance
+                m, v = w * terms[k, 1], w * terms[k, 2]
+                slope[a], slope[a + 1], slope[a + 2] = slope[a] + w, slope[a + 1] + m, slope[a + 2] + v
+                for j in range(a):
+                    curvature[g, a, j] += w * scores[c, j]
+                    curvature[g, a + 1, j] += m * scores[c, j]
+                    curvature[g, a + 2, j] += v * scores[c, j]
+                curvature[g, a, a] += w * (chance - 1)
+                curvature[g, a + 1, a] += m * (chance - 1)
+                curvature[g, a + 2, a] += v * (chance - 1)
+                curvature[g, a + 1, a + 1] += m * chance * terms[k, 1] - w * terms[k, 3]
+                curvature[g, a + 2, a + 1] += v * chance * terms[k, 1] - w * terms[k, 4]
+                curvature[g, a + 2, a + 2] += v * chance * terms[k, 2] - w * terms[k, 5]
 
         for i in range(size):
             for j in range(i):
