@@ -13,7 +13,7 @@ from slaen_sf.arrays import Floats, Indices, numeric
 from slaen_sf.circuit import likelihood
 from slaen_sf.circuit.compiled import Compiled
 from slaen_sf.circuit.likelihood import Shots
-from slaen_sf.circuit.misfit import heaviness, is_correlated, worst_test
+from slaen_sf.circuit.misfit import can_judge, heaviness, is_correlated, worst_test
 from slaen_sf.display import html_summary
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.table import Batch, Moments
@@ -135,10 +135,7 @@ class CircuitModel:
 
 
 def fit(model: CircuitModel, outcomes: Floats) -> Fit:
-    """A few more starts are tried in case the first has found a lesser peak, unless its fit is beyond doubt.
-
-    Correlated shots weaken the tests, so theirs never is.
-    """
+    """A few more starts are tried in case the first has found a lesser peak, unless strong tests pass it."""
     model.moments(model.start, slice(None))  # refuses a start that is out of range
     shots = Shots(outcomes, model.setting, 1.0 if model.normal else _CUT_OF_HEAVY_TAILS)
     rng, found = np.random.default_rng(0), []
@@ -149,7 +146,7 @@ def fit(model: CircuitModel, outcomes: Floats) -> Fit:
         p, finding = worst_test(residuals, top.kept, model.setting, model.varying, tails)
         top = top._replace(information=top.information / (tails or 1))
         found.append((_bounded_cost(top.point, shots), top, p, finding))
-        if p >= _FALSE_ALARMS and top.converged and not is_correlated(residuals[top.kept]):
+        if p >= _FALSE_ALARMS and top.converged and can_judge(residuals[top.kept]):
             break
     least = min(cost for cost, *_ in found)
     _, top, p, finding = next(one for one in found if one[0] < least + 1)

@@ -12,6 +12,7 @@ from slaen_sf.robust import correlation
 
 _LEAST = 30
 """Shots in a bin, for its sums to be about normal."""
+_FOR_STRONG_TESTS = 1000
 _TOO_MANY_OUTLIERS = 0.05
 
 
@@ -56,16 +57,28 @@ def heaviness(residuals: Floats) -> float:
     return max(1.0, float(np.var(residuals**2) / np.mean(residuals**2) ** 2 / 2))
 
 
+def can_judge(residuals: Floats) -> bool:
+    """Whether there are enough independent ones for the tests to tell a lesser peak from the highest."""
+    rho = np.abs(_lag_1(residuals - residuals.mean(0))).max()
+    return bool(len(residuals) * (1 - rho) >= _FOR_STRONG_TESTS * (1 + rho))
+
+
 def is_correlated(residuals: Floats) -> bool:
     """Whether any detector's residuals remember earlier ones, as they do behind a filter."""
-    rows = np.ascontiguousarray((residuals - residuals.mean(0)).T)
-    return bool(_lag_1(rows.T).any() or (correlation.inflation(rows)[0] > 1).any())
+    centred = residuals - residuals.mean(0)
+    factors, freedom = correlation.inflation(np.ascontiguousarray(centred.T))
+    return bool(_lag_1(centred).any() or _is_beyond_chance(np.log(factors) ** 2 * freedom / 2).any())
+
+
+def _is_beyond_chance(squares: Floats) -> np.ndarray:
+    """Of one standard normal score for each detector."""
+    return squares > 12 + 2 * np.log(len(squares))
 
 
 def _lag_1(z: Floats) -> Floats:
     """Each column's correlation from shot to shot, or 0 where that may be chance."""
     found = (z[1:] * z[:-1]).sum(0) / ((z * z).sum(0) + 1e-300)
-    return found * (found**2 * len(z) > 12)
+    return found * _is_beyond_chance(found**2 * len(z))
 
 
 def _inflation(z: Floats, setting: Indices, per_setting: Floats, tails: float) -> tuple[float, float]:
