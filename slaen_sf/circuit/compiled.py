@@ -65,7 +65,8 @@ class Compiled:
             k = min(_AT_ONCE, count - start)
             gain = np.kron(np.eye(2), np.eye(k, count, start))[None]
             mean, covariance = self.conjugates.moments(batch, gain if xp is np else as_tensor(gain))
-            own = xp.einsum("nidjd->nijd", xp.reshape(covariance, (-1, 2, k, 2, k)))
+            blocks = xp.reshape(covariance, (-1, 2, k, 2, k)) * np.eye(k)[:, None]
+            own = xp.einsum("nidje->nijd", blocks)
             parts.append((xp.reshape(mean, (-1, 2, k)), own))
         return Moments(*(join(part, -1) for part in zip(*parts, strict=True)))
 
