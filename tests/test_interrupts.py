@@ -1,5 +1,6 @@
 """Ctrl-C at random moments, and Numba without a cache."""
 
+import gc
 import os
 import signal
 import time
@@ -19,6 +20,15 @@ from slaen_sf.jit import kernel
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 
 X, y, _ = sl.datasets.hyperplane(3, 100, rng=0)
+
+
+@pytest.fixture(autouse=True)
+def _clear_up():
+    """Or such an object would go during some other file's test."""
+    gc.freeze()  # so that only this test's objects are searched
+    yield
+    gc.collect()
+    gc.unfreeze()
 
 
 @contextmanager
@@ -161,7 +171,7 @@ def test_the_package_works_where_no_folder_is_writable():
 from numba.core import caching
 def refuse(self):
     raise PermissionError("read-only file system")
-caching.InTreeCacheLocator.__mro__[-2].ensure_cache_path = refuse
+caching.CacheImpl._locator_classes[0].__mro__[-2].ensure_cache_path = refuse
 import slaen_sf as sl
 import strawberryfields, thewalrus.samples, thewalrus.quantum
 from slaen_sf.robust.iteration import grid_step
