@@ -7,17 +7,16 @@ only the names that `numpy` and `tensorflow` share.
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache, partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Indices: TypeAlias = NDArray[np.intp]
-Array: TypeAlias = Any
+type Floats = NDArray[np.float64]
+type Indices = NDArray[np.intp]
+type Array = Any
 """A number, a NumPy array or a TensorFlow tensor."""
-Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | None
-Function = TypeVar("Function", bound=Callable[..., Any])
+type Seed = int | np.random.SeedSequence | np.random.Generator | None
 
 
 def is_tensor(value: object) -> bool:
@@ -79,7 +78,7 @@ def constant(value: Array) -> Array:
     return tensorflow().stop_gradient(value) if is_tensor(value) else value
 
 
-def static(function: Function) -> Function:
+def static[Function: Callable[..., Any]](function: Function) -> Function:
     """Keeps `tf.function` from rewriting a function and all that it calls: their control flow is static."""
     vars(function)["autograph_info__"] = None
     return function

@@ -10,7 +10,7 @@ import numpy as np
 
 from slaen_sf.arrays import Floats, as_tensor, is_tensor, numeric, tensorflow
 
-Check = Callable[[str, Any], Any]
+type Check = Callable[[str, Any], Any]
 """Takes an argument's name and value, and returns the value in its plain form."""
 
 
@@ -86,7 +86,7 @@ def floats(name: str, value: Any) -> Floats:
     try:
         if not np.iscomplexobj(value):
             return np.ma.filled(np.asanyarray(value, dtype=np.float64), np.nan).view(np.ndarray)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise ValueError(f"{name} must be an array of real numbers, got {shown(value)}")
 

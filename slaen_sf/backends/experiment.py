@@ -1,8 +1,9 @@
 """A lowered circuit whose parameters have values: its shots, and the state that it leaves."""
 
+import copy
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -56,7 +57,7 @@ class Experiment:
             return self._sifted(selected, shots, rng)
         return self._unsifted(shots, rng)
 
-    def given(self, which: np.ndarray | slice, values: Floats) -> Self:
+    def given(self, which: np.ndarray | slice, values: Floats) -> Experiment:
         """With values for some readings. The gates that react to nothing else become plain ones."""
         readings, arguments, left = self.readings.copy(), self.arguments.copy(), []
         readings["value"][which] = values
@@ -66,7 +67,7 @@ class Experiment:
                 left.append(reaction)
             else:
                 arguments[reaction.gate] = reaction.argument(*inputs)
-        return replace(self, readings=readings, arguments=arguments, reactions=tuple(left))
+        return copy.replace(self, readings=readings, arguments=arguments, reactions=tuple(left))
 
     def state(self, rows: Indices) -> State:
         """Given the quadratures that have values, and averaged over the other readings."""
@@ -191,7 +192,7 @@ class Experiment:
         before = self.readings["gates"] <= gate
         if not np.isnan(self.readings["value"][~before]).all():
             raise BackendError("nothing can be post-selected after a feed-forward from photon counts")
-        early = replace(
+        early = copy.replace(
             self,
             table=self.table[:gate],
             arguments=self.arguments[:gate],

@@ -22,7 +22,7 @@ import strawberryfields as sf
 from strawberryfields import ops
 from strawberryfields.backends import BaseGaussian, BaseGaussianState
 
-Modes = int | Sequence[int]
+type Modes = int | Sequence[int]
 
 
 class NoSuchModeError(IndexError, ValueError):

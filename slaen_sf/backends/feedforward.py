@@ -17,7 +17,7 @@ class Outcome(sympy.Symbol):
     """A real number from the latest detector on a mode, in amplitude units."""
 
     @classmethod
-    def of(cls, mode: int, part: int) -> "Outcome":
+    def of(cls, mode: int, part: int) -> Outcome:
         """Its name is none that a free parameter would have."""
         return cls(f"q[{mode}].par" + "'" * part, real=True)
 

@@ -16,7 +16,7 @@ from strawberryfields import ops
 from strawberryfields.parameters import MeasuredParameter, par_regref_deps
 from strawberryfields.program_utils import Command
 
-Placed = tuple[Any, Sequence[int]]
+type Placed = tuple[Any, Sequence[int]]
 """An operation and its modes."""
 
 _DECOMPOSED = (

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any
 
 import requests
 
@@ -25,8 +25,6 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 20.0
 _BRIEFLY = 2.0
 """Seconds for which a request is tried again, where no job's result is at stake."""
 _BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -130,7 +128,7 @@ class Remote:
         return f"Job {job.id} could not be cancelled, and may still run on {self.engine.target}."
 
 
-def _asked(
+def _asked[T](
     what: str, request: Callable[[], T], *, outage: float, garbled: float = 0, once: bool = False
 ) -> T:
     """The answer to `request`, tried again for so many seconds of an `outage`, or of `garbled` answers.

@@ -33,7 +33,7 @@ class Timing(NamedTuple):
     in_space: bool
 
     @classmethod
-    def of(cls, program: sf.TDMProgram) -> "Timing":
+    def of(cls, program: sf.TDMProgram) -> Timing:
         parts = program.N, program.tdm_params, program.shift, program._unrolled_shots
         return cls(*copy.deepcopy(parts), program.space_unrolled_circuit is not None)
 

@@ -1,6 +1,7 @@
 """What stands in for `Compiled` where outcomes are post-selected, fed forward, or not Gaussian."""
 
-from dataclasses import dataclass, replace
+import copy
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -59,7 +60,7 @@ class Conditioned(Compiled):
     def conjugates(self) -> Any:
         if self.fed_forward:
             raise BackendError(NO_JOINT_STATE)
-        return replace(self, rows=np.concatenate([self.rows, self.rows ^ 1]))
+        return copy.replace(self, rows=np.concatenate([self.rows, self.rows ^ 1]))
 
     def moments(self, batch: Batch, gain: Array = None) -> Moments:
         residuals, offset, _ = self._regress(batch, gain)

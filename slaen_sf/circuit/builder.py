@@ -11,7 +11,7 @@ import strawberryfields as sf
 from strawberryfields import ops
 from strawberryfields.parameters import FreeParameter
 
-Sizes = tuple[tuple[str, int | None], ...]
+type Sizes = tuple[tuple[str, int | None], ...]
 """Each dial's name and size, in the order of the parameters. A dial of size None is one number."""
 
 

@@ -24,7 +24,7 @@ import strawberryfields as sf
 if TYPE_CHECKING:
     from slaen_sf.circuit.fit import Fit
 
-PullBack = Callable[[ArrayLike, ArrayLike], Floats]
+type PullBack = Callable[[ArrayLike, ArrayLike], Floats]
 
 
 class Circuit:
@@ -160,7 +160,7 @@ class Circuit:
         """
         return self._information(fisher.quantum, self._detectors.state, values, about)
 
-    def fit(self, outcomes: ArrayLike, known: Any = None, start: Any = None) -> "Fit":
+    def fit(self, outcomes: ArrayLike, known: Any = None, start: Any = None) -> Fit:
         """Find unknown parameters from recorded shots, by maximum likelihood. It needs no TensorFlow.
 
         Shots that the model gives less than once in 10,000 are left out as outliers. It warns if the model
@@ -196,7 +196,7 @@ class Circuit:
         fit.warn_of_undetermined(found)
         return found
 
-    def replace(self, *, backend: Any) -> "Circuit":
+    def replace(self, *, backend: Any) -> Circuit:
         """The same circuit on another backend, without compiling it again."""
         other = object.__new__(type(self))
         vars(other).update(vars(self), backend=external.checked_backend("backend", backend))

@@ -1,6 +1,6 @@
 """A Program's outcomes: which there are, what can be computed of them, and their shots."""
 
-from dataclasses import replace
+import copy
 from functools import cached_property
 
 import numpy as np
@@ -148,7 +148,7 @@ class Detectors:
     def _free(self, conditioned: Conditioned) -> Compiled:
         if self.selected.all():
             return self._unavailable("every detector is post-selected, so no outcome is left to learn from")
-        return replace(conditioned, rows=conditioned.rows[~self.selected])
+        return copy.replace(conditioned, rows=conditioned.rows[~self.selected])
 
     def _unavailable(self, reason: str) -> Unavailable:
         return Unavailable(*self._fields(), reason)

@@ -100,7 +100,7 @@ class Shots:
             widening[disagrees] = np.maximum(widening[disagrees], medians / special.chdtri(k, 0.5))
         return distances <= self.cut * widening[self.setting] * special.chdtri(k, OUTLIER_CHANCE)
 
-    def tally(self, kept: np.ndarray) -> "Tally":
+    def tally(self, kept: np.ndarray) -> Tally:
         k, counts = self.outcomes.shape[1], self._per_setting @ kept.astype(float)
         outcomes = np.where(kept[:, None], self.outcomes, 0)
         centre = self._per_setting @ outcomes / np.maximum(counts, 1)[:, None]
@@ -267,7 +267,7 @@ def tried(model: Model, unknowns: Floats) -> Point | None:
     try:
         with np.errstate(all="raise", under="ignore"):
             point = Point.at(model, unknowns)
-    except (ValueError, FloatingPointError):
+    except ValueError, FloatingPointError:
         return None
     return (
         point

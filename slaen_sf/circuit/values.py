@@ -12,7 +12,7 @@ from slaen_sf.arrays import Array, Floats, Indices, as_tensor, is_tensor, tensor
 from slaen_sf.circuit.compiled import Compiled
 from slaen_sf.gaussian.table import Batch
 
-Shape = tuple[Any, ...]
+type Shape = tuple[Any, ...]
 """Of a batch. A size that a graph does not know yet is a tensor."""
 
 

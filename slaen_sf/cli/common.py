@@ -166,7 +166,7 @@ def percent(value: float, stderrs: dict[str, float]) -> str:
     return f"{100 * value:.{digits}f}%{bars}"
 
 
-def by_probe(table: "pd.DataFrame") -> dict[str, Any]:
+def by_probe(table: pd.DataFrame) -> dict[str, Any]:
     """Each probe's row for SPSA, holding its row for Tomography under `tomography`."""
     rows = (
         table.drop(columns=["model", "curve", "errors", "held_out", "first_floor"], errors="ignore")

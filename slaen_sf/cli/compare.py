@@ -1,5 +1,5 @@
+import copy
 import math
-from dataclasses import replace
 from enum import StrEnum
 from importlib.util import find_spec
 from typing import Annotated, Any
@@ -62,7 +62,7 @@ def compare(
         network.transducer = sl.Rescale.to_rms(X, rms, each=classifies)
         problem = sl.studies.ModelProblem((sl.SensorSVM if classifies else sl.SensorPCA)(network), X, y)
         source = f"{data.reading}\n\n{len(X):,} samples at an rms of {rms:g}, a third of them held out"
-    problem = replace(problem, within=within, name=task.value)
+    problem = copy.replace(problem, within=within, name=task.value)
     trainers = [each for each in default_trainers(problem) if each.uses_shots or find_spec("tensorflow")]
     seeds = range(seed * runs, (seed + 1) * runs)
     curves = sl.studies.compare_trainers(problem, trainers=trainers, seeds=seeds, shots=shots, tuning=tuning)

@@ -58,7 +58,7 @@ class Source:
     def inputs(self) -> list[Path | None]:
         return [*(self.files or ()), self.vacuum]
 
-    def read(self) -> "HomodyneRecord":
+    def read(self) -> HomodyneRecord:
         from slaen_sf.io.records.homodyne import read_homodyne
 
         options = asdict(self)

@@ -9,7 +9,7 @@ Each function gives that action and its derivative. It serves Numba, NumPy and T
 array library, and the argument is a number or a whole layer of them.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from numba.extending import register_jitable
 
@@ -21,7 +21,7 @@ TURN, SPLIT, SQUEEZE, SHEAR, SCALE, LOSS, NOISE, SHIFT = range(8)
 """SPLIT, a real beam splitter, is a TURN of rows (u, v) and the same TURN of (u + 1, v + 1)."""
 UU, UV, VU, VV, NOISE_U, NOISE_V, SHIFT_U = range(7)
 
-Maths: TypeAlias = tuple[tuple[Array, ...], tuple[Array, ...]]
+type Maths = tuple[tuple[Array, ...], tuple[Array, ...]]
 
 
 @register_jitable

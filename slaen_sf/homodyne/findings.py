@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from slaen_sf.arrays import Floats
 from slaen_sf.display import html_summary
 
-Measured = tuple[float, float]
+type Measured = tuple[float, float]
 """A value and its standard error."""
 
 

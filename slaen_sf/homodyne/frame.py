@@ -83,7 +83,7 @@ class Record:
         if self.quadratures is None:
             return bool(unexplained(self._axes) > 2e-3)
         signs = self.quadratures.signs
-        return signs.min() < 0 and any(np.ptp(signs[rows]) for rows in self._rows())
+        return bool(signs.min() < 0) and any(np.ptp(signs[rows]) for rows in self._rows())
 
     def gross_offset(self) -> float:
         """An offset so large that a rough fit without it would fail, or 0."""
@@ -113,7 +113,9 @@ class Record:
             [iteration.main_cluster(self._off_rail(folded, rows))[:2] for rows in self._rows()]
         )
         sizes = [np.count_nonzero(groups == g) for g in range(len(scales))]
-        if min(sizes) < 2 * _FEWEST_IN_GROUP or not all(map(_is_noisy, scales, self._steps, np.abs(centers))):
+        if min(sizes) < 2 * _FEWEST_IN_GROUP or not all(
+            map(_is_noisy, scales, self._steps, np.abs(centers), strict=True)
+        ):
             return None
         folded -= centers[groups]
         gains = (1 / scales)[groups]

@@ -63,4 +63,4 @@ def _is_below_vacuum(frame: Frame, moments: Moments) -> bool:
     terms = unmap @ moments.values[2:]
     slope = 2 * terms * [1, -1, -1] @ unmap
     error = math.sqrt(slope @ moments.covariance[2:, 2:] @ slope * frame.cells.redundancy)
-    return terms**2 @ [1, -1, -1] + 3 * error < VACUUM_VARIANCE**2
+    return bool(terms**2 @ [1, -1, -1] + 3 * error < VACUUM_VARIANCE**2)

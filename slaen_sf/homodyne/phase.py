@@ -1,8 +1,9 @@
 """The phase of a Gaussian state from homodyne outcomes."""
 
 import cmath
+import copy
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -167,12 +168,12 @@ def estimate_phase(
     if record and (is_railed or record.is_stuck()):
         note = "a quadrature shows too little of its noise, so its detector may be stuck or at a rail"
         circle = found.phase - math.pi, found.phase + math.pi
-        return replace(
+        return copy.replace(
             found, stderr=math.inf, interval=circle, covariance=np.full((2, 2), np.inf), notes=(note,)
         )
     if record and len(outcomes) >= separation.FEWEST and found.stderr > 1e-9:
         note = "the outcomes are too coarse, or too few at one angle, to show close outliers, offset or drift"
-        return replace(found, notes=(note,))
+        return copy.replace(found, notes=(note,))
     return found
 
 

@@ -1,7 +1,7 @@
 """The amplitude from outcomes at many angles: a robust regression on (cos, sin)."""
 
+import copy
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ _CANDIDATES = 200
 _SHOTS_FOR_SQUEEZING = 60
 """From this many shots, the adaptive estimator lets the variance depend on the angle."""
 _NEARLY_MEDIAN = Huber(0.05, tolerance=1e-5)
-_ROUGHLY_GROWING = replace(iteration.GROWING, tolerance=0.05, efficiency=None)
+_ROUGHLY_GROWING = copy.replace(iteration.GROWING, tolerance=0.05, efficiency=None)
 
 
 class Fit(NamedTuple):

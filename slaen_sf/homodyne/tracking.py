@@ -1,7 +1,7 @@
 """The phase against time."""
 
+import copy
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -121,7 +121,7 @@ def track_phase(
     }
     table = pd.DataFrame({"shot": shot} | ({} if clock is None else {"time": clock[shot]}) | columns)
     findings = shots.analysis.findings(valid, n / factor, list(whole.notes))
-    summary = replace(findings, offset=(offset, offset_stderr) if offset else None).findings()
+    summary = copy.replace(findings, offset=(offset, offset_stderr) if offset else None).findings()
     summary.pop("outlier states", None)  # their amplitudes are relative to the moving phase
     table.attrs = {"window": round(2 * reach), "confidence": confidence, "summary": summary}
     return table

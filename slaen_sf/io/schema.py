@@ -68,14 +68,14 @@ class Training(_Strict):
     use: Run
     generator: dict[str, Any]
     trained_on: dict[str, bool | int | str]
-    attributes: dict[str, "Value"]
+    attributes: dict[str, Value]
     logbook: Logbook | None = None
 
 
 class Object(_Strict):
     kind: Literal["object"] = "object"
     type: str
-    params: dict[str, "Value"]
+    params: dict[str, Value]
     training: Training | None = None
 
 

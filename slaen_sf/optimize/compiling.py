@@ -9,8 +9,8 @@ import numpy as np
 from slaen_sf.arrays import Array, Floats, as_tensor, is_tensor, tensorflow
 from slaen_sf.optimize.costs import Exact
 
-Evaluate = Callable[[Array], tuple[Array, Array]]
-Step = Callable[[Any, Evaluate, list[Array]], Any]
+type Evaluate = Callable[[Array], tuple[Array, Array]]
+type Step = Callable[[Any, Evaluate, list[Array]], Any]
 """From a state, the cost with its gradient, and the bounds, to the next state. That has a field `idle`."""
 
 CHECK_EVALUATIONS = 3

@@ -46,7 +46,7 @@ class Minimum:
     _checkpoints: list[Checkpoint] = field(repr=False)
 
     @property
-    def history(self) -> "pd.DataFrame":
+    def history(self) -> pd.DataFrame:
         import pandas as pd
 
         return pd.DataFrame(self._checkpoints, columns=Checkpoint._fields)

@@ -71,7 +71,7 @@ def _part(label: str, start: Any, bounds: Any) -> Floats:
         ends = np.where(pairs == np.array(None), [-np.inf, np.inf], pairs).astype(float)
         lower, upper = np.moveaxis(np.broadcast_to(ends, (*values.shape, 2)), -1, 0)
         valid = pairs.shape[-1:] == (2,) and (lower < upper).all()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         valid = False
     if not valid:
         raise ValueError(

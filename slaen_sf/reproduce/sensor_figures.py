@@ -12,7 +12,7 @@ from slaen_sf.sensing.models.svm import SensorSVM
 from slaen_sf.sensing.network.apparatus import PROBES
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 
-Result = tuple[Any, pd.DataFrame, str]
+type Result = tuple[Any, pd.DataFrame, str]
 
 SEEDS = 15
 _SAMPLES, _TRAINING, _HELD_OUT = 3000, slice(1000), slice(1000, None)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.jit import kernel
 
-Sides = NDArray[np.int8]
+type Sides = NDArray[np.int8]
 """+1 for a sample that is only known to be at least its value, -1 for at most, and 0 for the rest."""
 
 FEWEST_AT_RAIL = 5

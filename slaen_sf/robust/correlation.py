@@ -20,11 +20,11 @@ def inflation_in_pieces(scores: Callable[[slice], Floats], n: int) -> Floats:
 
     Long rows are kept only as sums over a few neighbours, since the whole sum is the same.
     """
-    size, parts, power = -(-n // limits.CHUNK), [], 0.0
+    size, parts, power = -(-n // limits.CHUNK), [], np.zeros(1)
     for blocks in limits.chunks(n // size, 8 * size):
         piece = scores(slice(blocks.start * size, blocks.stop * size))
         parts.append(piece if size == 1 else piece.reshape(len(piece), -1, size) @ np.ones(size))
-        power += np.vecdot(piece, piece)
+        power = power + np.vecdot(piece, piece)
     sums = np.hstack(parts)
     mean = sums.mean(1)
     sums, power = sums - mean[:, None], power - mean**2 * n / size**2

@@ -38,7 +38,7 @@ def centre_and_variance(values: Floats, weights: Floats) -> tuple[Floats, Floats
     """Of each column, unbiased under these weights."""
     shares = weights / weights.sum()
     centre = shares @ values
-    return centre, shares @ (values - centre) ** 2 / max(1 - shares @ shares, 1e-12)
+    return centre, shares @ (values - centre) ** 2 / max(1 - float(shares @ shares), 1e-12)
 
 
 def _deviations(columns: Floats) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ import numpy as np
 from slaen_sf.arrays import Floats
 from slaen_sf.robust.mixture import MEAN, VARIANCE, WEIGHT, Form, Mixture
 
-Proposal = tuple[Form, Floats]
+type Proposal = tuple[Form, Floats]
 """A form, and the local values to start it from."""
 
 _HINT = 8.0

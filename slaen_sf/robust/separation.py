@@ -61,7 +61,7 @@ def separate(cells: Cells, is_lobe: Callable[[Mixture], bool] | None = None) -> 
         if fit is not best and fit.cost < lowest.cost + _PLAUSIBLE and len(fit.weights) > 1
     ]
     whole = _merged_while(
-        best, lambda fit: distances(fit).min() < _RESOLVED or bool(is_lobe and is_lobe(fit))
+        best, lambda fit: bool(distances(fit).min() < _RESOLVED or (is_lobe and is_lobe(fit)))
     )
     if has_lobes := whole is not best:
         best, rivals = whole, [(UNRESOLVED, best)]

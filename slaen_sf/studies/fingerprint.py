@@ -60,7 +60,7 @@ def _syntax_tree(function: FunctionType) -> ast.AST | None:
     code = function.__code__
     try:
         module = ast.parse("".join(inspect.findsource(code)[0]))
-    except (OSError, SyntaxError):
+    except OSError, SyntaxError:
         return None
     # Lambdas may share a line. The innermost one that holds the last instruction is this one.
     position = [(line, column) for line, _, column, end in code.co_positions() if end][-1:]
@@ -128,7 +128,7 @@ def _describe(value: Any, seen: tuple[int, ...]) -> Any:
         return describe([type(value), value.get_params(deep=False), learnt])
     try:
         return joblib.hash(value)
-    except (TypeError, AttributeError, pickle.PicklingError):  # it holds a lambda, a file or a lock
+    except TypeError, AttributeError, pickle.PicklingError:  # it holds a lambda, a file or a lock
         return describe([type(value), getattr(value, "__dict__", None)])
 
 

@@ -73,7 +73,7 @@ def _witnesses(jobs: list[Job], cells: Mapping[str, Row]) -> list[Job]:
 
 def _close(first: Any, second: Any) -> bool:
     if isinstance(first, list) and isinstance(second, list):
-        return len(first) == len(second) and all(map(_close, first, second))
+        return len(first) == len(second) and all(map(_close, first, second, strict=True))
     if isinstance(first, dict) and isinstance(second, dict):
         return first.keys() == second.keys() and all(_close(first[key], second[key]) for key in first)
     if isinstance(first, float | complex) and isinstance(second, float | complex):

@@ -20,7 +20,7 @@ from slaen_sf.homodyne.phase import estimate_phase
 from slaen_sf.robust import Adaptive, location, separation
 from slaen_sf.robust.estimators import resolve
 
-Estimators = Iterable[str] | Mapping[str, Any]
+type Estimators = Iterable[str] | Mapping[str, Any]
 
 PAPERS_ESTIMATORS = ("mean", "median", "bisquare", "gamma")
 SCENARIOS = {

@@ -28,8 +28,8 @@ _MARK = re.compile(r"(\d+):(.*):([0-9a-f]{16})")
 _TOKENS = re.compile(r"refresh_token=.*?, access_token=.*?, (?=url=)")
 """Format 1 wrote these where a grid's value held a remote engine."""
 
-Row = dict[str, Any]
-Job = tuple[str, int]
+type Row = dict[str, Any]
+type Job = tuple[str, int]
 """A point's hash, and a seed."""
 
 
@@ -108,7 +108,7 @@ class SweepFile:
         csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
         try:
             cells = next(csv.reader([line.decode("utf-8-sig")]))
-        except (UnicodeDecodeError, csv.Error):
+        except UnicodeDecodeError, csv.Error:
             cells = [""]
         if not self._text:
             if cells[-1:] != [KEY]:

@@ -21,7 +21,7 @@ from slaen_sf.studies.workers import interruptible, run_each
 
 _RESERVED = {"rng", "seed", "failure", KEY}
 
-Trial = Callable[..., Mapping[str, Any]]
+type Trial = Callable[..., Mapping[str, Any]]
 
 
 @interrupts.never_dropped()

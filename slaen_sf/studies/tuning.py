@@ -62,7 +62,7 @@ def _search(trainer: Trainer, ladders: list[Ladder], shots: int, tries: int) -> 
                 found = score(
                     [each.case.train(variant(point), shots, i).merit for i, each in enumerate(ladders)]
                 )
-        except (ValueError, OverflowError):  # these gains diverge
+        except ValueError, OverflowError:  # these gains diverge
             return math.inf
         return math.inf if math.isnan(found) else found
 

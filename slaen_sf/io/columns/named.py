@@ -1,8 +1,8 @@
 """A table whose columns have names and units, and which keeps count of those that are used."""
 
+import copy
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 
@@ -48,7 +48,7 @@ class Columns:
         self.table = table
         # In an array's name, a slash follows its group and marks no unit.
         names = table.names if table.reread else [name.rpartition("/")[2] for name in table.names]
-        self.headings: list[Heading] = list(map(heading, names, table.units))
+        self.headings: list[Heading] = list(map(heading, names, table.units, strict=True))
         self.error = table.error
         self._samples: dict[int, Floats] = {}
         self._used: dict[int, ColumnUse] = {}
@@ -179,7 +179,7 @@ class Columns:
             raise table.bad_cell(index, int(bad.argmax()), "a number")
         if marked.any():
             gaps = f"{table.place(marked)} of {table.title(index)} marked as missing"
-            self.table = replace(table, left_out=[*table.left_out, gaps])
+            self.table = copy.replace(table, left_out=[*table.left_out, gaps])
         return values[are_within & ~marked]
 
     def refuse_headers_between_rows(self) -> None:

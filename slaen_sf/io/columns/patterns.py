@@ -54,4 +54,6 @@ def look_set(values: Floats, measured: Floats) -> bool:
 
 def _fill(values: Floats, start: float, end: float) -> bool:
     slack, low, high = (end - start) * min(0.1, max(0.02, 10 / len(values))), values.min(), values.max()
-    return len(values) >= 20 and start - 3e-3 <= low < start + slack and end - slack < high <= end + 3e-3
+    return bool(
+        len(values) >= 20 and start - 3e-3 <= low < start + slack and end - slack < high <= end + 3e-3
+    )

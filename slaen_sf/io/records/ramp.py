@@ -96,7 +96,7 @@ class _Fringes(NamedTuple):
     """The amplitude, in standard errors."""
 
     @classmethod
-    def fit(cls, u: Floats, y: Floats, terms: Floats) -> "_Fringes":
+    def fit(cls, u: Floats, y: Floats, terms: Floats) -> _Fringes:
         from scipy.optimize import least_squares
 
         powers = u[:, None] ** np.arange(1, len(terms) + 1)
@@ -126,7 +126,7 @@ class _Fringes(NamedTuple):
         error = math.sqrt(2 * long_run_variance(r) / len(r)) + 1e-12
         return cls(p[3:], covariance[3:, 3:], float(np.median(np.abs(r))), math.hypot(*p[1:3]) / error)
 
-    def bent(self, u: Floats, y: Floats, bend: float) -> "_Fringes":
+    def bent(self, u: Floats, y: Floats, bend: float) -> _Fringes:
         terms = np.append(self.terms, bend * self.terms[0])
         terms[0] -= terms[-1]
         return self.fit(u, y, terms)

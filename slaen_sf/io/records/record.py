@@ -1,6 +1,7 @@
 """A homodyne record, and its calibration against the vacuum."""
 
-from dataclasses import dataclass, field, replace
+import copy
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -50,13 +51,13 @@ class HomodyneRecord:
         found = estimate_phase(
             self.outcomes, self.angles, estimator, confidence, calibration=self.calibration, probe=probe
         )
-        return replace(found, reading=self.reading.summary())
+        return copy.replace(found, reading=self.reading.summary())
 
     def estimate_state(self) -> StateEstimate:
         """`estimate_state` on this record, with the calibration's uncertainty included."""
         self._require_calibration("a state")
         found = estimate_state(self.outcomes, self.angles, calibration=self.calibration)
-        return replace(found, reading=self.reading.summary())
+        return copy.replace(found, reading=self.reading.summary())
 
     def track_phase(self, window: int | None = None, confidence: float = 0.95) -> pd.DataFrame:
         """`track_phase` on this record, with its times and the calibration's uncertainty included."""

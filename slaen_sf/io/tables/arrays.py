@@ -40,7 +40,7 @@ def damaged(kind: str) -> Iterator[None]:
     """Each library has errors of its own for a file that it cannot read."""
     try:
         yield
-    except (_TooLarge, ImportError):
+    except _TooLarge, ImportError:
         raise
     except Exception as error:
         raise ValueError(f"it cannot be read as a {kind} ({error})") from None

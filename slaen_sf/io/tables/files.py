@@ -1,12 +1,12 @@
 """Opens a file by its suffix, within the limit on its size."""
 
+import copy
 import csv
 import io
 import os
 import warnings
 import zipfile
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path, PurePath
 
 import pandas as pd
@@ -18,7 +18,7 @@ from slaen_sf.io.tables import arrays
 from slaen_sf.io.tables.table import Request, SeveralTables, Table, pick
 from slaen_sf.io.tables.text import read_text
 
-File = str | os.PathLike[str]
+type File = str | os.PathLike[str]
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _DEFLATE_RATIO = 1040
 """No byte of a gzip file unpacks to more."""
@@ -38,7 +38,7 @@ def read_table(path: File, request: Request) -> Table:
         raise
     except (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, csv.Error) as error:
         raise ValueError(f"{path}: {str(error).strip()}") from None
-    return replace(table, source=f"{path}{table.source}")
+    return copy.replace(table, source=f"{path}{table.source}")
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -113,12 +113,14 @@ def _read_sheet(file: Path | io.BytesIO, request: Request) -> Table:
     text = sheets[name].replace(r"[\r\n]+", " ", regex=True).to_csv(sep="\t", header=False, index=False)
     table = read_text(text.encode(), request, separator="\t")
     counted_in = "row" if table.counted_in == "line" else table.counted_in
-    return _as_part(replace(table, counted_in=counted_in), "sheet", name, list(filled))
+    return _as_part(copy.replace(table, counted_in=counted_in), "sheet", name, list(filled))
 
 
 def _as_part(table: Table, kind: str, name: str, names: list[str]) -> Table:
     others = [f"{kind} {other!r}" for other in names if other != name]
-    return replace(table, source=f", {kind} {name!r}{table.source}", left_out=[*table.left_out, *few(others)])
+    return copy.replace(
+        table, source=f", {kind} {name!r}{table.source}", left_out=[*table.left_out, *few(others)]
+    )
 
 
 def _is_hidden(path: PurePath) -> bool:

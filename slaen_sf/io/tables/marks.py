@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from slaen_sf.io.tables.dialect import COMMENT, NUMBER, WHITESPACE, Dialect, holds_cells
 
-RowTest = Callable[[str], bool]
+type RowTest = Callable[[str], bool]
 
 
 def row_test(lines: list[str], dialect: Dialect, has_labels: bool) -> RowTest:

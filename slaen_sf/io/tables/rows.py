@@ -98,7 +98,7 @@ def parse_if_tidy(rows: Rows, head: list[str], labels: Mapping[int, int]) -> pd.
         return None
     try:
         frame = rows.parse(labels)
-    except (pd.errors.ParserError, UnicodeError):
+    except pd.errors.ParserError, UnicodeError:
         return None
     numeric = rows.block.numeric.difference(labels)
     text = {i for i, dtype in enumerate(frame.dtypes) if dtype.kind not in "iuf"}

@@ -1,8 +1,9 @@
 """A table of cells, whatever kind of file it came from."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from slaen_sf.arrays import Floats
 from slaen_sf.io.reading import few
 from slaen_sf.io.units import plain
 
-Column = int | str
+type Column = int | str
 """A name in any case, or a position counted from 0, or from -1 backwards."""
 
 
@@ -151,7 +152,7 @@ class Table:
             return column
         return self.reread(index).loc[column.index]
 
-    def without(self, rows: NDArray[np.bool_], reason: str) -> "Table":
+    def without(self, rows: NDArray[np.bool_], reason: str) -> Table:
         if not rows.any():
             return self
         if rows.all():
@@ -159,7 +160,7 @@ class Table:
         kept = self.frame[~rows]
         for index in kept.select_dtypes("category"):
             kept[index] = kept[index].cat.remove_unused_categories()
-        return replace(self, frame=kept, left_out=[*self.left_out, f"{self.place(rows)} {reason}"])
+        return copy.replace(self, frame=kept, left_out=[*self.left_out, f"{self.place(rows)} {reason}"])
 
     def place(self, rows: NDArray[np.bool_]) -> str:
         return listed(self.counted_in, self.places[rows])

@@ -1,8 +1,8 @@
 """Tables from text: CSV, TSV and columns with spaces between them."""
 
+import copy
 import io
 import re
-from dataclasses import replace
 from itertools import accumulate, islice, zip_longest
 from pathlib import Path
 
@@ -102,7 +102,7 @@ def _on_its_side(lines: list[str], dialect: Dialect, request: Request) -> Table 
     table = read_text(text.encode(), Request(decimal=dialect.decimal), "\t")
     unused = [i + 1 for i, line in enumerate(lines) if not BLANK.match(line) and i not in content[first:]]
     left_out = [listed("line", unused)] if unused else []
-    return replace(table, counted_in="cell", preamble=lines[: content[first]], left_out=left_out)
+    return copy.replace(table, counted_in="cell", preamble=lines[: content[first]], left_out=left_out)
 
 
 def _likely_labels(block: Block, head: list[str]) -> dict[int, int]:

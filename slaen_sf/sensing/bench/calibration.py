@@ -1,6 +1,6 @@
 """Finds a bench's faults from its shots, by fitting the network's own circuit to them."""
 
-import dataclasses
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,7 +21,7 @@ _SETTINGS_PER_UNKNOWN = 8
 _LEAST_DITHER, _DITHER_RANGE = 0.1, 8
 """Of the rms by which the probe and the trims are put off. Noise tells most once it has doubled."""
 
-Place = tuple[str, tuple[int, ...]]
+type Place = tuple[str, tuple[int, ...]]
 """A fault, and an entry of it."""
 
 
@@ -131,7 +131,7 @@ def _dithered(network: SensorNetwork, sensors: int, rng: np.random.Generator) ->
     off_probe, off_trims = _LEAST_DITHER * _DITHER_RANGE ** rng.random(2)
     setting, other = network.setting(w), network.setting(w + rng.normal(0, off_probe, sensors))
     trims = setting.trims + rng.normal(0, off_trims, sensors)
-    return dataclasses.replace(
+    return copy.replace(
         setting, probe_angles=other.probe_angles, probe_phases=other.probe_phases, trims=trims
     )
 

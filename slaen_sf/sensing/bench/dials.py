@@ -1,6 +1,6 @@
 """Tuning a bench without a model of its faults: turn the dials, and keep what helps."""
 
-import dataclasses
+import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -17,7 +17,7 @@ from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.network.setting import Setting
 from slaen_sf.sensing.network.transducers import OpticalTransducer
 
-Dials = dict[str, Floats]
+type Dials = dict[str, Floats]
 
 
 def train_dials(
@@ -65,7 +65,7 @@ def train_dials(
     sensed = network.transducer.signal if isinstance(network.transducer, OpticalTransducer) else np.asarray
 
     def turned(changes: Dials) -> Setting:
-        return dataclasses.replace(first, **{name: start[name] + changes[name] for name in start})
+        return copy.replace(first, **{name: start[name] + changes[name] for name in start})
 
     def error(changes: Dials, on: Bench = bench, shots: int = batch_size) -> float:
         X = rng.normal(0, signal, (shots, sensors))
@@ -88,7 +88,7 @@ def _spsa_for(
     """Gains from the curvature of a simulated error, since few real shots are too noisy to find them."""
     least, step = error(unchanged), 0.1
     moves = (
-        {name: step * rng.choice([-1, 1], len(dial)) for name, dial in unchanged.items()} for _ in range(32)
+        {name: rng.choice([-step, step], len(dial)) for name, dial in unchanged.items()} for _ in range(32)
     )
     curvature = 2 * max(float(np.mean([error(move) for move in moves])) - least, 0.05 * least) / step**2
     stability, c = max(25, evaluations // 20), min(np.sqrt(3.5 * least / curvature), 0.3)

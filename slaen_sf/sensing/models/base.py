@@ -71,7 +71,7 @@ class SensorModel(BaseEstimator):
     _logbook: Logbook
 
     @property
-    def history_(self) -> "pd.DataFrame":
+    def history_(self) -> pd.DataFrame:
         """`run` numbers the hyperplanes or components. `shots` and `settings` count within a run."""
         import pandas as pd
 

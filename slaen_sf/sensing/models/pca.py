@@ -160,7 +160,8 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         mean, unbiased = shares @ means, 1 / (1 - shares @ shares)
         excess = (means - mean) ** 2 * unbiased - noise
         variance = shares @ excess
-        return mean, max(variance, 0), np.sqrt(shares**2 @ (excess - variance) ** 2 * unbiased)
+        stderr = np.sqrt(shares**2 @ (excess - variance) ** 2 * unbiased)
+        return float(mean), max(float(variance), 0), float(stderr)
 
     def _publish(self) -> None:
         if not (found := [run.weights for run in self._runs if run.weights is not None]):

@@ -23,8 +23,8 @@ from slaen_sf.sensing.network.wiring import Wiring
 
 import strawberryfields as sf
 
-Walk = Callable[[Compiled, Batch], Moments]
-Source = tuple[tuple[str, ...], Wiring | None]
+type Walk = Callable[[Compiled, Batch], Moments]
+type Source = tuple[tuple[str, ...], Wiring | None]
 """The names of its numbers, and its wiring if `program` is overridden."""
 
 _NO_VALUES = Batch(np.zeros(0), np.zeros(0, np.intp), np.zeros((1, 0)))

@@ -14,7 +14,7 @@ from slaen_sf.circuit.builder import Builder
 
 from strawberryfields import ops
 
-Gates = Iterable[tuple[Any, int | Sequence[int]]]
+type Gates = Iterable[tuple[Any, int | Sequence[int]]]
 """Strawberry Fields operations, each with its mode or modes."""
 _OPTIONS = "dagger", "select", "sq", "mean_photon_per_mode"
 """Where operations keep what is not among their arguments."""
@@ -30,7 +30,7 @@ class Extra:
     operation: Any = field(compare=False)
 
 
-Extras = tuple[Extra, ...]
+type Extras = tuple[Extra, ...]
 
 
 def lifted(places: Mapping[str, Gates], sensors: int) -> tuple[Extras, list[Array]]:

@@ -1,8 +1,8 @@
 """The faults of a real bench. Each becomes a gate of its own in the network's circuit."""
 
-import dataclasses
+import copy
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,11 +81,11 @@ class Imperfections:
         vars(self).update(state)
         self.__post_init__()  # copies of arrays would be writable
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Imperfections:
         """A copy with some values changed."""
-        return dataclasses.replace(self, **changes)
+        return copy.replace(self, **changes)
 
-    def scattered(self, n_sensors: int, rng: Seed = None, **rms: float) -> Self:
+    def scattered(self, n_sensors: int, rng: Seed = None, **rms: float) -> Imperfections:
         """A bench drawn at random: each named fault scatters normally around its value, by that rms.
 
         Draws are cut off at the fault's range. One fault's draw does not depend on which others are named.

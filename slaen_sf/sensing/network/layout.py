@@ -48,7 +48,7 @@ class Layout(Elements):
         return sizes | ({"probe": splitters, "probe_phases": design.rows} if self._entangled else {})
 
     @cached_property
-    def as_drawn(self) -> "Layout":
+    def as_drawn(self) -> Layout:
         """The same gates without errors in angles and phases, of which a calibration must know nothing."""
         errors = {dial for name in PHASES_AND_ANGLES for dial in FAULTS[name].dials}
         zeros = {

@@ -9,8 +9,8 @@ from scipy import special
 from slaen_sf.arrays import Array, Floats, as_tensor, is_tensor, join, namespace
 from slaen_sf.gaussian.table import Moments
 
-Sources = list[tuple[float, Moments]]
-Observe = Callable[[Array], Moments]
+type Sources = list[tuple[float, Moments]]
+type Observe = Callable[[Array], Moments]
 """From a gain on every detector's x and then p, (k, 2 detectors), to the moments after it."""
 
 

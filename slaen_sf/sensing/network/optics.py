@@ -1,5 +1,6 @@
 """Reads a network's parameters as they are now. Nothing is kept on the network, so nothing goes stale."""
 
+import copy
 import dataclasses
 from functools import lru_cache
 from typing import Any, Self
@@ -21,7 +22,7 @@ import strawberryfields as sf
 
 PLACES = ("after_sources", "before_sensors", "after_sensors", "before_detectors")
 
-Frozen = tuple[Design, tuple[tuple[str, float | bytes], ...]]
+type Frozen = tuple[Design, tuple[tuple[str, float | bytes], ...]]
 
 _KEPT = 64
 _PLAIN = {int, bool, float, complex, np.float64, str, type(None)}
@@ -189,7 +190,7 @@ def _holds_tensor(value: Any) -> bool:
 def _without_tensors(value: Any) -> Any:
     if is_tensor(value):
         return numeric(value)
-    return dataclasses.replace(
+    return copy.replace(
         value,
         **{name: part.numpy()[()] if hasattr(part, "numpy") else part for name, part in vars(value).items()},
     )

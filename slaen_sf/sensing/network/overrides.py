@@ -19,7 +19,7 @@ from slaen_sf.sensing.network.wiring import Wiring
 
 import strawberryfields as sf
 
-Base = Callable[[Any, Any], sf.Program]
+type Base = Callable[[Any, Any], sf.Program]
 
 _BASE: ContextVar[tuple[object, Base] | None] = ContextVar("base", default=None)
 

@@ -73,7 +73,9 @@ class Components(Task):
             return 0 * theta, -variance
         chosen = [in_proportion(np.maximum(sign * scores, 0), half, rng) for sign in (1, -1)]
         inputs = meter.read_inputs(samples[np.concatenate(chosen)])
-        high, low = map(np.average, np.split(inputs, 2), (0, 0), np.split(glitches.trust(inputs), 2))
+        high, low = map(
+            np.average, np.split(inputs, 2), (0, 0), np.split(glitches.trust(inputs), 2), strict=True
+        )
         pull = self._orthogonal(high - low) * abs(scores).mean()
         length = np.linalg.norm(pull)
         memory["pull"] = np.array(0.7 * memory.get("pull", length) + 0.3 * length)

@@ -11,9 +11,9 @@ from slaen_sf.optimize.costs import Truncation
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.training.meter import Meter
 
-Mixture = tuple[Array, Array, Array]
+type Mixture = tuple[Array, Array, Array]
 """Each sample's estimate as a mixture of normals: chances (parts,), means and variances (parts, samples)."""
-Moments = Callable[[Array, Array], tuple[Array, Array]]
+type Moments = Callable[[Array, Array], tuple[Array, Array]]
 
 _QUANTILES = np.array([0.002, 0.01, 0.03, 0.1, 0.3, 0.7, 0.9, 0.97, 0.99, 0.998])
 _DRAWS, _KNOTS = 3000, 25

@@ -15,7 +15,7 @@ import slaen_sf as sl
 import strawberryfields as sf
 
 X, y, _ = sl.datasets.hyperplane(3, 40, rng=0)
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 losses = st.floats(0.1, 1) | st.lists(st.floats(0.1, 1), min_size=3, max_size=3)
 networks = st.builds(

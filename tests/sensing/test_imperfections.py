@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from helpers import assert_normal, stock_moments
+from networks import PROBES, random_network, random_weights
 from numpy.testing import assert_allclose
 from programs import random_program
 from scipy import optimize
-from test_network import PROBES, random_network, random_weights
 
 import slaen_sf as sl
 from slaen_sf import theory

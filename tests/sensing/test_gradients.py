@@ -3,10 +3,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import Lab, times_floor
+from networks import PROBES, random_network, random_weights, with_gate
 from numpy.testing import assert_allclose
 from programs import differences
-from test_network import PROBES, random_network, random_weights
-from test_subclasses import with_gate
 
 import slaen_sf as sl
 

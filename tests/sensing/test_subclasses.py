@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import assert_normal, stock_moments
+from networks import PROBES, with_gate
 from numpy.testing import assert_allclose
 from sklearn.base import clone
-from test_network import PROBES
 
 import slaen_sf as sl
 
-import strawberryfields as sf
 from strawberryfields import ops
 
 
@@ -38,17 +37,6 @@ class Clipping(sl.SensorNetwork):
 
 LOSSY = pytest.mark.parametrize("kind", [ByOverride, ByHook])
 GAIN = (np.sqrt(11) + np.sqrt(10)) ** 2
-
-
-def with_gate(gate, modes, position=-2):
-    class Extended(sl.SensorNetwork):
-        def program(self, w, x):
-            program = super().program(w, x)
-            register = [program.register[mode] for mode in modes]
-            program.circuit.insert(position, sf.program_utils.Command(gate(w, x), register))
-            return program
-
-    return Extended(2, transmissivity=0.8)
 
 
 @pytest.mark.parametrize(

@@ -6,39 +6,13 @@ import pytest
 from helpers import assert_normal, stock_moments
 from hypothesis import given
 from hypothesis import strategies as st
+from networks import PROBES, random_network, random_weights
 from numpy.testing import assert_allclose
 from scipy import optimize
 
 import slaen_sf as sl
 
 from strawberryfields import ops
-
-PROBES = [
-    {"probe": "entangled"},
-    {"probe": "separable"},
-    {"probe": "separable", "allocation": "optimal"},
-    {"probe": "vacuum"},
-]
-
-
-def random_network(rng, sensors, **params):
-    def loss():
-        return [1.0, rng.uniform(0.2, 1), rng.uniform(0.2, 1, sensors)][rng.integers(3)]
-
-    thermal = rng.choice([0, rng.uniform(0, 1)])
-    return sl.SensorNetwork(
-        rng.uniform(0, 10),
-        transmissivity=loss(),
-        transmissivity_before=loss(),
-        thermal_photons=thermal,
-        **params,
-    )
-
-
-def random_weights(rng, sensors):
-    w = rng.normal(size=sensors) * (rng.random(sensors) < 0.7)
-    w[rng.integers(sensors)] = rng.choice([-1.5, 0.7])
-    return w
 
 
 @pytest.mark.parametrize(

@@ -236,7 +236,7 @@ def test_a_failing_trial_is_reported_costs_no_other_row_and_is_tried_again(tmp_p
 
 
 def test_a_file_of_format_1_opens(tmp_path):
-    fixtures = Path(__file__).parent / "fixtures"
+    fixtures = Path(__file__).parents[1] / "fixtures"
     (tmp_path / "r.csv").write_bytes((fixtures / "format_1_sweep.csv").read_bytes())
     table = sl.sweep(pytest.fail, GRID, 2, path=tmp_path / "r.csv", trial_id="fixture")
     assert list(table.value) == json.loads((fixtures / "format_1_expected.json").read_text())["sweep"]
