@@ -156,7 +156,7 @@ def fit(model: CircuitModel, outcomes: Floats) -> Fit:
     factors = np.ones(len(covariance))
     if is_correlated(shots.residuals(top.point)[top.kept]):
         pulls = covariance @ shots.scores(model, top.point, top.kept).T
-        factors = correlation.inflation(pulls - pulls.mean(1, keepdims=True))[0]
+        factors = correlation.autocorrelation_time(pulls - pulls.mean(1, keepdims=True))[0]
     covariance *= np.sqrt(np.outer(factors, factors))
     stderr = np.where(flat.any(0), np.inf, np.sqrt(covariance.diagonal()))
     return Fit(

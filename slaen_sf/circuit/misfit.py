@@ -66,7 +66,7 @@ def can_judge(residuals: Floats) -> bool:
 def is_correlated(residuals: Floats) -> bool:
     """Whether any detector's residuals remember earlier ones, as they do behind a filter."""
     centred = residuals - residuals.mean(0)
-    factors, freedom = correlation.inflation(np.ascontiguousarray(centred.T))
+    factors, freedom = correlation.autocorrelation_time(np.ascontiguousarray(centred.T))
     return bool(_lag_1(centred).any() or _is_beyond_chance(np.log(factors) ** 2 * freedom / 2).any())
 
 

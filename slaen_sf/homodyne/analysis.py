@@ -66,7 +66,7 @@ class Analysis:
         ]
 
     def inflation(self, directions: Floats, loose: bool = False) -> Floats:
-        """`correlation.inflation` of the moments' error along each row of `directions`."""
+        """`correlation.autocorrelation_time` of the moments' error along each row of `directions`."""
         fit = self.separation.loose if loose else self.separation.best
         by_cell, members = directions @ fit.influence, self.frame.cells.members
 
@@ -74,7 +74,7 @@ class Analysis:
             own = by_cell.take(members[shots], 1)
             return own + self.trends.influence(directions, shots) if self.trends.found.terms else own
 
-        return correlation.inflation_in_pieces(pulls, len(members))[:2]
+        return correlation.autocorrelation_time_in_pieces(pulls, len(members))[:2]
 
     def calibration_covariance(self, calibration: Calibration | None) -> Floats:
         """What the calibration adds to the moments' covariance. A fitted offset has its own error."""

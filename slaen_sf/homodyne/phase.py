@@ -214,7 +214,9 @@ def _by_reweighting(
         fit = _fit_quadratures(outcomes, quadratures, estimator)
     covariance, shots = fit.covariance, len(outcomes)
     turn = turned(cmath.phase(complex(*fit.quadratures)))
-    factors, freedom, _ = correlation.inflation_in_pieces(lambda piece: turn @ fit.influence(piece), shots)
+    factors, freedom, _ = correlation.autocorrelation_time_in_pieces(
+        lambda piece: turn @ fit.influence(piece), shots
+    )
     if np.isfinite(covariance).all():
         stretch = intervals.stretching(turn, factors)
         covariance = stretch @ covariance @ stretch.T

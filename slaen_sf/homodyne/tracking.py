@@ -88,7 +88,9 @@ def track_phase(
             reach = window / 2 if window else max(_best_reach(shots, factor, least) / _UNDERSMOOTHING, least)
             found = shots.smooth(reach)
             track, assumed = found.track(n), factor
-            factor = min(correlation.inflation(shots.scores(track)[:1])[0, 0], max(4 * slowness, 1))
+            factor = min(
+                correlation.autocorrelation_time(shots.scores(track)[:1])[0, 0], max(4 * slowness, 1)
+            )
             if factor < 1.1 * assumed:
                 break
         if 0.75 < before / reach < 1.33:
@@ -96,7 +98,7 @@ def track_phase(
 
     if slowness:  # the track has taken the slowest noise out of its own residuals, so a stiffer one judges it
         stiff = shots.smooth(2 * reach).track(n)
-        factor = max(factor, min(correlation.inflation(shots.scores(stiff)[:1])[0, 0], 2 * factor))
+        factor = max(factor, min(correlation.autocorrelation_time(shots.scores(stiff)[:1])[0, 0], 2 * factor))
     whole = from_analysis(shots.analysis, valid, confidence, None)
     # The track has taken up a part of the noise: `factor` shots' worth for each number that it fitted.
     noise = found.variance * factor * n / max(n - factor * found.freedom, n / 2)
@@ -195,7 +197,7 @@ def _detector_correlation(shots: _Shots) -> float:
     n, shortest = shots.responses.shape[1], shots.shortest
     quick = shots.smooth(shortest).track(n)
     modulus = ndimage.uniform_filter1d(quick.modulus, max(n // 5, 8 * shortest))
-    factor = correlation.inflation(shots.scores(Track(quick.phase, modulus))[1:])[0, 0]
+    factor = correlation.autocorrelation_time(shots.scores(Track(quick.phase, modulus))[1:])[0, 0]
     return factor if factor > 1.3 else 0.0
 
 

@@ -102,7 +102,7 @@ class Trends:
         lengths = np.array([len(chosen) for chosen in choices])
         if evidence.max() > _SUSPECTED:  # correlated noise looks like a trend, so count what is left of it
             likeliest = self._correction(choices[int(np.argmax(evidence - 2 * lengths))])
-            factors, _, power = correlation.inflation_in_pieces(
+            factors, _, power = correlation.autocorrelation_time_in_pieces(
                 partial(self._series, likeliest), len(frame.gains)
             )
             expected = np.diag(self._information).clip(1e-300)

@@ -58,6 +58,8 @@ def calibrate(noise: Floats, variance: float) -> tuple[float, float, Calibration
         )
     n, offset = len(quiet), float(quiet.mean())
     squares = (quiet - offset) ** 2
-    of_mean, of_variance = correlation.inflation(np.array([quiet - offset, squares - squares.mean()]))[0]
+    of_mean, of_variance = correlation.autocorrelation_time(
+        np.array([quiet - offset, squares - squares.mean()])
+    )[0]
     gain = math.sqrt(variance * max(n - of_mean, n / 2) / squares.sum())
     return offset, gain, Calibration(math.sqrt(variance * of_mean / n), math.sqrt(of_variance / (2 * n)))

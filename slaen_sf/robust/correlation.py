@@ -1,110 +1,210 @@
-"""What correlation in time does to the variance of a sum."""
+"""The package's one estimate of correlation in time, and what that does to the error of a mean.
+
+The mean of n correlated values has the variance `tau * variance / n`, where
+
+    tau = 1 + 2 * (rho_1 + rho_2 + ...)
+
+is the integrated autocorrelation time, and rho_k the correlation at lag k. So n / tau is the effective number
+of independent values, and `tau * variance` is the long-run variance.
+
+`long_run_variance` takes one series as it was measured. `autocorrelation_time` is the estimate behind it, for
+many rows of scores at once, and `autocorrelation_time_in_pieces` is that for scores too long to hold.
+"""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
 
 from slaen_sf import limits
 from slaen_sf.arrays import Floats
 from slaen_sf.jit import kernel
 
 FEWEST = 32
-"""A shorter series cannot show its correlation, and counts as independent."""
-_ORDER = 4
+"""A shorter series shows only strong correlation, so by default it counts as independent."""
+_FEWEST_FOR_STRONG = 8
+"""Below this length, not even a random walk stands out from white noise."""
+_HIGHEST_ORDER = 4
+"""Of the autoregression. It spans the step of 4 from one time scale to the next."""
+_STRONG_LAG_1 = 0.3
+"""With more correlation between neighbours, a slower part may hide that only a coarser scale shows."""
+_CLEARLY_CORRELATED = 1.2
+"""Beyond this autocorrelation time, the coarser scales are not offered the model of white noise."""
+_SIGMAS_TO_FIND = 2.3
+"""For a coarser scale to overrule a verdict of independence: 1% of false alarms at each scale."""
+_SIGMAS_TO_RAISE = 1.0
+"""For a coarser scale to raise a correlation that is beyond doubt already."""
+_LEAST_SHARE_SEEN = 0.5
+"""A series is taken to show at least this share of its variance. A random walk would show none."""
 _FAST: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
 
 
-def inflation_in_pieces(scores: Callable[[slice], Floats], n: int) -> Floats:
-    """`inflation` of rows of n scores that are made on demand, then their sums of squares. Shape (3, rows).
+class LongRunVariance(NamedTuple):
+    """How much a series scatters, as far as its mean is concerned.
+
+    Attributes:
+        variance: the long-run variance, which is `length` times the variance of the mean.
+        autocorrelation_time: the integrated one, in steps of the series. It is 1 for independent values.
+        freedom: the degrees of freedom of `variance`, for Student's t.
+        length: the number of values.
+    """
+
+    variance: float
+    autocorrelation_time: float
+    freedom: float
+    length: int
+
+    @property
+    def stderr(self) -> float:
+        """The mean's standard error, widened by Student's t so that 1.96 of them make a 95% interval."""
+        widening = special.stdtrit(self.freedom, 0.975) / special.ndtri(0.975)
+        return float(widening * np.sqrt(self.variance / self.length))
+
+
+def long_run_variance(series: ArrayLike) -> LongRunVariance:
+    """The long-run variance of a series of 2 values or more, in the order in which they were measured.
+
+    A series must last about as long as its correlation to show it. At a lag-1 correlation of 0.95, for which
+    tau is 39, `mean +- 1.96 stderr` covers in 76% with 16 values, 86% with 32, 91% with 64, 97% with 400.
+    """
+    values = np.asarray(series, float)
+    if values.ndim != 1 or len(values) < 2:
+        raise ValueError(f"a long-run variance needs a series of 2 values or more, got shape {values.shape}")
+    length = len(values)
+    centred = values - values.mean()
+    size = np.abs(centred).max() or 1.0  # keeps fourth powers in range, whatever the unit
+    [time], [freedom] = autocorrelation_time(centred[None] / size, _FEWEST_FOR_STRONG)
+    # Squares around the series' own mean lack that mean's variance: they hold 1 - tau / n of the whole.
+    share_seen = max(1 - time / length, _LEAST_SHARE_SEEN)
+    variance = np.mean(centred**2) / share_seen
+    return LongRunVariance(float(time * variance), float(time), float(freedom), length)
+
+
+def autocorrelation_time_in_pieces(scores: Callable[[slice], Floats], n: int) -> Floats:
+    """`autocorrelation_time` of rows of n scores, which `scores(columns)` makes on demand.
 
     Long rows are kept only as sums over a few neighbours, since the whole sum is the same.
+
+    Returns:
+        Shape (3, rows): the times, their degrees of freedom, and each row's centred sum of squares.
     """
-    size, parts, power = -(-n // limits.CHUNK), [], np.zeros(1)
-    for blocks in limits.chunks(n // size, 8 * size):
-        piece = scores(slice(blocks.start * size, blocks.stop * size))
-        parts.append(piece if size == 1 else piece.reshape(len(piece), -1, size) @ np.ones(size))
+    block = -(-n // limits.CHUNK)
+    parts = []
+    power = np.zeros(1)
+    for blocks in limits.chunks(n // block, 8 * block):
+        piece = scores(slice(blocks.start * block, blocks.stop * block))
+        parts.append(piece if block == 1 else piece.reshape(len(piece), -1, block) @ np.ones(block))
         power = power + np.vecdot(piece, piece)
     sums = np.hstack(parts)
     mean = sums.mean(1)
-    sums, power = sums - mean[:, None], power - mean**2 * n / size**2
-    factor, freedom = inflation(sums)
-    if size > 1:
-        factor = np.fmax(factor * np.vecdot(sums, sums) / np.maximum(power, 1e-300), 1)
-    return np.array([factor, freedom, power])
+    sums -= mean[:, None]
+    power = power - mean**2 * n / block**2
+    time, freedom = autocorrelation_time(sums)
+    if block > 1:
+        time = np.fmax(time * np.vecdot(sums, sums) / np.maximum(power, np.finfo(float).tiny), 1)
+    return np.array([time, freedom, power])
 
 
 @kernel(**_FAST)
-def inflation(rows: Floats) -> Floats:
-    """For each row of scores with mean 0: the variance of their sum over that of independent ones.
+def autocorrelation_time(rows: Floats, fewest: int = FEWEST) -> Floats:
+    """The integrated autocorrelation time of each row of `rows` (rows, n), whose means must be 0.
 
-    Returns that factor, which is at least 1, and its degrees of freedom: shape (2, rows).
-
-    An autoregression is fitted to the scores, then to their sums over 4, 16, 64 ... in turn, so that a low
+    It is an autoregressive estimate of the spectrum at frequency 0 (Berk, Ann. Statist. 2, 489, 1974). The
+    autoregression is fitted to the row, then to its sums over 4, 16, 64 ... values in turn, so that a low
     order reaches any time scale. A coarser fit takes over while the finer one is strongly correlated, or if
-    it finds significantly more.
+    it finds significantly more. Rows shorter than `fewest` count as independent.
+
+    Returns:
+        Shape (2, rows): the times, which are from 1 to n, and their degrees of freedom.
     """
     n = rows.shape[1]
-    out, sums = np.empty((2, len(rows))), np.empty(n // 4)
+    out = np.empty((2, len(rows)))
+    sums = np.empty(n // 4)
     for i in range(len(rows)):
-        series, size, factor, freedom, plain, strong = rows[i], 1, 1.0, n - 1.0, 0.0, False
-        while len(series) >= FEWEST:
-            variance, gain, spread, lag_1 = _autoregression(series, 1 if factor > 1.2 else 0)
+        series = rows[i]
+        block = 1
+        time = 1.0
+        freedom = n - 1.0
+        row_variance = 0.0
+        is_strong = False
+        while len(series) >= (fewest if block == 1 else FEWEST):
+            least_order = 1 if time > _CLEARLY_CORRELATED else 0
+            variance, own_time, variance_of_log, lag_1 = _autoregression(series, least_order)
             if not 0 < variance < np.inf:
                 break
-            if size == 1:
-                plain = variance
-            found = variance * gain / (plain * size)
-            excess = np.log(found / factor) / np.sqrt(spread)
+            if block == 1:
+                row_variance = variance
+            found = variance * own_time / (row_variance * block)
+            sigmas = np.log(found / time) / np.sqrt(variance_of_log)
             if (
-                (size == 1 and gain > 1)
-                or (strong and len(series) >= 2 * FEWEST)
-                or excess > (2.3 if factor == 1 else 1.0)
+                (block == 1 and own_time > 1)
+                or (is_strong and len(series) >= 2 * FEWEST)
+                or sigmas > (_SIGMAS_TO_FIND if time == 1 else _SIGMAS_TO_RAISE)
             ):
-                factor, freedom, strong = found, 2 / spread, lag_1 > 0.3
+                time = found
+                freedom = 2 / variance_of_log
+                is_strong = lag_1 > _STRONG_LAG_1
             blocks = len(series) // 4
             for j in range(blocks):
                 sums[j] = series[4 * j] + series[4 * j + 1] + series[4 * j + 2] + series[4 * j + 3]
-            series, size = sums[:blocks], 4 * size
-        # An uncertain factor makes errors follow Student's t, whose variance is larger.
-        out[0, i] = min(factor * (1 + 2 / freedom), n) if factor > 1 else 1.0
-        out[1, i] = max(freedom, 2.0) if factor > 1 else n - 1.0
+            series = sums[:blocks]
+            block *= 4
+        # An uncertain time makes errors follow Student's t, whose variance is larger.
+        out[0, i] = min(time * (1 + 2 / freedom), n) if time > 1 else 1.0
+        out[1, i] = max(freedom, 2.0) if time > 1 else n - 1.0
     return out
 
 
 @kernel(**_FAST)
 def _autoregression(series: Floats, least_order: int) -> tuple[float, float, float, float]:
-    """The variance, the long-run variance over it, the variance of the latter's log, and lag-1 correlation.
+    """Fits x[t] = a_1 x[t - 1] + ... + a_p x[t - p] + noise, by the Levinson-Durbin recursion.
 
-    It is Levinson's recursion, with the order chosen by the Bayesian information criterion.
+    The Bayesian information criterion chooses p. The autocorrelation time is then
+    (variance of the noise / variance of x) / (1 - a_1 - ... - a_p)^2.
+
+    Returns:
+        The variance of x, its autocorrelation time, the variance of that time's logarithm, and the
+        correlation at lag 1.
     """
-    n, work = len(series), np.zeros((3, _ORDER + 1))
-    products, weights, previous = work[0], work[1], work[2]
-    for lag in range(_ORDER + 1):
-        total, later = 0.0, series[lag:]
+    n = len(series)
+    work = np.zeros((3, _HIGHEST_ORDER + 1))
+    products, coefficients, previous = work[0], work[1], work[2]
+    for lag in range(_HIGHEST_ORDER + 1):
+        total = 0.0
+        later = series[lag:]
         for j in range(n - lag):
             total += series[j] * later[j]
         products[lag] = total
+    lag_1 = products[1] / products[0]
+
     # Where a few stretches hold most of the power, only they can show a correlation.
-    squares, later, lag_1 = 0.0, series[1:], products[1] / products[0]
+    squares = 0.0
+    later = series[1:]
     for j in range(n - 1):
         squares += (series[j] * later[j]) ** 2
-    useful = max(min(n, products[0] ** 2 * (1 + 2 * lag_1**2) / squares), 8.0)
-    left, gain, spread = 1.0, 1.0, 2 / useful
-    best = np.inf if least_order else 0.0
-    for order in range(1, _ORDER + 1):
+    useful_length = max(min(n, products[0] ** 2 * (1 + 2 * lag_1**2) / squares), _FEWEST_FOR_STRONG)
+
+    unexplained = 1.0
+    time = 1.0
+    variance_of_log = 2 / useful_length
+    best_criterion = np.inf if least_order else 0.0
+    for order in range(1, _HIGHEST_ORDER + 1):
         partial = products[order] / products[0]
         for j in range(1, order):
-            partial -= weights[j] * products[order - j] / products[0]
-            previous[j] = weights[j]
-        partial /= left
-        weights[order], total = partial, partial
+            partial -= coefficients[j] * products[order - j] / products[0]
+            previous[j] = coefficients[j]
+        partial /= unexplained
+        coefficients[order] = partial
+        total = partial
         for j in range(1, order):
-            weights[j] -= partial * previous[order - j]
-            total += weights[j]
-        left *= 1 - partial**2
-        score = useful * np.log(left) + order * np.log(n)
-        if score < best:
-            best, gain = score, left / (1 - total) ** 2
-            spread = (2 + 4 * max(order, order - 1 + gain)) / useful
-    return products[0] / n, gain, spread, lag_1
+            coefficients[j] -= partial * previous[order - j]
+            total += coefficients[j]
+        unexplained *= 1 - partial**2
+        criterion = useful_length * np.log(unexplained) + order * np.log(n)
+        if criterion < best_criterion:
+            best_criterion = criterion
+            time = unexplained / (1 - total) ** 2
+            variance_of_log = (2 + 4 * max(order, order - 1 + time)) / useful_length
+    return products[0] / n, time, variance_of_log, lag_1

@@ -234,7 +234,7 @@ class _Rows:
 
 
 def _inflation(rows: Floats, scores: Floats) -> Floats:
-    factor = correlation.inflation(scores)[0]
+    factor = correlation.autocorrelation_time(scores)[0]
     for i in np.flatnonzero(factor > 2):  # sorted samples have lost their order in time
         if (rows[i, 1:] >= rows[i, :-1]).all() or (rows[i, 1:] <= rows[i, :-1]).all():
             factor[i] = 1

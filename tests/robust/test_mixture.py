@@ -209,7 +209,7 @@ def test_every_estimators_error_counts_correlation(estimator, lag_1, rng):
 @pytest.mark.parametrize("lag_1", [0, 0.9])
 def test_a_long_series_has_the_same_inflation_in_pieces(lag_1, rng):
     series = filtered(rng, lag_1, (1, 800_001))
-    [factor], _, [power] = correlation.inflation_in_pieces(lambda shots: series[:, shots], 800_001)
+    [factor], _, [power] = correlation.autocorrelation_time_in_pieces(lambda shots: series[:, shots], 800_001)
     assert 0.97 < factor * (1 - lag_1) / (1 + lag_1) < 1.4
     assert power == pytest.approx(np.sum(series**2), rel=1e-3)
 

@@ -84,7 +84,7 @@ def long_run_variance(residuals: Floats) -> float:
     """What the variance of independent points would be, for a mean as uncertain as that of these."""
     spread = np.median(np.abs(residuals)) / MAD_PER_SIGMA
     kept = residuals.clip(-4 * spread, 4 * spread)
-    return float(np.mean(kept**2) * correlation.inflation((kept - kept.mean())[None])[0, 0])
+    return float(np.mean(kept**2) * correlation.autocorrelation_time((kept - kept.mean())[None])[0, 0])
 
 
 class _Fringes(NamedTuple):
