@@ -1,7 +1,9 @@
-"""Summaries for notebooks and terminals."""
+"""Summaries and progress bars for notebooks and terminals."""
 
+import sys
 from collections.abc import Callable, Mapping
 from html import escape
+from typing import Any
 
 
 def described(value: object, show: Callable[[object], str] = repr) -> str:
@@ -23,3 +25,12 @@ def html_summary(title: str, rows: Mapping[str, object]) -> str:
         for name, value in rows.items()
     )
     return f'<table><tr><th colspan="2" style="text-align:left">{escape(title)}</th></tr>{body}</table>'
+
+
+def progress_bar(*args: Any, wanted: bool = True, **options: Any) -> Any:
+    """A `tqdm` bar that vanishes when it is done. A pipe or a log file gets none."""
+    from tqdm import tqdm
+
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel.")
+    in_terminal = sys.stderr is not None and sys.stderr.isatty()
+    return tqdm(*args, leave=False, disable=not (wanted and (in_notebook or in_terminal)), **options)

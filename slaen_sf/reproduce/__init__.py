@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from slaen_sf import checks, plot
+from slaen_sf.display import progress_bar
 from slaen_sf.files import write_atomically
 from slaen_sf.reproduce import bench_figures, phase_figures, sensor_figures
 
@@ -33,7 +33,7 @@ def draw_figures(
     names = _names(only)
     runs, findings = checks.count("runs", runs, least=2), {}
     folder.mkdir(parents=True, exist_ok=True)
-    for name in tqdm(names, delay=3, leave=False):
+    for name in progress_bar(names, delay=3):
         figure, table, findings[name] = FIGURES[name](np.random.default_rng(seed), runs)
         plot.save(figure, folder / f"{name}.png")
         write_atomically(folder / f"{name}.csv", table.to_csv(index=False))

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from tqdm import tqdm
 
 from slaen_sf import checks, theory
 from slaen_sf.arrays import Floats, Indices, Seed
 from slaen_sf.datasets import hyperplane
+from slaen_sf.display import progress_bar
 from slaen_sf.optimize.spsa import SPSA
 from slaen_sf.optimize.trainer import Trainer
 from slaen_sf.robust.glitches import trust
@@ -266,7 +266,7 @@ def _contest_on(
         for number, task in enumerate(tasks)
     )
     runs = joblib.Parallel(n_jobs, return_as="generator")(calls)
-    for results in zip(*tqdm(runs, unit=" runs", delay=10, leave=False), strict=True):
+    for results in zip(*progress_bar(runs, unit=" runs", delay=10), strict=True):
         (row, *_), errors, floors = zip(*results, strict=True)
         if floors[0] is not None:
             row |= {"floor": np.concatenate(floors).mean(), "first_floor": floors[0].mean()}

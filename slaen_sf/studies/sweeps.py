@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from slaen_sf import checks, interrupts
-from slaen_sf.display import described
+from slaen_sf.display import described, progress_bar
 from slaen_sf.studies.fingerprint import fingerprint, trial_text
 from slaen_sf.studies.replay import check_replays, check_same_trial
 from slaen_sf.studies.sweep_file import KEY, Job, Row, SweepFile, decode, encode
@@ -104,7 +103,7 @@ def sweep(
 
     try:
         done = len(jobs) - len(missing)
-        with tqdm(total=len(jobs), initial=done, delay=2, leave=False, disable=not progress) as bar:
+        with progress_bar(total=len(jobs), initial=done, delay=2, wanted=progress) as bar:
             run(missing, take)
         finished = table()
     except KeyboardInterrupt as interrupt:
