@@ -3,16 +3,15 @@
 import hashlib
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, partial, wraps
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from numba import njit
-from numba.core.caching import FunctionCache
 
 from slaen_sf import interrupts
+from slaen_sf.numba_cache import ForgivingCache
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
@@ -25,8 +24,7 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     compiled = njit(**options)(function)
     if not hasattr(compiled, "compile"):  # NUMBA_DISABLE_JIT
         return compiled
-    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
-        compiled._cache = _Cache(function)
+    _Cache.attach(compiled)
     # LLVM calls back into Python, where an exception would be printed and dropped.
     compiled.compile = interrupts.deferred()(compiled.compile)
 
@@ -49,16 +47,8 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     return call
 
 
-class _Cache(FunctionCache):
+class _Cache(ForgivingCache):
     """Numba watches only a kernel's own file, though it compiles in what that imports."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with suppress(OSError):  # another user's files
-            return super().load_overload(sig, target_context)
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # a full disk or quota
-            super().save_overload(sig, data)
 
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
         return *super()._index_key(sig, codegen), _digest(self._py_func.__module__)

@@ -1,4 +1,4 @@
-"""Ctrl-C at random moments, and Numba without a cache."""
+"""Ctrl-C at random moments, and Numba with no cache or a damaged one."""
 
 import gc
 import os
@@ -7,6 +7,7 @@ import time
 from contextlib import contextmanager
 from traceback import walk_stack
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +16,7 @@ from helpers import run_python
 import slaen_sf as sl
 from slaen_sf.interrupts import never_dropped
 from slaen_sf.jit import kernel
+from slaen_sf.numba_cache import ForgivingCache
 
 # An object that is interrupted while it is made may complain when it goes. A lost Ctrl-C still fails a test.
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
@@ -179,3 +181,24 @@ import numpy as np
 print(grid_step(np.repeat([0.0, 0.5, 1.0], 50)))
 """
     assert run_python(code, env=os.environ | {"PYTHONWARNINGS": "error"}).stdout == "0.5\n"
+
+
+@pytest.mark.parametrize("suffix", [".nbi", ".nbc"], ids=["index", "code"])
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:40], lambda data: bytes(len(data))])
+def test_a_damaged_cache_is_compiled_again_and_mended(tmp_path, monkeypatch, suffix, damage):
+    def twice(x):
+        return 2 * x
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    assert kernel(twice)(1) == 2
+    [file] = tmp_path.rglob(f"*{suffix}")
+    file.write_bytes(damage(file.read_bytes()))
+    assert kernel(twice)(2) == 4
+    assert (mended := kernel(twice))(3) == 6
+    assert mended.dispatcher.stats.cache_hits
+
+
+def test_the_walrus_has_the_same_cache():
+    from thewalrus.charpoly import powertrace
+
+    assert isinstance(powertrace._cache, ForgivingCache)
