@@ -1,4 +1,4 @@
-"""Array types, and the one door to TensorFlow.
+"""Array types, and the operations that differ between NumPy and TensorFlow.
 
 Maths that must serve NumPy, Numba and TensorFlow takes the library as its first argument, `xp`, and uses
 only the names that `numpy` and `tensorflow` share.
@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from slaen_sf.optional import tensorflow
 
 type Floats = NDArray[np.float64]
 type Indices = NDArray[np.intp]
@@ -30,16 +32,6 @@ def is_tensor(value: object) -> bool:
 
 def namespace(value: object) -> Any:
     return tensorflow() if is_tensor(value) else np
-
-
-def tensorflow() -> Any:
-    try:
-        import tensorflow
-    except ImportError as error:
-        raise ImportError(
-            'gradients need TensorFlow: run `pip install tensorflow`, or `pip install ".[tf]"` in the project'
-        ) from error
-    return tensorflow
 
 
 def as_tensor(value: Array) -> Array:

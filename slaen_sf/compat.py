@@ -1,20 +1,22 @@
 """An import hook that makes Strawberry Fields 0.23 importable and safe to pass around.
 
-It imports `scipy.integrate.simps` and `pkg_resources`, which are both gone, and The Walrus refuses to load
-where Numba has no folder for its cache. They are lent stand-ins while they load.
+It imports `scipy.integrate.simps` and `pkg_resources`, and its parser imports `sre_parse` and
+`sre_constants`. All four are gone from today's libraries or Python, so they are lent stand-ins while it
+loads. The Walrus is lent a cache that withstands a read-only or damaged disk.
 """
 
-import importlib
 import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import wraps
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+from slaen_sf import optional
 
 
 def install() -> None:
@@ -29,6 +31,8 @@ class _Finder(MetaPathFinder):
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if name == "strawberryfields.backends.tfbackend":
+            optional.tensorflow()  # its own message does not say which Python has TensorFlow
         spec = PathFinder.find_spec(name, path) if name in _LOADERS else None
         if spec and spec.origin:
             spec.loader = _LOADERS[name](name, spec.origin)
@@ -46,6 +50,8 @@ class _StrawberryLoader(SourceFileLoader):
             _lent(vars(warnings), "formatwarning", warnings.formatwarning),
             _lent(vars(integrate), "simps", lambda y, x: integrate.simpson(y, x=x)),
             _lent(sys.modules, "pkg_resources", resources),
+            _lent(sys.modules, "sre_parse", sys.modules["re._parser"]),
+            _lent(sys.modules, "sre_constants", sys.modules["re._constants"]),
             # It would load TensorFlow, for seconds, on behalf of one utility function.
             _lent(sys.modules, "tensorflow", sys.modules.get("tensorflow")),
         ):
@@ -58,20 +64,17 @@ class _WalrusLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         from numba.core.dispatcher import Dispatcher
 
-        insisting = Dispatcher.enable_caching
-        Dispatcher.enable_caching = lambda self: _attempt(insisting, self)  # type: ignore[method-assign]
+        from slaen_sf.numba_cache import ForgivingCache
+
+        stock = Dispatcher.enable_caching
+        Dispatcher.enable_caching = lambda self: ForgivingCache.attach(self)  # type: ignore[method-assign]
         try:
             super().exec_module(module)
         finally:
-            Dispatcher.enable_caching = insisting  # type: ignore[method-assign]
+            Dispatcher.enable_caching = stock  # type: ignore[method-assign]
 
 
 _LOADERS = {"strawberryfields": _StrawberryLoader, "thewalrus": _WalrusLoader}
-
-
-def _attempt(enable_caching: Any, dispatcher: Any) -> None:
-    with suppress(RuntimeError):
-        enable_caching(dispatcher)
 
 
 def _mend_engines(sf: ModuleType) -> None:
@@ -96,7 +99,7 @@ class _TensorFlowOnDemand:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(importlib.import_module("tensorflow"), name)
+        return getattr(optional.tensorflow(), name)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ os.environ.setdefault("SCIPY_ARRAY_API", "1")  # or scikit-learn skips one of it
 
 import numpy as np
 import pytest
+from helpers import lacks_a_build
 from hypothesis import settings
 
 import slaen_sf as sl
@@ -22,6 +23,20 @@ from strawberryfields.backends.fockbackend.circuit import Circuit
 gc.set_threshold(200_000)  # TensorFlow keeps so many objects that each search for garbage is slow
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """On Python 3.15, a test is skipped at the point where it needs TensorFlow or h5py."""
+    try:
+        return (yield)
+    except (Exception, SystemExit) as error:
+        if lacks_a_build(error):
+            pytest.skip("TensorFlow and h5py need Python 3.14")
+        raise
+
+
+pytest_runtest_setup = pytest_runtest_call
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """References and stand-ins that several test files use."""
 
+import importlib
 import subprocess
 import sys
 
@@ -9,6 +10,28 @@ from scipy import stats
 import slaen_sf as sl
 
 import strawberryfields as sf
+
+
+class OnFirstUse:
+    """Stands for a library that Python 3.15 lacks, so that only the tests that use it are skipped there."""
+
+    def __init__(self, name):
+        self._name = name
+
+    def __getattr__(self, attribute):
+        if attribute.startswith("_") or attribute == "pytestmark":  # pytest looks at all that a file imports
+            raise AttributeError(attribute)
+        return getattr(importlib.import_module(self._name), attribute)
+
+
+tf, keras, h5py = map(OnFirstUse, ["tensorflow", "keras", "h5py"])
+
+
+def lacks_a_build(error):
+    """Whether this error comes from a library that cannot be installed on this Python."""
+    while error is not None and not isinstance(error, ModuleNotFoundError):
+        error = error.__cause__ or error.__context__
+    return sys.version_info >= (3, 15) and error is not None and error.name in ("tensorflow", "keras", "h5py")
 
 
 def assert_normal(samples, mean, variance):

@@ -13,7 +13,7 @@ assert not {"numba", "scipy", "strawberryfields"} & set(sys.modules)
 import strawberryfields as sf
 import scipy.integrate
 assert not hasattr(scipy.integrate, "simps")
-assert not {"tensorflow", "pkg_resources"} & set(sys.modules)
+assert not {"tensorflow", "pkg_resources", "sre_parse", "sre_constants"} & set(sys.modules)
 assert warnings.formatwarning is formatwarning
 
 import numpy as np
@@ -24,23 +24,30 @@ assert abs(np.trapezoid(density, grid) - 1) < 1e-6
     assert result.stdout == result.stderr == ""
 
 
-def test_spsa_trains_without_tensorflow_and_gradient_names_the_install_command():
-    result = run_python("""
+def test_all_else_works_without_tensorflow_and_h5py_and_what_needs_them_names_the_python(tmp_path):
+    (tmp_path / "run.h5").write_bytes(b"\x89HDF\r\n\x1a\n")
+    code = """
 import sys
 import slaen_sf as sl
-class Absent:
-    def find_spec(self, name, *args):
-        if name == "tensorflow":
-            raise ModuleNotFoundError(name)
-sys.meta_path.insert(0, Absent())
+import strawberryfields as sf
+sys.modules["tensorflow"] = sys.modules["h5py"] = None
 X, y, _ = sl.datasets.hyperplane(3, 200, rng=0)
 assert sl.SensorSVM(shots=5000, random_state=0).fit(X, y).score(X, y) > 0.9
-try:
-    sl.SensorSVM(trainer=sl.Gradient()).fit(X, y)
-except ImportError as error:
-    print(error)
-""")
-    assert "pip install tensorflow" in result.stdout
+for need in (
+    lambda: sl.SensorSVM(trainer=sl.Gradient()).fit(X, y),
+    lambda: sl.minimize(lambda v: v[0] ** 2, [1.0], sl.Gradient()),
+    lambda: sf.Engine("tf"),
+    lambda: sl.read_homodyne("run.h5"),
+):
+    try:
+        need()
+    except ImportError as error:
+        print(error)
+"""
+    messages = run_python(code, cwd=tmp_path).stdout.splitlines()
+    for message, library in zip(messages, ["tensorflow"] * 3 + ["h5py"], strict=True):
+        assert f"pip install {library}" in message
+        assert "Python 3.14" in message
 
 
 def test_every_public_name_loads():

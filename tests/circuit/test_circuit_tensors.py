@@ -1,7 +1,6 @@
-import keras
 import numpy as np
 import pytest
-import tensorflow as tf
+from helpers import keras, tf
 from numpy.testing import assert_allclose
 from programs import differences, program_of, random_program
 
@@ -11,7 +10,11 @@ import strawberryfields as sf
 from strawberryfields import ops
 from strawberryfields.parameters import par_funcs as pf
 
-MODES = {"eager": lambda f: f, "graph": tf.function, "xla": lambda f: tf.function(f, jit_compile=True)}
+MODES = {
+    "eager": lambda f: f,
+    "graph": lambda f: tf.function(f),
+    "xla": lambda f: tf.function(f, jit_compile=True),
+}
 
 
 def twice(cost, mode, direction):

@@ -5,12 +5,11 @@ import io
 import tracemalloc
 import zipfile
 
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
 import xlwt
-from helpers import run_python
+from helpers import h5py, run_python
 from numpy.testing import assert_allclose
 from scipy.io import savemat
 

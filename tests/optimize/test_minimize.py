@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-import tensorflow as tf
+from helpers import tf
 from numpy.testing import assert_allclose
 
 import slaen_sf as sl

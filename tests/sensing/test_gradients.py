@@ -1,8 +1,6 @@
-import keras
 import numpy as np
 import pytest
-import tensorflow as tf
-from helpers import Lab, times_floor
+from helpers import Lab, keras, tf, times_floor
 from networks import PROBES, random_network, random_weights, with_gate
 from numpy.testing import assert_allclose
 from programs import differences

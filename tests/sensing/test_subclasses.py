@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-import tensorflow as tf
-from helpers import assert_normal, stock_moments
+from helpers import assert_normal, stock_moments, tf
 from networks import PROBES, with_gate
 from numpy.testing import assert_allclose
 from sklearn.base import clone
@@ -223,3 +222,11 @@ def test_the_gain_does_not_know_when_the_source_misfires(kind):
     assert_allclose(kind(4, **params).moments([1.0], [0.3]), exact, rtol=1e-6)
     if kind is Lossy:
         assert_allclose(kind(4, **params).moments(tf.ones(1), [0.3]), exact, rtol=1e-6)
+
+
+def test_a_parameter_may_be_annotated_with_a_type_that_only_the_type_checker_sees():
+    class Lossy(sl.SensorNetwork):
+        efficiency: float | Tensor = 0.8  # noqa: F821
+
+    assert Lossy(efficiency=0.5).get_params()["efficiency"] == 0.5
+    assert Lossy().efficiency == 0.8

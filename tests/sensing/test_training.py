@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-import tensorflow as tf
-from helpers import Lab
+from helpers import Lab, tf
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.decomposition import PCA

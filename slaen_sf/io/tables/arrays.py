@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from isal import igzip_lib
 
-from slaen_sf import limits
+from slaen_sf import limits, optional
 from slaen_sf.io.reading import few
 from slaen_sf.io.tables.table import Request, SeveralTables, Table, enforce_width, menu, pick
 
@@ -58,7 +58,7 @@ def _numpy(file: _File) -> dict[str, _Array]:
 
 
 def _hdf5(file: _File) -> dict[str, _Array]:
-    import h5py
+    h5py = optional.h5py()
 
     def array(dataset: Any) -> _Array:
         values = np.asarray(dataset.asstr()[()] if h5py.check_string_dtype(dataset.dtype) else dataset[()])
