@@ -1,6 +1,6 @@
 """What a sensor network is made of. `SensorNetwork` documents the parameters."""
 
-import inspect
+import annotationlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -120,7 +120,9 @@ class Apparatus(Parameters):
 
     def __init_subclass__(cls) -> None:
         """A subclass's annotated attributes are parameters too. Until one is set, it follows the class."""
-        defaults = {name: vars(cls)[name] for name in inspect.get_annotations(cls) if name in vars(cls)}
+        # Only the names count: an annotation may be of a type that is imported only for the type checker.
+        names = annotationlib.get_annotations(cls, format=annotationlib.Format.FORWARDREF)
+        defaults = {name: vars(cls)[name] for name in names if name in vars(cls)}
         for name in defaults:
             setattr(cls, name, None)  # a dataclass would refuse an array
         dataclass(cls, init=False, repr=False, eq=False)
