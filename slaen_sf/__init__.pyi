@@ -32,7 +32,7 @@ from .sensing.network.sensor_network import SensorNetwork
 from .sensing.network.transducers import MachZehnder, PhaseShift, RFPhotonic
 from .sensing.training.tomography import Tomography
 from .studies.budget import error_budget
-from .studies.sweeps import sweep
+from .studies.sweeps.sweep import sweep
 
 __all__ = [
     "SPSA",

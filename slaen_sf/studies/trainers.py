@@ -19,7 +19,7 @@ from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.training.tomography import Tomography
 from slaen_sf.studies.ladder import Ladder, needed
 from slaen_sf.studies.problems import ModelProblem, Problem
-from slaen_sf.studies.sweeps import sweep
+from slaen_sf.studies.sweeps.sweep import sweep
 from slaen_sf.studies.tuning import tuned
 
 _COSTS = ["step", "seconds", "shots", "settings", "bench_shots"]

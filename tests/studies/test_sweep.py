@@ -1,7 +1,10 @@
+import dataclasses
+import importlib
 import itertools
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -18,6 +21,9 @@ from helpers import run_python
 
 import slaen_sf as sl
 
+import strawberryfields as sf
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 GRID = {"photons": [1, 2.5], "probe": ["entangled", "vacuum"]}
 
 
@@ -236,10 +242,9 @@ def test_a_failing_trial_is_reported_costs_no_other_row_and_is_tried_again(tmp_p
 
 
 def test_a_file_of_format_1_opens(tmp_path):
-    fixtures = Path(__file__).parents[1] / "fixtures"
-    (tmp_path / "r.csv").write_bytes((fixtures / "format_1_sweep.csv").read_bytes())
+    (tmp_path / "r.csv").write_bytes((FIXTURES / "format_1_sweep.csv").read_bytes())
     table = sl.sweep(pytest.fail, GRID, 2, path=tmp_path / "r.csv", trial_id="fixture")
-    assert list(table.value) == json.loads((fixtures / "format_1_expected.json").read_text())["sweep"]
+    assert list(table.value) == json.loads((FIXTURES / "format_1_expected.json").read_text())["sweep"]
     assert list(sl.sweep(lambda rng, **_: {"value": rng.random()}, GRID, 2).value) == list(table.value)
 
 
@@ -261,3 +266,126 @@ def test_format_1_resumes_without_its_hashes_of_bytecode(tmp_path):
     assert len(calls) == 2 + 2
     same(table, sl.sweep(trial, grid, 4, path=path))
     assert len(pd.read_csv(path)) == 8
+
+
+@pytest.fixture
+def released_study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(FIXTURES)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "a.txt").write_text("1")
+    (tmp_path / "data" / "b.txt").write_text("2")
+    study = importlib.import_module("format_2_study")
+    study.calls.clear()
+    return study
+
+
+@pytest.mark.parametrize("python", ["3.11.7", "3.12.1", "3.13.0", "3.13.16"])
+def test_format_2_resumes_with_its_seeds_whichever_python_wrote_it(released_study, python):
+    shutil.copy(FIXTURES / f"format_2_sweep_{python}.csv", "r.csv")
+    stored = pd.read_csv("r.csv")
+    table = released_study.run("r.csv", 3)
+    assert list(table.query("seed < 2").value) == list(stored.value)
+    assert len(released_study.calls) == 2 + 8  # the replays, and the third seed of each point
+    stream = int(stored.sweep[0][-16:], 16)
+    assert table.value[2] == np.random.default_rng([2, stream]).random() * 3
+
+    assert list(released_study.run("r.csv", 3).value) == list(table.value)
+    assert len(released_study.calls) == 2 + 8 + 2
+    Path("data/a.txt").write_text("4")
+    assert list(released_study.run("r.csv", 3).value) == pytest.approx(table.value * np.repeat([4, 1], 12))
+    assert len(pd.read_csv("r.csv")) == 24
+
+
+def test_a_new_file_is_the_same_on_every_python(released_study):
+    """The tests run on two versions, and both must give the hashes that a third one did."""
+    released_study.run("r.csv", 2)
+    new, released = pd.read_csv("r.csv"), pd.read_csv(FIXTURES / "format_2_sweep_3.12.1.csv")
+    assert list(new.value) == list(released.value)
+    assert new.sweep[0].split(":")[1] == released.sweep[0].split(":")[1]
+
+
+def test_an_edited_trial_is_refused_on_format_2_too(released_study):
+    text = (FIXTURES / "format_2_sweep_3.13.0.csv").read_text()
+    Path("r.csv").write_text(re.sub("text-[0-9a-f]{16}", "text-" + "0" * 16, text))
+    with pytest.raises(ValueError, match="source text"):
+        released_study.run("r.csv", 2)
+
+
+def read_number(rng, file):
+    return {"number": float(Path(file).read_text())}
+
+
+def test_format_2_did_not_note_its_files_so_each_is_replayed(tmp_path):
+    files = [tmp_path / f"{n}.txt" for n in range(12)]
+    for n, file in enumerate(files):
+        file.write_text(str(n))
+    sl.sweep(read_number, {"file": files}, path=(path := tmp_path / "r.csv"))
+    path.write_text(re.sub(r",3:(text-\w+)::\w+:", r",2:\1:", path.read_text()))
+    files[5].write_text("55")
+    with pytest.raises(ValueError, match=r"has number=5\.0, and now gives 55"):
+        sl.sweep(read_number, {"file": files}, path=path)
+
+
+@dataclasses.dataclass
+class Run:
+    file: Path
+
+
+@pytest.mark.parametrize(
+    ("name", "find"),
+    [
+        (str, Path),
+        (Path, Path),
+        (lambda file: {"signal": [str(file), 3]}, lambda value: Path(value["signal"][0])),
+        (Run, lambda run: run.file),
+        (lambda file: SimpleNamespace(name=str(file)), lambda value: Path(value.name)),
+        (lambda file: str(file.parents[1]), lambda folder: Path(folder) / "raw" / "x.txt"),
+        (lambda file: str(file.with_name("*.txt")), lambda pattern: Path(pattern).with_name("x.txt")),
+    ],
+    ids=["str", "Path", "nested", "dataclass", "object", "folder", "wildcard"],
+)
+def test_the_rows_of_an_edited_file_are_run_again_and_no_others(tmp_path, name, find):
+    def trial(rng, source):
+        calls.append(source)
+        return read_number(rng, find(source))
+
+    files, calls = [tmp_path / f"run{n}" / "raw" / "x.txt" for n in range(12)], []
+    for n, file in enumerate(files):
+        file.parent.mkdir(parents=True)
+        file.write_text(str(n))
+    grid, path = {"source": list(map(name, files))}, tmp_path / "run0" / "r.csv"
+    sl.sweep(trial, grid, path=path)
+    files[5].write_text("7")
+    files[6].write_text("6")  # saved again, as it was
+    expected = [0, 1, 2, 3, 4, 7, 6, 7, 8, 9, 10, 11]
+    assert list(sl.sweep(trial, grid, path=path).number) == expected
+    assert len(calls) == 12 + 3 + 1
+    assert sorted(pd.read_csv(path).number) == sorted(expected)
+
+
+def test_rows_that_the_user_vouches_for_outlast_an_edit_but_not_in_silence(tmp_path):
+    (file := tmp_path / "x.txt").write_text("1")
+    sl.sweep(read_number, {"file": [file]}, path=tmp_path / "r.csv", trial_id="bench")
+    file.write_text("2")
+    with pytest.warns(UserWarning, match="x.txt.* have changed") as caught:
+        table = sl.sweep(read_number, {"file": [file]}, path=tmp_path / "r.csv", trial_id="bench")
+    assert list(table.number) == [1]
+    assert caught[0].filename == __file__
+
+
+def test_a_circuit_in_the_grid_is_known_by_its_program_however_it_was_used():
+    def circuit(r):
+        program = sf.Program(1)
+        with program.context as q:
+            sf.ops.Sgate(r, 2 * program.params("angle")) | q
+            sf.ops.MeasureX | q
+        return sl.Circuit(program)
+
+    def trial(rng, circuit):
+        return {"shot": circuit.sample([0.1], rng=rng).item()}
+
+    used = [circuit(1), circuit(1 + 1e-9)]
+    table = sl.sweep(trial, {"circuit": used})
+    assert list(sl.sweep(trial, {"circuit": used}).shot) == list(table.shot)
+    assert sl.sweep(trial, {"circuit": [circuit(1)]}).shot[0] == table.shot[0]
