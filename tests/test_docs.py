@@ -12,6 +12,7 @@ import nbclient
 import nbformat
 import numpy as np
 import pytest
+from helpers import lacks_a_build
 from typer.testing import CliRunner
 
 import slaen_sf as sl
@@ -22,10 +23,29 @@ import strawberryfields as sf
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
-RELEASE, RELEASED_PAGES = (
-    "b17dd85",
-    ["api", "architecture", "backends", "files", "physics", "robust", "training"],
-)
+RELEASE = "83c4358"
+RELEASED_PAGES = [
+    "api",
+    "backends",
+    "bench",
+    "circuits",
+    "files",
+    "models",
+    "physics",
+    "reading",
+    "robust",
+    "terms",
+    "training",
+]
+RELEASED_NOTEBOOKS = [
+    "1_first_classifier",
+    "2_pca",
+    "3_robust_phase",
+    "4_spsa_against_gradients",
+    "5_backends_and_bench",
+    "6_your_own_circuit",
+    "7_real_bench",
+]
 WITH_EXAMPLES = sorted(path for path in ROOT.glob("slaen_sf/**/*.py") if ">>>" in path.read_text("utf-8"))
 MODULES = [sl, *(value for name in sl.__all__ if inspect.ismodule(value := getattr(sl, name)))]
 PUBLIC = [(module, name, getattr(module, name)) for module in MODULES for name in module.__all__]
@@ -44,19 +64,30 @@ def test_a_pages_code_runs_in_order(path, tmp_path, monkeypatch):
 @pytest.mark.notebooks
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in RELEASED_PAGES)])
 def test_the_released_manual_still_runs(page, tmp_path, monkeypatch):
-    text = subprocess.check_output(["git", "show", f"{RELEASE}:{page}"], cwd=ROOT, encoding="utf-8")
     monkeypatch.chdir(tmp_path)
-    run_page(text)
+    run_page(as_released(page))
+
+
+def as_released(path):
+    return subprocess.check_output(["git", "show", f"{RELEASE}:{path}"], cwd=ROOT, encoding="utf-8")
 
 
 def run_page(text):
-    namespace = {"__name__": "page"}
+    """Without TensorFlow or h5py, it runs all but the blocks that need them or their results."""
+    namespace, lacking = {"__name__": "page"}, None
     for language, code in re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL):
-        if language == "python":
-            exec(code, namespace)
-        for arguments in re.findall(r"^slaen (.*)", code, re.MULTILINE):
-            result = CliRunner().invoke(app, shlex.split(arguments), catch_exceptions=False)
-            assert result.exit_code == 0, result.output
+        try:
+            if language == "python":
+                exec(code, namespace)
+            for arguments in re.findall(r"^slaen (.*)", code, re.MULTILINE):
+                result = CliRunner().invoke(app, shlex.split(arguments), catch_exceptions=False)
+                assert result.exit_code == 0, result.output
+        except Exception as error:
+            if not (lacks_a_build(error) or (lacking and isinstance(error, NameError))):
+                raise
+            lacking = lacking or error
+    if lacking:
+        raise lacking
 
 
 @each(PAGES)
@@ -87,13 +118,17 @@ def test_docstring_examples(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
     public = tuple(f"{value.__module__}.{name}." for _, name, value in PUBLIC if callable(value))
-    runner = doctest.DocTestRunner()
+    runner = doctest.DebugRunner()
     for test in doctest.DocTestFinder().find(module):
         private = {} if f"{test.name}.".startswith(public) else test.globs
         test.globs = private | {"__name__": "example", "np": np, "sf": sf, "sl": sl}
-        runner.run(test)
+        try:
+            runner.run(test)
+        except doctest.DocTestFailure as failure:
+            pytest.fail(f"{test.name}: {failure.example.source} gave {failure.got}")
+        except doctest.UnexpectedException as failure:
+            raise failure.exc_info[1] from None
     assert runner.tries
-    assert not runner.failures
 
 
 def complaints(notebook):
@@ -112,6 +147,22 @@ def test_a_notebook_is_committed_with_clean_outputs(path):
 @each(NOTEBOOKS)
 def test_a_notebook_runs(path, tmp_path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND")
-    notebook = nbformat.read(path, as_version=4)
+    run_notebook(nbformat.read(path, as_version=4), tmp_path)
+
+
+@pytest.mark.notebooks
+@pytest.mark.parametrize("name", RELEASED_NOTEBOOKS)
+def test_a_released_notebook_still_runs(name, tmp_path, monkeypatch):
+    def code(notebook):
+        return [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+
+    released = nbformat.reads(as_released(f"notebooks/{name}.ipynb"), as_version=4)
+    if any(code(released) == code(nbformat.read(path, as_version=4)) for path in NOTEBOOKS):
+        pytest.skip("it is one of today's notebooks")
+    monkeypatch.delenv("MPLBACKEND")
+    run_notebook(released, tmp_path)
+
+
+def run_notebook(notebook, tmp_path):
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=600)
     assert not [output for output in complaints(notebook) if "Warning" in output.get("text", "")]
