@@ -1,6 +1,7 @@
 """What each fault of a bench costs, and how large it may be."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -13,15 +14,21 @@ from slaen_sf.sensing.network.imperfections import FAULTS, PHASES_AND_ANGLES, Fa
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 
 _OF_THE_NETWORK = {
-    "transmissivity_before": Fault(1.0, 1e-6, 1.0, "of the light", ()),
-    "transmissivity": Fault(1.0, 1e-6, 1.0, "of the light", ()),
-    "thermal_photons": Fault(0.0, 0.0, 1e6, "photons", ()),
-    "phase_noise": Fault(0.0, 0.0, 1.5, "rad rms", ()),
+    "transmissivity_before": Fault(ideal=1.0, low=1e-6, high=1.0, unit="of the light", dials=()),
+    "transmissivity": Fault(ideal=1.0, low=1e-6, high=1.0, unit="of the light", dials=()),
+    "thermal_photons": Fault(ideal=0.0, low=0.0, high=1e6, unit="photons", dials=()),
+    "phase_noise": Fault(ideal=0.0, low=0.0, high=1.5, unit="rad rms", dials=()),
 }
+"""The faults that are parameters of the network itself, and not of its `Imperfections`."""
 _ALL = _OF_THE_NETWORK | FAULTS
 _UNITS = {"of the light": "lost", "of the vacuum's variance": "of vacuum", "rad per unit of time": "rad"}
-_PATTERNS = 9
-_SIZES = np.array([0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 0.99])
+"""The unit of a fault's distance from ideal, where that is not the fault's own."""
+_RANDOM_PATTERNS = 9
+"""An odd number, so that the median is that of one pattern."""
+_BRACKETS = (0.0, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 0.99)
+"""Sizes that are tried in turn, since the advantage need not fall steadily with an angle's error."""
+_ROUNDING_DB = 1e-9
+_ROOT_TOLERANCE = {"xtol": 1e-7, "rtol": 1e-4}
 
 
 def error_budget(
@@ -58,86 +65,104 @@ def error_budget(
         >>> budget.loc["transmissivity", ["size", "cost_db", "tolerance"]].astype(float).round(3).tolist()
         [0.1, 2.788, 0.168]
     """
-    w, network = checks.finite("w", w), network.numeric()
+    w = checks.finite("w", w)
+    network = network.numeric()
     if w.ndim != 1:
         raise ValueError(f"w must be one row of weights, got shape {w.shape}")
 
     def advantage(network: SensorNetwork) -> float:
         return theory.advantage_db(network, w, over, signal)
 
-    now = advantage(network)
-    target = max(now - 1, now / 2) if target_db is None else checks.number("target_db", target_db)
-    mended = {name: fault.ideal for name, fault in _OF_THE_NETWORK.items()}
-    elapsed = network.imperfections.elapsed if network.imperfections else 1
-    perfect = network.replace(**mended, imperfections=Imperfections(elapsed=elapsed or 1), corrected_for=None)
-    ideal, rows = advantage(perfect), {}
+    present_db = advantage(network)
+    if target_db is None:
+        target_db = max(present_db - 1, present_db / 2)
+    target_db = checks.number("target_db", target_db)
+    faultless = _faultless(network)
+    ideal_db = advantage(faultless)
+
+    rows = {}
     for name, fault in _ALL.items():
-        error = _error(network, name, len(w))
-        size = float(np.sqrt(np.mean(error**2))) if error.size else 0.0
-        patterns = [error / size] if size else _patterns(name, error.shape)
+        deviation = _deviation(network, name, len(w))
+        size = float(np.sqrt(np.mean(deviation**2))) if deviation.size else 0.0
+        patterns = [deviation / size] if size else _patterns(name, deviation.shape)
+        mended = _with_deviation(network, name, 0 * deviation)
+        alone = _with_deviation(faultless, name, deviation)
         rows[name] = {
             "size": size,
             "unit": _UNITS.get(fault.unit, fault.unit),
-            "cost_db": advantage(_with(network, name, 0 * error)) - now if size else 0.0,
-            "alone_db": ideal - advantage(_with(perfect, name, error)) if size else 0.0,
+            "cost_db": advantage(mended) - present_db if size else 0.0,
+            "alone_db": ideal_db - advantage(alone) if size else 0.0,
+            "tolerance": _tolerance(advantage, target_db, network, name, patterns),
+            "tolerance_alone": _tolerance(advantage, target_db, faultless, name, patterns),
         }
-        for column, others in ("tolerance", network), ("tolerance_alone", perfect):
-            rows[name][column] = _tolerance(advantage, target, others, name, patterns)
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("fault")
     table = table.sort_values("cost_db", ascending=False, kind="stable")
-    table.attrs = {"advantage_db": now, "ideal_db": ideal, "target_db": target, "over": over}
+    table.attrs = {"advantage_db": present_db, "ideal_db": ideal_db, "target_db": target_db, "over": over}
     return table
 
 
-def _error(network: SensorNetwork, name: str, sensors: int) -> Floats:
+def _faultless(network: SensorNetwork) -> SensorNetwork:
+    """The network with every fault mended."""
+    ideal = {name: fault.ideal for name, fault in _OF_THE_NETWORK.items()}
+    elapsed = network.imperfections.elapsed if network.imperfections else 1
+    return network.replace(**ideal, imperfections=Imperfections(elapsed=elapsed or 1), corrected_for=None)
+
+
+def _deviation(network: SensorNetwork, name: str, sensors: int) -> Floats:
     """How far a fault is from ideal, or from what the settings correct. For drift, that is a phase."""
     if name in _OF_THE_NETWORK:
         return np.asarray(getattr(network, name) - _ALL[name].ideal)
-    own, assumed = (
-        faults.each(name, sensors) * (faults.elapsed if name == "drift" else 1)
-        for faults in (network.imperfections or Imperfections(), network.corrected_for or Imperfections())
-    )
-    return own - (assumed if name in PHASES_AND_ANGLES else _ALL[name].ideal)
+
+    def value(faults: Imperfections | None) -> Floats:
+        faults = faults or Imperfections()
+        return faults.each(name, sensors) * (faults.elapsed if name == "drift" else 1)
+
+    reference = value(network.corrected_for) if name in PHASES_AND_ANGLES else _ALL[name].ideal
+    return value(network.imperfections) - reference
 
 
-def _with(network: SensorNetwork, name: str, error: Floats) -> SensorNetwork:
-    """The network with this `_error` of one fault."""
+def _with_deviation(network: SensorNetwork, name: str, deviation: Floats) -> SensorNetwork:
+    """The network in which one fault has this `_deviation`."""
     fault = _ALL[name]
-    value = np.clip(fault.ideal + error, fault.low, fault.high)
+    value = np.clip(fault.ideal + deviation, fault.low, fault.high)
     if name in _OF_THE_NETWORK:
         return network.replace(**{name: value})
-    own, assumed = network.imperfections or Imperfections(), network.corrected_for or Imperfections()
+    actual = network.imperfections or Imperfections()
+    assumed = network.corrected_for or Imperfections()
     if name == "drift":
-        own = own.replace(drift=value + assumed.drift * assumed.elapsed, elapsed=1)
+        actual = actual.replace(drift=value + assumed.drift * assumed.elapsed, elapsed=1)
     elif name in PHASES_AND_ANGLES:
-        own = own.replace(**{name: value + getattr(assumed, name)})
-    else:  # the settings follow a loss that they are not told otherwise
-        own, assumed = own.replace(**{name: value}), assumed.replace(**{name: fault.ideal})
-    return network.replace(imperfections=own, corrected_for=assumed)
+        actual = actual.replace(**{name: value + getattr(assumed, name)})
+    else:  # the settings follow a loss, unless they are told of another
+        actual = actual.replace(**{name: value})
+        assumed = assumed.replace(**{name: fault.ideal})
+    return network.replace(imperfections=actual, corrected_for=assumed)
 
 
 def _patterns(name: str, shape: tuple[int, ...]) -> list[Floats]:
+    """Deviations of unit rms for a fault that is now ideal: random for an angle, and even for the others."""
     if name in PHASES_AND_ANGLES:
-        return list(np.random.default_rng(0).standard_normal((_PATTERNS, *shape)))
-    return [np.full(shape, -1.0 if _ALL[name].ideal else 1.0)]
+        return list(np.random.default_rng(0).standard_normal((_RANDOM_PATTERNS, *shape)))
+    direction = -1.0 if _ALL[name].ideal else 1.0  # an efficiency can only fall, and a noise only rise
+    return [np.full(shape, direction)]
 
 
 def _tolerance(
     advantage: Callable[[SensorNetwork], float],
-    target: float,
+    target_db: float,
     network: SensorNetwork,
     name: str,
     patterns: list[Floats],
 ) -> float:
-    def spare(size: float) -> float:
-        return (
-            float(np.median([advantage(_with(network, name, size * pattern)) for pattern in patterns]))
-            - target
-        )
+    """The least size of a fault at which the median advantage over its patterns falls to the target."""
 
-    if spare(0) < -1e-9:
+    def margin_db(size: float) -> float:
+        advantages = [advantage(_with_deviation(network, name, size * pattern)) for pattern in patterns]
+        return float(np.median(advantages)) - target_db
+
+    if margin_db(0) < -_ROUNDING_DB:
         return np.nan
-    for low, high in zip([0, *_SIZES], _SIZES, strict=False):
-        if spare(high) < -1e-9:
-            return optimize.brentq(spare, low, high, xtol=1e-7, rtol=1e-4) if spare(low) > 0 else low
+    for low, high in pairwise(_BRACKETS):
+        if margin_db(high) < -_ROUNDING_DB:
+            return optimize.brentq(margin_db, low, high, **_ROOT_TOLERANCE) if margin_db(low) > 0 else low
     return np.inf

@@ -1,4 +1,8 @@
-"""Trains afresh at ever larger budgets, as a trainer plans its gains and its calibration for its budget."""
+"""Trains afresh at ever larger budgets: the rungs of a ladder.
+
+One long run would not show what a smaller budget achieves, since a trainer plans its gains and its
+calibration for the budget that it is given.
+"""
 
 import math
 import time
@@ -8,16 +12,29 @@ from typing import Any
 import numpy as np
 
 from slaen_sf.optimize.trainer import Trainer
-from slaen_sf.studies.problems import Case, Trained
+from slaen_sf.studies.problems import Case, ScoredRun
 
-RATIO = 1.5
-"""Between one budget and the next."""
+_BUDGET_RATIO = 1.5
+"""Between one rung and the next."""
 _SUCCESSES = 2
 """In a row, after which larger budgets have nothing more to tell."""
+_LEAST_EXCESS = 0.1
+"""As a share of the target. It keeps a run that is the best of all, with no excess, on a log axis."""
 
 
 class Ladder:
-    """All trainers' runs on one case. A trainer stops early only where a limit is known to measure it by."""
+    """All trainers' runs on one case.
+
+    A trainer stops climbing once it has met the target, if there is a limit to measure it by: the case's
+    known best, or the result of an exact trainer.
+
+    Args:
+        shots: the largest budget.
+        race: all stop as soon as the first has met the target.
+
+    Attributes:
+        runs: for each trainer, by growing budget. An exact trainer has its checkpoints there.
+    """
 
     def __init__(
         self,
@@ -27,76 +44,85 @@ class Ladder:
         rng: np.random.Generator,
         race: bool = False,
     ) -> None:
-        """In a `race`, all stop when the first has arrived."""
         self.case = case
-        self.runs: dict[str, list[Trained]] = {name: [] for name in trainers}
-        seed, climbing = int(rng.integers(2**62)), {}
+        self.runs: dict[str, list[ScoredRun]] = {name: [] for name in trainers}
+        seed = int(rng.integers(2**62))
+        climbing = {}
         for name, trainer in trainers.items():
             if trainer.uses_shots:
-                climbing[name] = _climb(case, trainer, shots, seed)
+                climbing[name] = _rungs(case, trainer, shots, seed)
             else:
                 self.runs[name] = _checkpoints(case, trainer, shots, seed)
         has_limit = case.best is not None or len(climbing) < len(trainers)
-        # A new best can put a trainer that had arrived back to work.
-        while waiting := [name for name in climbing if not (has_limit and self._arrived(name))]:
+        # A new best can put a trainer that had met the target back to work.
+        while waiting := [name for name in climbing if not (has_limit and self._has_met_target(name))]:
             for name in waiting:
                 if run := next(climbing[name], None):
                     self.runs[name].append(run)
                 else:
                     del climbing[name]
-            if race and has_limit and any(map(self._arrived, waiting)):
+            if race and has_limit and any(map(self._has_met_target, waiting)):
                 break
 
     @property
     def best(self) -> float:
+        """The best merit that is known, or that any run has reached."""
         merits = [run.merit for runs in self.runs.values() for run in runs]
-        merits += [] if self.case.best is None else [self.case.best]
+        if self.case.best is not None:
+            merits.append(self.case.best)
         return max(merits) if self.case.higher_is_better else min(merits)
 
     def excess(self, merit: Any) -> Any:
+        """How far merits fall short of the best, as a share of the case's scale."""
         best = self.best
-        return (best - merit if self.case.higher_is_better else merit - best) / (self.case.scale(best) or 1)
+        shortfall = best - merit if self.case.higher_is_better else merit - best
+        return shortfall / (self.case.scale(best) or 1)
 
-    def _arrived(self, name: str) -> bool:
-        last = np.array([run.merit for run in self.runs[name][-_SUCCESSES:]])
-        return len(last) == _SUCCESSES and bool((self.excess(last) <= self.case.within).all())
+    def _has_met_target(self, name: str) -> bool:
+        latest = np.array([run.merit for run in self.runs[name][-_SUCCESSES:]])
+        return len(latest) == _SUCCESSES and bool((self.excess(latest) <= self.case.within).all())
 
 
-def needed(costs: np.ndarray, excess: np.ndarray, within: float) -> np.ndarray:
+def cost_at_target(costs: np.ndarray, excess: np.ndarray, within: float) -> np.ndarray:
     """The row of `costs` (runs, kinds) at which the excess falls to `within` for good, or infinities.
 
-    Between the last run that missed and the next, both are taken to follow a power law.
+    Between the last run that missed and the next, the excess is taken to be a power of the cost.
     """
     misses = np.flatnonzero(~(excess <= within))
     if not len(misses):
         return costs[0]
-    if (i := misses[-1]) == len(excess) - 1:
+    miss = misses[-1]
+    if miss == len(excess) - 1:
         return np.full(costs.shape[1], np.inf)
-    share = math.log(excess[i] / within) / math.log(excess[i] / max(excess[i + 1], within / 10))
-    return costs[i] ** (1 - share) * costs[i + 1] ** share
+    next_excess = max(excess[miss + 1], _LEAST_EXCESS * within)
+    share_of_rung = math.log(excess[miss] / within) / math.log(excess[miss] / next_excess)
+    return costs[miss] ** (1 - share_of_rung) * costs[miss + 1] ** share_of_rung
 
 
-def _climb(case: Case, trainer: Trainer, most: int, seed: int) -> Iterator[Trained]:
-    for rung in range(int(math.log(most, RATIO)), -1, -1):
+def _rungs(case: Case, trainer: Trainer, most_shots: int, seed: int) -> Iterator[ScoredRun]:
+    """A run at each budget, from the least that the trainer accepts up to `most_shots`."""
+    for below_top in range(int(math.log(most_shots, _BUDGET_RATIO)), -1, -1):
+        shots = round(most_shots / _BUDGET_RATIO**below_top)
         try:
-            yield case.train(trainer, round(most / RATIO**rung), seed + rung)
+            yield case.train(trainer, shots, seed + below_top)
         except ValueError as error:
-            if not (rung and str(error).startswith(("shots must be", "evaluations must be"))):
+            is_too_small = str(error).startswith(("shots must be", "evaluations must be"))
+            if not (below_top and is_too_small):
                 raise
 
 
-def _checkpoints(case: Case, trainer: Trainer, shots: int, seed: int) -> list[Trained]:
+def _checkpoints(case: Case, trainer: Trainer, shots: int, seed: int) -> list[ScoredRun]:
     """An exact trainer plans nothing, so one run serves. Its pace is taken after compiling."""
     times: list[float] = []
 
-    def note(point: Any) -> bool | None:
+    def note_time(checkpoint: Any) -> bool | None:
         times.append(time.perf_counter())
-        return trainer.callback(point) if trainer.callback else None
+        return trainer.callback(checkpoint) if trainer.callback else None
 
-    run = case.train(trainer.replace(callback=note), shots, seed)
-    pace = (times[-1] - times[0]) / max(run.step - 1, 1)
+    run = case.train(trainer.replace(callback=note_time), shots, seed)
+    seconds_per_step = (times[-1] - times[0]) / max(run.step - 1, 1)
     steps, merits = run.curve or ([run.step], [run.merit])
     return [
-        run._replace(step=step, seconds=pace * step, merit=merit)
+        run._replace(step=step, seconds=seconds_per_step * step, merit=merit)
         for step, merit in zip(steps, merits, strict=True)
     ]

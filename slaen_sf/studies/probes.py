@@ -22,9 +22,49 @@ from slaen_sf.sensing.network.apparatus import PROBES
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.training.tomography import Tomography
 
-TRAINING_SAMPLES, HELD_OUT_SAMPLES = 1000, 10_000
-_FEWEST_FITS, _MOST_FITS, _SHOTS_FOR_ALL_RUNS = 8, 20, 120_000
+TRAINING_SAMPLES = 1000
+HELD_OUT_SAMPLES = 10_000
+_FEWEST_FITS = 8
 """For each probe and trainer. Fewer fits would leave the error bar itself too uncertain."""
+_MOST_FITS = 20
+_SHOTS_FOR_ALL_FITS = 120_000
+"""Between those two bounds, short fits are repeated until they have used about this many shots."""
+
+
+class _Contestant(NamedTuple):
+    """A network with one of the probes, and the trainer that it is given."""
+
+    network: SensorNetwork
+    trainer: Trainer
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        return {"probe": self.network.probe, "trainer": type(self.trainer).__name__}
+
+
+class _Split(NamedTuple):
+    """Samples with their labels and true hyperplane, the rows to train on, and those that are held out."""
+
+    network: SensorNetwork
+    X: Floats
+    y: np.ndarray
+    normal: ArrayLike | None
+    training: Indices
+    held_out: Indices
+
+
+class _Score(NamedTuple):
+    """One contestant on one split.
+
+    Attributes:
+        cells: for its row of the table.
+        errors: the chance of an error on each held-out sample.
+        floors: the same for the true hyperplane, if that is known.
+    """
+
+    cells: dict[str, Any]
+    errors: Floats
+    floors: Floats | None
 
 
 def rival_networks(network: SensorNetwork) -> dict[str, SensorNetwork]:
@@ -79,32 +119,32 @@ def compare_probes(
         >>> table.loc[table.error.idxmax(), "probe"]
         'vacuum'
     """
-    X, y, rng = checks.finite("X", X), np.asarray(y), np.random.default_rng(rng)
-    runs = _runs(runs, shots, len(splits))
-    tasks = [
-        _Task(
-            network.replace(transducer=transducer_for(X[train])) if transducer_for else network,
-            X,
-            y,
-            normal,
-            train,
-            test,
-        )
-        for train, test in splits
-    ]
+    X = checks.finite("X", X)
+    y = np.asarray(y)
+    runs = _number_of_runs(runs, shots, len(splits))
+    tasks = []
+    for training, held_out in splits:
+        sensing = network.replace(transducer=transducer_for(X[training])) if transducer_for else network
+        tasks.append(_Split(sensing, X, y, normal, training, held_out))
+
     rows = []
-    for row, errors in _contest_on(tasks * runs, shots, rng, n_jobs):
-        by_split = [np.array(errors[k :: len(splits)]) for k in range(len(splits))]
-        of_samples = np.hstack(by_split).mean(0)
-        scatter = sum(split.sum(1).var(ddof=1) for split in by_split) / runs / len(of_samples) ** 2
-        sampling = of_samples.var(ddof=1) / len(of_samples)
-        bars = {"stderr": scatter + sampling, "seed_stderr": scatter, "sample_stderr": sampling}
-        rows.append(
-            row
-            | {"error": of_samples.mean(), "errors": of_samples, "runs": runs}
-            | {k: v**0.5 for k, v in bars.items()}
-        )
-    return _in_order(rows)
+    for cells, errors in _scores_by_contestant(tasks * runs, shots, np.random.default_rng(rng), n_jobs):
+        by_split = [np.array(errors[split :: len(splits)]) for split in range(len(splits))]  # (runs, samples)
+        by_sample = np.hstack(by_split).mean(0)
+        n_samples = len(by_sample)
+        # The splits are trained independently, so the variances of their numbers of errors add.
+        seed_variance = sum(split.sum(1).var(ddof=1) for split in by_split) / runs / n_samples**2
+        sample_variance = by_sample.var(ddof=1) / n_samples
+        figures = {
+            "error": by_sample.mean(),
+            "stderr": np.sqrt(seed_variance + sample_variance),
+            "seed_stderr": np.sqrt(seed_variance),
+            "sample_stderr": np.sqrt(sample_variance),
+            "errors": by_sample,
+            "runs": runs,
+        }
+        rows.append(cells | figures)
+    return _table(rows)
 
 
 def compare_on_hyperplanes(
@@ -126,25 +166,19 @@ def compare_on_hyperplanes(
         >>> table.loc[table.error.idxmin(), "probe"]
         'entangled'
     """
-    rng, runs = np.random.default_rng(rng), _runs(runs, shots, 1)
-    train, test = np.split(np.arange(TRAINING_SAMPLES + HELD_OUT_SAMPLES), [TRAINING_SAMPLES])
+    rng = np.random.default_rng(rng)
+    runs = _number_of_runs(runs, shots, n_splits=1)
+    n_samples = TRAINING_SAMPLES + HELD_OUT_SAMPLES
+    training, held_out = np.split(np.arange(n_samples), [TRAINING_SAMPLES])
     tasks = (
-        _Task(network, *hyperplane(n_sensors, len(train) + len(test), rng=rng), train, test)
-        for _ in range(runs)
+        _Split(network, *hyperplane(n_sensors, n_samples, rng=rng), training, held_out) for _ in range(runs)
     )
     rows = []
-    for row, errors in _contest_on(tasks, shots, rng, n_jobs):
-        means = np.mean(errors, axis=1)
-        rows.append(
-            row
-            | {
-                "error": means.mean(),
-                "errors": means,
-                "stderr": means.std(ddof=1) / np.sqrt(runs),
-                "runs": runs,
-            }
-        )
-    return _in_order(rows)
+    for cells, errors in _scores_by_contestant(tasks, shots, rng, n_jobs):
+        by_run = np.mean(errors, axis=1)
+        stderr = by_run.std(ddof=1) / np.sqrt(runs)
+        rows.append(cells | {"error": by_run.mean(), "stderr": stderr, "errors": by_run, "runs": runs})
+    return _table(rows)
 
 
 def compare_pca(
@@ -163,19 +197,20 @@ def compare_pca(
         >>> len(table), table.overlaps[0][0] > 0.99
         (6, True)
     """
-    X, rows = checks.finite("X", X), []
-    data = network.transduce(X)
-    signal = network.replace(probe="vacuum").direct().moments(np.eye(data.shape[1]), data)[0]
-    exact = np.linalg.eigh(np.atleast_2d(np.cov(signal.T, aweights=trust(signal, same_units=True))))[1].T[
-        ::-1
-    ]
-    for row, rival, trainer, seed in _contest(network, rng):
-        model = SensorPCA(rival, n_components, trainer=trainer, shots=shots, random_state=seed).fit(X)
-        overlaps = np.abs(np.vecdot(model.components_, exact[:n_components]))
-        curve = model.history_.query("run == 0")
-        curve = curve.assign(overlap=[abs(np.atleast_2d(weights)[0] @ exact[0]) for weights in curve.weights])
-        row |= {"overlaps": overlaps.tolist(), "explained_variance": model.explained_variance_.tolist()}
-        rows.append(row | _costs(model) | {"curve": curve[["step", "shots", "overlap"]]})
+    X = checks.finite("X", X)
+    axes = _principal_axes(network, X)
+    seed = _shared_seed(rng)
+    rows = []
+    for contestant in _contestants(network):
+        model = SensorPCA(
+            contestant.network, n_components, trainer=contestant.trainer, shots=shots, random_state=seed
+        ).fit(X)
+        overlaps = np.abs(np.vecdot(model.components_, axes[:n_components]))
+        history = model.history_.query("run == 0")
+        first_overlaps = [abs(np.atleast_2d(weights)[0] @ axes[0]) for weights in history.weights]
+        figures = {"overlaps": overlaps.tolist(), "explained_variance": model.explained_variance_.tolist()}
+        curve = history[["step", "shots"]].assign(overlap=first_overlaps)
+        rows.append(contestant.labels | figures | _costs(model) | {"curve": curve})
     return pd.DataFrame(rows)
 
 
@@ -241,64 +276,76 @@ def readout_curve(
     return pd.DataFrame(rows, columns=["estimator", "epsilon", "error", "error_stderr"])
 
 
-class _Task(NamedTuple):
-    network: SensorNetwork
-    X: Floats
-    y: np.ndarray
-    normal: ArrayLike | None
-    train: Indices
-    test: Indices
-
-
-def _runs(runs: int | None, shots: int | None, splits: int) -> int:
-    if runs is not None:
-        return checks.count("runs", runs, least=2)
-    fits = _SHOTS_FOR_ALL_RUNS // checks.count("shots", shots) if shots is not None else 0
-    return max(2, min(max(fits, _FEWEST_FITS), _MOST_FITS) // splits)
-
-
-def _contest_on(
-    tasks: Iterable[_Task], shots: int | None, rng: np.random.Generator, n_jobs: int | None
-) -> Iterator[tuple[dict[str, Any], list[Floats]]]:
-    """For each contestant, its row of the table and each task's errors on the held-out samples."""
-    calls = (
-        joblib.delayed(_results)(task, shots, int(rng.integers(2**63)), first=not number)
-        for number, task in enumerate(tasks)
-    )
-    runs = joblib.Parallel(n_jobs, return_as="generator")(calls)
-    for results in zip(*progress_bar(runs, unit=" runs", delay=10), strict=True):
-        (row, *_), errors, floors = zip(*results, strict=True)
-        if floors[0] is not None:
-            row |= {"floor": np.concatenate(floors).mean(), "first_floor": floors[0].mean()}
-        yield row, list(errors)
-
-
-def _results(
-    task: _Task, shots: int | None, seed: Seed, first: bool
-) -> list[tuple[dict[str, Any], Floats, Floats | None]]:
-    network, X, y, normal, train, test = task
-    held_out, results = (X[test], y[test]), []
-    for row, rival, trainer, state in _contest(network, seed):
-        model = SensorSVM(rival, trainer=trainer, shots=shots, random_state=state).fit(X[train], y[train])
-        floor = None if normal is None else theory.error_per_sample(rival, normal, *held_out)
-        details = _costs(model) | {"held_out": held_out} if first else {}
-        results.append((row | details, model.error_per_sample(*held_out), floor))
-    return results
-
-
-def _in_order(rows: list[dict[str, Any]]) -> pd.DataFrame:
-    table, first = pd.DataFrame(rows), ["probe", "trainer", "error", "stderr"]
-    return table[first + sorted(set(table) - set(first))]
-
-
-def _contest(
-    network: SensorNetwork, rng: Seed
-) -> Iterator[tuple[dict[str, Any], SensorNetwork, Trainer, int]]:
-    seed = int(np.random.default_rng(rng).integers(2**63))
+def _contestants(network: SensorNetwork) -> Iterator[_Contestant]:
+    """Each probe with SPSA and equal photons for each sensor, as in the paper, and then at its best."""
     for trainer, allocation in (SPSA(), "equal"), (Tomography(), "optimal"):
         for probe in PROBES:
-            row = {"probe": probe, "trainer": type(trainer).__name__}
-            yield row, network.replace(probe=probe, allocation=allocation), trainer, seed
+            yield _Contestant(network.replace(probe=probe, allocation=allocation), trainer)
+
+
+def _shared_seed(rng: Seed) -> int:
+    """All contestants of one run get the same seed."""
+    return int(np.random.default_rng(rng).integers(2**63))
+
+
+def _number_of_runs(runs: int | None, shots: int | None, n_splits: int) -> int:
+    """How often each split is trained: twice at least, or there would be no scatter to take."""
+    if runs is not None:
+        return checks.count("runs", runs, least=2)
+    affordable = 0 if shots is None else _SHOTS_FOR_ALL_FITS // checks.count("shots", shots)
+    fits = min(max(affordable, _FEWEST_FITS), _MOST_FITS)
+    return max(2, fits // n_splits)
+
+
+def _scores_by_contestant(
+    splits: Iterable[_Split], shots: int | None, rng: np.random.Generator, n_jobs: int | None
+) -> Iterator[tuple[dict[str, Any], list[Floats]]]:
+    """For each contestant, the cells of its row of the table, and its held-out errors on each split."""
+    calls = (
+        joblib.delayed(_scores_on)(split, shots, _shared_seed(rng), keep_models=number == 0)
+        for number, split in enumerate(splits)
+    )
+    by_split = joblib.Parallel(n_jobs, return_as="generator")(calls)
+    for scores in zip(*progress_bar(by_split, unit=" runs", delay=10), strict=True):
+        cells, _, first_floors = scores[0]
+        if first_floors is not None:
+            floor = np.concatenate([score.floors for score in scores]).mean()
+            cells |= {"floor": floor, "first_floor": first_floors.mean()}
+        yield cells, [score.errors for score in scores]
+
+
+def _scores_on(split: _Split, shots: int | None, rng: Seed, keep_models: bool) -> list[_Score]:
+    """Train each contestant on one split."""
+    training = split.X[split.training], split.y[split.training]
+    held_out = split.X[split.held_out], split.y[split.held_out]
+    seed = _shared_seed(rng)
+    scores = []
+    for contestant in _contestants(split.network):
+        model = SensorSVM(contestant.network, trainer=contestant.trainer, shots=shots, random_state=seed)
+        model.fit(*training)
+        cells = contestant.labels
+        if keep_models:
+            cells |= _costs(model) | {"held_out": held_out}
+        floors = None
+        if split.normal is not None:
+            floors = theory.error_per_sample(contestant.network, split.normal, *held_out)
+        scores.append(_Score(cells, model.error_per_sample(*held_out), floors))
+    return scores
+
+
+def _principal_axes(network: SensorNetwork, X: Floats) -> Floats:
+    """Those of the noiseless signal without its glitches, as rows, the strongest first."""
+    data = network.transduce(X)
+    each_sensor = np.eye(data.shape[1])
+    signal, _ = network.replace(probe="vacuum").direct().moments(each_sensor, data)
+    covariance = np.cov(signal.T, aweights=trust(signal, same_units=True))
+    return np.linalg.eigh(np.atleast_2d(covariance)).eigenvectors.T[::-1]
+
+
+def _table(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    table = pd.DataFrame(rows)
+    leading = ["probe", "trainer", "error", "stderr"]
+    return table[leading + sorted(set(table) - set(leading))]
 
 
 def _costs(model: SensorSVM | SensorPCA) -> dict[str, Any]:

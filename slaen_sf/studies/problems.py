@@ -1,9 +1,11 @@
 """Problems on which trainers can be compared: a model with data, or a cost of a circuit's moments."""
 
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,10 +22,27 @@ from slaen_sf.sensing.models.svm import SensorSVM
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 
 _SCORING_SHOTS = 20_000
+"""For the held-out error of a readout that has no exact one."""
+_SHOTS_PER_SENSOR = 10_000
+_EVALUATIONS_PER_PARAMETER = 500
+_LEAST_EVALUATIONS = 10_000
+"""These three make the largest budget that is tried by default."""
+_WITHIN_ERROR = 0.25
+_WITHIN_VARIANCE = 0.02
+"""The default targets, as a share of the best merit."""
+
+type Curve = tuple[Any, Any]
+"""The steps of an exact trainer's checkpoints, and the merit at each."""
 
 
-class Trained(NamedTuple):
-    """One run. A trainer that uses no shots has its `curve` too: the steps and merits of its checkpoints."""
+class ScoredRun(NamedTuple):
+    """What one training cost, and the merit that it reached.
+
+    Attributes:
+        step: the number of its last step.
+        gains: those that the trainer ended with.
+        curve: only for a trainer that uses no shots.
+    """
 
     step: int
     shots: int
@@ -31,25 +50,33 @@ class Trained(NamedTuple):
     seconds: float
     merit: float
     gains: dict[str, float]
-    curve: tuple[Any, Any] | None = None
+    curve: Curve | None = None
 
 
 class Case(NamedTuple):
-    """A problem with its data or its start drawn, which all trainers meet alike."""
+    """A problem with its data or its start drawn, which all trainers meet alike.
 
-    train: Callable[[Trainer, int, int], Trained]
-    """From the trainer, its budget in shots and a seed."""
+    Attributes:
+        train: runs a trainer with a budget in shots and a seed.
+        parameters: how many are trained.
+        shots: the largest budget that is worth trying by default.
+        within: the target: how far a merit may fall short of the best, as a share of the scale.
+        scale: gives that scale from the best merit.
+        best: the best merit, if it is known.
+    """
+
+    train: Callable[[Trainer, int, int], ScoredRun]
     parameters: int
     shots: int
-    """The largest budget that is worth trying by default."""
     within: float
     scale: Callable[[float], float] = abs
-    """From the best merit to what an excess is a share of."""
     best: float | None = None
     higher_is_better: bool = False
 
 
 class Problem(ABC):
+    """What `compare_trainers` takes: a name, and a way to draw a `Case` for each seed."""
+
     name: str
 
     @abstractmethod
@@ -94,44 +121,37 @@ class ModelProblem(Problem):
 
     def case(self, rng: np.random.Generator) -> Case:
         X, y = self.X(rng)[:2] if callable(self.X) else (self.X, self.y)
-        X, classifies = checks.finite("X", X), isinstance(self.model, SensorSVM)
+        X = checks.finite("X", X)
+        classifies = isinstance(self.model, SensorSVM)
         y = np.asarray(y) if classifies else np.zeros(len(X))
-        X, test_X, y, test_y = train_test_split(
+        X, held_out_X, y, held_out_y = train_test_split(
             X, y, test_size=self.held_out, stratify=y, random_state=int(rng.integers(2**32))
         )
         network = self.model.network or SensorNetwork()
         sensors = network.transduce(X[:1]).shape[1]
 
-        def merit(model: Any) -> tuple[float, Any]:
-            """Of the model, and of its checkpoints if it used no shots."""
-            exact = not model.trainer.uses_shots
-            if classifies:
-                return _error(model, test_X, test_y, exact)
-            history = model.history_ if exact and model.n_components == 1 else None
-            curve = history is not None and (
-                history.step,
-                [_variance(network, w, test_X) for w in history.weights],
-            )
-            return sum(_variance(network, w, test_X) for w in model.components_), curve or None
-
-        def train(trainer: Trainer, shots: int, seed: int) -> Trained:
+        def train(trainer: Trainer, shots: int, seed: int) -> ScoredRun:
             model = clone(self.model).set_params(trainer=trainer, shots=shots, random_state=seed)
-            start = time.perf_counter()
+            begun = time.perf_counter()
             model.fit(X, y)
-            seconds, (final, curve) = time.perf_counter() - start, merit(model)
+            seconds = time.perf_counter() - begun
+            with_curve = not trainer.uses_shots
+            if classifies:
+                merit, curve = _held_out_error(model, held_out_X, held_out_y, with_curve)
+            else:
+                merit, curve = _held_out_variance(model, network, held_out_X, with_curve)
             gains = model.gains_ if isinstance(model.gains_, dict) else model.gains_[0]
             steps = int(model.history_.step.max())
-            return Trained(steps, model.shots_used_, model.settings_used_, seconds, final, gains, curve)
+            return ScoredRun(steps, model.shots_used_, model.settings_used_, seconds, merit, gains, curve)
 
-        if classifies:  # an error that is rarer than one held-out sample is not resolved
-            return Case(
-                train,
-                sensors + 1,
-                10_000 * sensors,
-                self.within or 0.25,
-                lambda best: max(best, 1 / len(test_X)),
-            )
-        return Case(train, sensors, 10_000 * sensors, self.within or 0.02, higher_is_better=True)
+        def resolved_error(best: float) -> float:
+            """An error that is rarer than one held-out sample is not resolved."""
+            return max(best, 1 / len(held_out_X))
+
+        shots = _SHOTS_PER_SENSOR * sensors
+        if classifies:
+            return Case(train, sensors + 1, shots, self.within or _WITHIN_ERROR, resolved_error)
+        return Case(train, sensors, shots, self.within or _WITHIN_VARIANCE, higher_is_better=True)
 
 
 @dataclass(eq=False, repr=False)
@@ -189,7 +209,7 @@ class CircuitProblem(Problem):
         return self.cost(*self.circuit.moments(self._values(trained)))
 
     def measured(self, trained: Any, rng: np.random.Generator) -> float:
-        """The cost from `shots` shots."""
+        """The cost from `shots` shots. Without a backend, their mean and covariance are drawn at once."""
         if getattr(self.circuit, "backend", None) is None:
             mean, covariance = self.circuit.moments(self._values(trained))
             return self.cost(*_sample_moments(mean, covariance, self.shots, rng))
@@ -204,65 +224,87 @@ class CircuitProblem(Problem):
             raise ValueError(
                 f"shots must exceed the {detectors} detectors to give a covariance, got {self.shots}"
             )
-        settings = int(np.prod(batch))
-        size = sum(map(np.size, start.values())) if isinstance(start, dict) else np.size(start)
-        evaluations = max(10_000, 500 * size)
+        settings_each = int(np.prod(batch))
+        shots_each = settings_each * self.shots
+        n_parameters = sum(map(np.size, start.values())) if isinstance(start, dict) else np.size(start)
 
-        def train(trainer: Trainer, shots: int, seed: int) -> Trained:
-            noise, measures = np.random.default_rng([seed, 1]), trainer.uses_shots
+        def train(trainer: Trainer, shots: int, seed: int) -> ScoredRun:
+            if trainer.uses_shots:
+                cost: Callable[[Any], Any] = partial(self.measured, rng=np.random.default_rng([seed, 1]))
+                budget = shots // shots_each
+            else:
+                cost = self.exact
+                budget = None
             begun = time.perf_counter()
-            found = minimize(
-                (lambda trained: self.measured(trained, noise)) if measures else self.exact,
-                start,
-                trainer,
-                evaluations=shots // (self.shots * settings) if measures else None,
-                bounds=self.bounds,
-                random_state=seed,
-            )
-            seconds, history, spent = (
-                time.perf_counter() - begun,
-                found.history,
-                found.evaluations * settings * measures,
-            )
-            curve = None if measures else (history.step, history.cost)
-            merit = float(self.exact(found.values))
-            return Trained(
-                int(history.step.max()), spent * self.shots, spent, seconds, merit, found.gains, curve
+            found = minimize(cost, start, trainer, evaluations=budget, bounds=self.bounds, random_state=seed)
+            seconds = time.perf_counter() - begun
+            history = found.history
+            measurements = found.evaluations if trainer.uses_shots else 0
+            return ScoredRun(
+                step=int(history.step.max()),
+                shots=measurements * shots_each,
+                settings=measurements * settings_each,
+                seconds=seconds,
+                merit=float(self.exact(found.values)),
+                gains=found.gains,
+                curve=None if trainer.uses_shots else (history.step, history.cost),
             )
 
-        shots = evaluations * settings * self.shots
-        return Case(train, size, shots, self.within, lambda best: self.scale or abs(best), self.best)
+        most_shots = shots_each * max(_LEAST_EVALUATIONS, _EVALUATIONS_PER_PARAMETER * n_parameters)
+        return Case(train, n_parameters, most_shots, self.within, self._scale, self.best)
+
+    def _scale(self, best: float) -> float:
+        return self.scale or abs(best)
 
     def _values(self, trained: Any) -> Any:
         return trained if self.values is None else self.values(trained)
 
 
-def _error(svm: SensorSVM, X: Floats, y: np.ndarray, with_curve: bool) -> tuple[float, Any]:
+def _held_out_error(svm: SensorSVM, X: Floats, y: np.ndarray, with_curve: bool) -> tuple[float, Curve | None]:
+    """The chance that one prediction is wrong: of the trained model, and of its checkpoints."""
     try:
         curve = svm.training_curve(X, y) if with_curve else None
         return svm.error_probability(X, y), None if curve is None else (curve.step, curve.error)
     except ValueError:  # this readout has no exact error
-        copies = -(-_SCORING_SHOTS // len(X))
+        copies = math.ceil(_SCORING_SHOTS / len(X))
         return 1 - svm.score(np.tile(X, (copies, 1)), np.tile(y, copies)), None
 
 
-def _variance(network: SensorNetwork, weights: Floats, X: Floats) -> float:
-    signal = network.moments(weights, X)[0][:, None]
-    return float(glitches.centre_and_variance(signal, glitches.trust(signal))[1][0])
+def _held_out_variance(
+    pca: SensorPCA, network: SensorNetwork, X: Floats, with_curve: bool
+) -> tuple[float, Curve | None]:
+    """The noiseless signal's variance along all components, and along a single one at each checkpoint."""
+
+    def variance_along(weights: Floats) -> float:
+        signal = network.moments(weights, X)[0][:, None]
+        _, variance = glitches.centre_and_variance(signal, glitches.trust(signal))
+        return float(variance[0])
+
+    curve = None
+    if with_curve and pca.n_components == 1:
+        history = pca.history_
+        curve = history.step, [variance_along(weights) for weights in history.weights]
+    return sum(map(variance_along, pca.components_)), curve
 
 
 def _sample_moments(
     mean: Floats, covariance: Floats, shots: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """The mean and covariance of normal outcomes, drawn directly by Bartlett's decomposition."""
-    if (k := mean.shape[-1]) == 1:
-        spread = rng.chisquare(shots - 1, covariance.shape) / (shots - 1)
-        return mean + np.sqrt(covariance[..., 0] / shots) * rng.standard_normal(
-            mean.shape
-        ), covariance * spread
-    root, factor = np.linalg.cholesky(covariance), np.tril(rng.standard_normal(covariance.shape), -1)
-    factor[..., range(k), range(k)] = np.sqrt(rng.chisquare(shots - 1 - np.arange(k), mean.shape))
-    factor = root @ factor
-    return mean + np.matvec(root, rng.standard_normal(mean.shape)) / shots**0.5, factor @ factor.mT / (
-        shots - 1
-    )
+    """The sample mean and sample covariance of `shots` normal outcomes, without drawing each outcome.
+
+    The two are independent. The covariance follows a Wishart distribution, and is drawn by Bartlett's
+    decomposition L A A^T L^T / (shots - 1). L L^T is the true covariance, and A is lower triangular, with
+    normal entries below a diagonal of chi variables.
+    """
+    k = mean.shape[-1]
+    freedom = shots - 1
+    if k == 1:  # the same without matrices, which is quicker
+        sample_variance = covariance * (rng.chisquare(freedom, covariance.shape) / freedom)
+        sample_mean = mean + np.sqrt(covariance[..., 0] / shots) * rng.standard_normal(mean.shape)
+        return sample_mean, sample_variance
+    root = np.linalg.cholesky(covariance)
+    bartlett = np.tril(rng.standard_normal(covariance.shape), -1)
+    bartlett[..., range(k), range(k)] = np.sqrt(rng.chisquare(freedom - np.arange(k), mean.shape))
+    sample_root = root @ bartlett
+    sample_mean = mean + np.matvec(root, rng.standard_normal(mean.shape)) / math.sqrt(shots)
+    return sample_mean, sample_root @ sample_root.mT / freedom

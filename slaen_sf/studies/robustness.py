@@ -1,4 +1,4 @@
-"""Mototake and Suzuki's measures of robustness, for any estimator.
+"""The measures of robustness of Mototake and Suzuki (Appl. Sci. 10, 5475, 2020), for any estimator.
 
 Half the shots of each run are taken at 0, and half at pi/2. `estimators` is a list of names, or a dict from
 labels to anything that `robust.location` takes. The name "oracle" stands for the mean of the true inliers.
@@ -6,7 +6,7 @@ labels to anything that `robust.location` takes. The name "oracle" stands for th
 
 import cmath
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,19 @@ SCENARIOS = {
     ),
 }
 """The paper's two sources. Its kappa = 0.1 is 2 kappa^2 thermal photons."""
+_WILD_MEAN = 1000.0
+_WILD_DEVIATION = 0.1
+"""The paper finds the breakdown point by replacing outcomes with such wild ones."""
+_AS_AMPLITUDE = np.array([1, 1j])
+"""Turns the two quadratures' estimates into a complex amplitude."""
+
+
+class _Estimates(NamedTuple):
+    """One estimator's results, each of shape (runs, 2 quadratures)."""
+
+    value: Floats
+    iterations: np.ndarray
+    converged: np.ndarray
 
 
 def epsilon_curve(
@@ -52,7 +65,8 @@ def epsilon_curve(
         >>> table.phase_bias.abs().round(1).tolist()
         [0.0, 0.1]
     """
-    rng, named = np.random.default_rng(rng), _named(estimators)
+    rng = np.random.default_rng(rng)
+    named = _named(estimators)
     return pd.concat(
         [_errors(source.replace(epsilon=e), named, shots, runs, rng) for e in epsilons], ignore_index=True
     )
@@ -85,7 +99,8 @@ def error_against_shots(
         >>> table.phase_rmse.round(3).tolist()
         [0.015, 0.001]
     """
-    rng, named = np.random.default_rng(rng), _named(estimators)
+    rng = np.random.default_rng(rng)
+    named = _named(estimators)
     return pd.concat([_errors(source, named, n, runs, rng) for n in shots], ignore_index=True)
 
 
@@ -111,15 +126,20 @@ def breakdown_curve(
     rng = np.random.default_rng(rng)
     [record], _ = _records(source, shots, 1, rng)
     replaced = np.arange(0, record.size + 1, checks.count("step", step))
-    turn = np.arange(record.size).reshape(-1, 2).T  # the two quadratures take turns
-    records = np.where(turn < replaced[:, None, None], rng.normal(1000, 0.1, record.shape), record)
+    time = np.arange(record.size).reshape(-1, 2).T  # the two quadratures take turns
+    wild = rng.normal(_WILD_MEAN, _WILD_DEVIATION, record.shape)
+    records = np.where(time < replaced[:, None, None], wild, record)
     tables = []
     for name, estimator in _named(estimators).items():
-        amplitude = location(records, estimator).value @ [1, 1j]
-        columns = {"replaced": replaced, "share": replaced / record.size, "phase": np.angle(amplitude)}
-        tables.append(
-            pd.DataFrame({"estimator": name, **columns, "error": np.abs(amplitude - _truth(source))})
-        )
+        amplitude = location(records, estimator).value @ _AS_AMPLITUDE
+        columns = {
+            "estimator": name,
+            "replaced": replaced,
+            "share": replaced / record.size,
+            "phase": np.angle(amplitude),
+            "error": np.abs(amplitude - _true_amplitude(source)),
+        }
+        tables.append(pd.DataFrame(columns))
     return pd.concat(tables, ignore_index=True)
 
 
@@ -138,45 +158,59 @@ def breakdown_points(curve: pd.DataFrame, tolerance: float = 10.0) -> pd.Series:
 def _errors(
     source: LightSource, estimators: Mapping[str, Any], shots: int, runs: int, rng: np.random.Generator
 ) -> pd.DataFrame:
-    found: dict[str, list[Any]] = {name: [] for name in estimators}
+    """A row for each estimator, all on the same `runs` records."""
+    pieces: dict[str, list[_Estimates]] = {name: [] for name in estimators}
     for piece in limits.chunks(checks.count("runs", runs), shots // 4):
         records, is_outlier = _records(source, shots, piece.stop - piece.start, rng)
         for name, estimator in estimators.items():
-            if estimator == "oracle":
-                value = records.mean(-1, where=~is_outlier)
-                found[name].append((value, 0 * value, 1 + 0 * value))
-            elif isinstance(resolve(estimator), Adaptive) and shots >= separation.FEWEST:
-                found[name].append(_by_default(records))
-            else:
-                result = location(records, estimator)
-                found[name].append((result.value, result.iterations, result.converged))
-    rows, truth = [], _truth(source)
-    for name, pieces in found.items():
-        value, iterations, converged = map(np.concatenate, zip(*pieces, strict=True))
-        row: dict[str, Any] = {"estimator": name, "epsilon": source.epsilon, "shots": shots}
-        phase_error = wrap(np.angle(value @ [1, 1j]) - cmath.phase(truth))
-        for part, exact, error in (
-            ("phase", cmath.phase(truth), phase_error),
-            ("real", truth.real, value[:, 0] - truth.real),
-            ("imag", truth.imag, value[:, 1] - truth.imag),
-        ):
-            row |= {
-                part: exact + error.mean(),
-                f"{part}_bias": error.mean(),
-                f"{part}_mse": np.mean(error**2),
-            }
-        rmse = np.sqrt(row["phase_mse"])
-        row |= {"phase_rmse": rmse, "phase_rmse_stderr": np.std(phase_error**2) / (2 * rmse * np.sqrt(runs))}
-        rows.append(row | {"iterations": iterations.mean(), "converged": converged.all(1).mean()})
+            pieces[name].append(_estimates(estimator, records, is_outlier))
+    rows = []
+    for name in estimators:
+        estimates = _Estimates(*map(np.concatenate, zip(*pieces[name], strict=True)))
+        labels = {"estimator": name, "epsilon": source.epsilon, "shots": shots}
+        rows.append(labels | _accuracy(estimates, _true_amplitude(source)))
     return pd.DataFrame(rows)
 
 
-def _by_default(records: Floats) -> tuple[np.ndarray, ...]:
-    """As `estimate_phase`, whose mixture draws on both quadratures at once. They take turns in time."""
-    angles = np.arange(records[0].size) % 2 * np.pi / 2
-    found = [estimate_phase(record.T.ravel(), angles) for record in records]
-    fields = [[(f.amplitude.real, f.amplitude.imag), (f.iterations,) * 2, (f.converged,) * 2] for f in found]
-    return tuple(np.transpose(fields, (1, 0, 2)))
+def _estimates(estimator: Any, records: Floats, is_outlier: np.ndarray) -> _Estimates:
+    if estimator == "oracle":
+        value = records.mean(-1, where=~is_outlier)
+        return _Estimates(value, np.zeros_like(value), np.ones_like(value))
+    n_shots = records[0].size
+    if not (isinstance(resolve(estimator), Adaptive) and n_shots >= separation.FEWEST):
+        result = location(records, estimator)
+        return _Estimates(result.value, result.iterations, result.converged)
+    # The default estimator's mixture draws on both quadratures at once. They take turns in time.
+    angles = np.arange(n_shots) % 2 * np.pi / 2
+    results = [estimate_phase(record.T.ravel(), angles) for record in records]
+    return _Estimates(
+        np.array([[result.amplitude.real, result.amplitude.imag] for result in results]),
+        np.array([[result.iterations] * 2 for result in results]),
+        np.array([[result.converged] * 2 for result in results]),
+    )
+
+
+def _accuracy(estimates: _Estimates, truth: complex) -> dict[str, float]:
+    """The columns that `error_against_shots` describes."""
+    amplitudes = estimates.value @ _AS_AMPLITUDE
+    phase_errors = wrap(np.angle(amplitudes) - cmath.phase(truth))
+    columns = {}
+    for part, true_value, errors in (
+        ("phase", cmath.phase(truth), phase_errors),
+        ("real", truth.real, amplitudes.real - truth.real),
+        ("imag", truth.imag, amplitudes.imag - truth.imag),
+    ):
+        columns[part] = true_value + errors.mean()
+        columns[f"{part}_bias"] = errors.mean()
+        columns[f"{part}_mse"] = np.mean(errors**2)
+    rmse = np.sqrt(columns["phase_mse"])
+    mse_stderr = np.std(phase_errors**2) / np.sqrt(len(phase_errors))
+    return columns | {
+        "phase_rmse": rmse,
+        "phase_rmse_stderr": mse_stderr / (2 * rmse),
+        "iterations": estimates.iterations.mean(),
+        "converged": estimates.converged.all(1).mean(),
+    }
 
 
 def _records(
@@ -184,20 +218,19 @@ def _records(
 ) -> tuple[Floats, np.ndarray]:
     """Outcomes and true outlier flags, each of shape (runs, 2 quadratures, shots / 2)."""
     each = checks.count("shots", shots, least=2) // 2
-    measured = [source.measure(runs * each, angle, rng) for angle in (0, np.pi / 2)]
-    outcomes, _, is_outlier = (
-        np.stack([part.reshape(runs, each) for part in field], 1) for field in zip(*measured, strict=True)
-    )
+    x, _, x_is_outlier = source.measure(runs * each, 0, rng)
+    p, _, p_is_outlier = source.measure(runs * each, np.pi / 2, rng)
+    outcomes = np.stack([x.reshape(runs, each), p.reshape(runs, each)], axis=1)
+    is_outlier = np.stack([x_is_outlier.reshape(runs, each), p_is_outlier.reshape(runs, each)], axis=1)
     return outcomes, is_outlier
 
 
-def _truth(source: LightSource) -> complex:
-    return complex(getattr(source.state, "state", source.state).amplitude)
+def _true_amplitude(source: LightSource) -> complex:
+    state = source.state.state if isinstance(source.state, Distributed) else source.state
+    return complex(state.amplitude)
 
 
 def _named(estimators: Estimators) -> Mapping[str, Any]:
-    return (
-        estimators
-        if isinstance(estimators, Mapping)
-        else {e if isinstance(e, str) else repr(e): e for e in estimators}
-    )
+    if isinstance(estimators, Mapping):
+        return estimators
+    return {each if isinstance(each, str) else repr(each): each for each in estimators}

@@ -1,9 +1,10 @@
 """What each trainer needs, in shots, settings and time, to come close to the best that any reaches."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,15 +18,24 @@ from slaen_sf.sensing.models.pca import SensorPCA
 from slaen_sf.sensing.models.svm import SensorSVM
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.training.tomography import Tomography
-from slaen_sf.studies.ladder import Ladder, needed
+from slaen_sf.studies.ladder import Ladder, cost_at_target
 from slaen_sf.studies.problems import ModelProblem, Problem
 from slaen_sf.studies.sweeps.sweep import sweep
 from slaen_sf.studies.tuning import tuned
 
-_COSTS = ["step", "seconds", "shots", "settings", "bench_shots"]
-_PER_RUN = ["trainer", *_COSTS, "merit", "excess"]
-_CASE = ["task", "sensors", "transmissivity", "parameters", "trainer"]
-_HELD_OUT = 3000
+_COST_COLUMNS = ["step", "seconds", "shots", "settings", "bench_shots"]
+_RUN_COLUMNS = [*_COST_COLUMNS, "merit", "excess"]
+_GROUP_COLUMNS = ["task", "sensors", "transmissivity", "parameters", "trainer"]
+_TRAINING_SAMPLES = {"svm": 1000, "pca": 4000}
+_HELD_OUT_SAMPLES = 3000
+
+
+class _Entry(NamedTuple):
+    """One problem of a comparison: the cells that label its rows, and its largest budget if that is given."""
+
+    labels: dict[str, Any]
+    problem: Problem
+    shots: int | None
 
 
 def compare_trainers(
@@ -71,11 +81,10 @@ def compare_trainers(
         >>> sl.studies.cost_to_target(curves).trainer.tolist()
         ['SPSA', 'MeasuredGradient']
     """
-    entries: list[tuple[dict[str, Any], Problem, int | None]]
     if isinstance(task, str):
-        checks.one_of("task", task, ("svm", "pca"))
+        checks.one_of("task", task, _TRAINING_SAMPLES)
         entries = [
-            (
+            _Entry(
                 {"task": task, "sensors": m, "transmissivity": eta},
                 papers_problem(task, m, SensorNetwork(photons, transmissivity=eta), dict(data or {})),
                 shots or (shots_per_sensor and shots_per_sensor * m),
@@ -83,29 +92,23 @@ def compare_trainers(
             for m, eta in itertools.product(sensors, transmissivities)
         ]
     else:
-        problems = list(task) if isinstance(task, Iterable) else [task]
-        if not all(isinstance(problem, Problem) for problem in problems):
-            raise ValueError(
-                f'task must be a ModelProblem, a CircuitProblem, "svm" or "pca", got {checks.shown(task)}'
-            )
-        entries = [({"task": problem.name}, problem, shots) for problem in problems]
-    names = [", ".join(map(str, labels.values())) for labels, _, _ in entries]
+        entries = [_Entry({"task": problem.name}, problem, shots) for problem in _checked_problems(task)]
+    names = [", ".join(map(str, entry.labels.values())) for entry in entries]
     if not names or len(set(names)) < len(names):
         raise ValueError(f"there must be problems, each with a name of its own, got {checks.shown(names)}")
-    given, tries, plans = (
-        None if trainers is None else _labelled(trainers),
-        checks.count("tuning", tuning, 0),
-        {},
-    )
-    for name, (labels, problem, most) in zip(names, entries, strict=True):
-        most = checks.optional(checks.count)("shots", most)
-        entrants = given or _labelled(default_trainers(problem))
-        plans[name] = labels, problem, entrants | tuned(problem, entrants, tries, most), most
-    table = sweep(partial(_trial, plans), {"problem": names}, seeds, **sweep_options)
+    given = None if trainers is None else _labelled(trainers)
+    tries = checks.count("tuning", tuning, least=0)
+
+    contests = {}
+    for name, entry in zip(names, entries, strict=True):
+        entry = entry._replace(shots=checks.optional(checks.count)("shots", entry.shots))
+        entrants = given or _labelled(default_trainers(entry.problem))
+        contests[name] = entry, entrants | tuned(entry.problem, entrants, tries, entry.shots)
+    table = sweep(partial(_trial, contests), {"problem": names}, seeds, **sweep_options)
     if "failure" in table:
         raise ValueError(f"a trial failed with {table.failure.dropna().iloc[0]}")
-    columns = [name for name in _CASE if name in table] + ["seed", *_PER_RUN[1:], "within"]
-    return table.explode(_PER_RUN, ignore_index=True).infer_objects()[columns]
+    table = table.explode(["trainer", *_RUN_COLUMNS], ignore_index=True).infer_objects()
+    return table[[*_groups_of(table), "seed", *_RUN_COLUMNS, "within"]]
 
 
 def cost_to_target(curves: pd.DataFrame, within: float | None = None) -> pd.DataFrame:
@@ -121,39 +124,60 @@ def cost_to_target(curves: pd.DataFrame, within: float | None = None) -> pd.Data
     """
     checks.optional(checks.positive)("within", within)
 
-    def cost(runs: pd.DataFrame) -> pd.Series:
-        found = needed(runs[_COSTS].to_numpy(float), runs.excess.to_numpy(), within or runs.within.iloc[0])
+    def of_one_seed(runs: pd.DataFrame) -> pd.Series:
+        target = within or runs.within.iloc[0]
+        costs = cost_at_target(runs[_COST_COLUMNS].to_numpy(float), runs.excess.to_numpy(), target)
         last = runs.iloc[-1]
-        return pd.Series([*found, last.merit, last.excess], [*_COSTS, "final_merit", "final_excess"])
+        return pd.Series([*costs, last.merit, last.excess], [*_COST_COLUMNS, "final_merit", "final_excess"])
 
-    case = [name for name in _CASE if name in curves]
-    by_seed = curves.groupby([*case, "seed"], sort=False, dropna=False)[[*_PER_RUN[1:], "within"]].apply(cost)
-    groups = by_seed.assign(reached=np.isfinite(by_seed.step)).groupby(level=case, sort=False, dropna=False)
+    columns = _groups_of(curves)
+    seeds = curves.groupby([*columns, "seed"], sort=False, dropna=False)
+    by_seed = seeds[[*_RUN_COLUMNS, "within"]].apply(of_one_seed)
+    by_seed["reached"] = np.isfinite(by_seed.step)
+    groups = by_seed.groupby(level=columns, sort=False, dropna=False)
     return groups.median().assign(reached=groups.reached.mean()).reset_index()
 
 
 def default_trainers(problem: Problem) -> list[Trainer]:
+    """Every trainer that suits the problem, as it comes. `Tomography` has one squeezer, like the others."""
     for_models = [Tomography(squeezers=1)] if isinstance(problem, ModelProblem) else []
     return [SPSA(), MeasuredGradient(), *for_models, Gradient()]
 
 
+def papers_problem(task: str, sensors: int, network: SensorNetwork, data: dict[str, Any]) -> ModelProblem:
+    """Zhuang and Zhang's "svm" or "pca" task, drawn anew for each seed. `data` has the dataset's options."""
+    samples = data.pop("n_samples", _TRAINING_SAMPLES[task]) + _HELD_OUT_SAMPLES
+    model = SensorSVM(network) if task == "svm" else SensorPCA(network)
+    draw = partial(_draw, task, sensors, samples, data)
+    return ModelProblem(model, draw, held_out=_HELD_OUT_SAMPLES / samples)
+
+
+def _groups_of(table: pd.DataFrame) -> list[str]:
+    """The columns that tell one problem and trainer from another."""
+    return [name for name in _GROUP_COLUMNS if name in table]
+
+
+def _checked_problems(task: Any) -> list[Problem]:
+    problems = list(task) if isinstance(task, Iterable) else [task]
+    if not all(isinstance(problem, Problem) for problem in problems):
+        raise ValueError(
+            f'task must be a ModelProblem, a CircuitProblem, "svm" or "pca", got {checks.shown(task)}'
+        )
+    return problems
+
+
 def _labelled(trainers: Mapping[str, Trainer] | Iterable[Trainer]) -> dict[str, Trainer]:
+    """The trainers by the user's labels, or else by their types, with the parameters where a type recurs."""
     listed = list(trainers.values()) if isinstance(trainers, Mapping) else trainers
     listed = list(listed) if isinstance(listed, Iterable) else []
     if not listed or not all(isinstance(trainer, Trainer) for trainer in listed):
         raise ValueError(f"trainers must be a list such as [SPSA()], or a dict, got {checks.shown(trainers)}")
-    kinds = [type(trainer).__name__ for trainer in listed]
-    labels = [
-        kind if kinds.count(kind) == 1 else repr(each) for kind, each in zip(kinds, listed, strict=True)
-    ]
-    labels = list(map(str, trainers)) if isinstance(trainers, Mapping) else labels
+    if isinstance(trainers, Mapping):
+        labels = [str(label) for label in trainers]
+    else:
+        of_type = Counter(type(trainer).__name__ for trainer in listed)
+        labels = [type(each).__name__ if of_type[type(each).__name__] == 1 else repr(each) for each in listed]
     return {label: trainer.replace(progress=False) for label, trainer in zip(labels, listed, strict=True)}
-
-
-def papers_problem(task: str, sensors: int, network: SensorNetwork, data: dict[str, Any]) -> ModelProblem:
-    samples = data.pop("n_samples", 1000 if task == "svm" else 4000) + _HELD_OUT
-    model = SensorSVM(network) if task == "svm" else SensorPCA(network)
-    return ModelProblem(model, partial(_draw, task, sensors, samples, data), held_out=_HELD_OUT / samples)
 
 
 def _draw(task: str, sensors: int, samples: int, data: dict[str, Any], rng: np.random.Generator) -> Any:
@@ -162,14 +186,18 @@ def _draw(task: str, sensors: int, samples: int, data: dict[str, Any], rng: np.r
     return datasets.principal_axis(sensors, samples, rng=rng, **data), None
 
 
-def _trial(plans: dict[str, Any], rng: np.random.Generator, problem: str) -> dict[str, Any]:
-    labels, source, trainers, shots = plans[problem]
-    case = source.case(rng)
-    ladder = Ladder(case, trainers, shots or case.shots, rng)
+def _trial(
+    contests: Mapping[str, tuple[_Entry, dict[str, Trainer]]], rng: np.random.Generator, problem: str
+) -> dict[str, Any]:
+    """One seed of one problem, as a row of a sweep whose cells are lists with an item for each run."""
+    entry, trainers = contests[problem]
+    case = entry.problem.case(rng)
+    ladder = Ladder(case, trainers, entry.shots or case.shots, rng)
     table = pd.DataFrame(
         {"trainer": name, **run._asdict(), "bench_shots": run.shots if trainers[name].uses_shots else np.nan}
         for name, runs in ladder.runs.items()
         for run in runs
     )
     table["excess"] = ladder.excess(table.merit)
-    return labels | {"parameters": case.parameters, "within": case.within} | table[_PER_RUN].to_dict("list")
+    runs = table[["trainer", *_RUN_COLUMNS]].to_dict("list")
+    return entry.labels | {"parameters": case.parameters, "within": case.within} | runs

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import slaen_sf as sl
 from slaen_sf import studies
 from slaen_sf.cli import app
-from slaen_sf.studies.ladder import needed
+from slaen_sf.studies.ladder import cost_at_target
 
 import strawberryfields as sf
 from strawberryfields import ops
@@ -58,8 +58,8 @@ def test_the_plots_show_every_trainer(curves):
 
 def test_a_cost_is_read_off_after_the_last_miss():
     costs = np.array([[10.0], [100], [1000], [10_000]])
-    assert needed(costs, np.array([4, 0.5, 2, 0.5]), 1) == pytest.approx(10**3.5)
-    assert needed(costs, np.array([0.5, 0.5, 0.5, 2]), 1) == np.inf
+    assert cost_at_target(costs, np.array([4, 0.5, 2, 0.5]), 1) == pytest.approx(10**3.5)
+    assert cost_at_target(costs, np.array([0.5, 0.5, 0.5, 2]), 1) == np.inf
 
 
 def test_merit_is_held_out(rng):
