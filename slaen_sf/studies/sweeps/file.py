@@ -85,7 +85,8 @@ class SweepFile:
                     stored = stored._replace(trial_id=trial_id)
                 rows[job] = stored
             marks_change = _marks(rows) != _marks(self.rows)
-            if marks_change or not self._ends_in_newline:
+            may_hold_tokens = any(stored.version == 1 for stored in rows.values())
+            if marks_change or may_hold_tokens or not self._ends_in_newline:
                 self.rows = rows
                 self._rewrite()
 
