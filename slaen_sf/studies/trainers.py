@@ -1,6 +1,7 @@
 """What each trainer needs, in shots, settings and time, to come close to the best that any reaches."""
 
 import itertools
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from slaen_sf import checks, datasets
+from slaen_sf import checks, datasets, optional
 from slaen_sf.optimize.gradient import Gradient
 from slaen_sf.optimize.measured_gradient import MeasuredGradient
 from slaen_sf.optimize.spsa import SPSA
@@ -60,7 +61,7 @@ def compare_trainers(
     Args:
         task: a `ModelProblem` or a `CircuitProblem`, a list of them, or the paper's "svm" or "pca".
         trainers: a list, or a dict by label. By default all that suit the problem, each as it comes, and
-            `Tomography` on one squeezer like the others.
+            `Tomography` on one squeezer like the others. Without TensorFlow, that leaves out `Gradient`.
         seeds: how many times to repeat it all.
         shots: the largest budget. By default 10,000 per sensor, or 500 evaluations per parameter and 10,000
             at least.
@@ -97,12 +98,14 @@ def compare_trainers(
     if not names or len(set(names)) < len(names):
         raise ValueError(f"there must be problems, each with a name of its own, got {checks.shown(names)}")
     given = None if trainers is None else _labelled(trainers)
+    if given and any(isinstance(trainer, Gradient) for trainer in given.values()):
+        optional.tensorflow()  # before the other trainers have spent their time
     tries = checks.count("tuning", tuning, least=0)
 
     contests = {}
     for name, entry in zip(names, entries, strict=True):
         entry = entry._replace(shots=checks.optional(checks.count)("shots", entry.shots))
-        entrants = given or _labelled(default_trainers(entry.problem))
+        entrants = given or _labelled(_runnable(default_trainers(entry.problem)))
         contests[name] = entry, entrants | tuned(entry.problem, entrants, tries, entry.shots)
     table = sweep(partial(_trial, contests), {"problem": names}, seeds, **sweep_options)
     if "failure" in table:
@@ -142,6 +145,16 @@ def default_trainers(problem: Problem) -> list[Trainer]:
     """Every trainer that suits the problem, as it comes. `Tomography` has one squeezer, like the others."""
     for_models = [Tomography(squeezers=1)] if isinstance(problem, ModelProblem) else []
     return [SPSA(), MeasuredGradient(), *for_models, Gradient()]
+
+
+def _runnable(trainers: list[Trainer]) -> list[Trainer]:
+    """Without `Gradient`, and with a warning, if TensorFlow is absent."""
+    try:
+        optional.tensorflow()
+    except ModuleNotFoundError as error:
+        warnings.warn(f"Gradient is left out of the comparison: {error}", stacklevel=3)
+        return [trainer for trainer in trainers if not isinstance(trainer, Gradient)]
+    return trainers
 
 
 def papers_problem(task: str, sensors: int, network: SensorNetwork, data: dict[str, Any]) -> ModelProblem:

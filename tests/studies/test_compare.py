@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pandas as pd
@@ -129,7 +130,8 @@ def test_the_command_compares_on_a_file(tmp_path):
     )
     arguments = ["compare", str(file), "--runs", "1", "--shots", "3000", "--within", "1"]
     found = json.loads(CliRunner().invoke(app, [*arguments, "--json"], catch_exceptions=False).stdout)
-    assert 0 == found["Gradient"]["shots"] < found["Tomography"]["shots"] < 3000
+    assert 0 < found["Tomography"]["shots"] < 3000
+    assert sys.version_info >= (3, 15) or found["Gradient"]["shots"] == 0
     assert found["reading"]["files"][0]["rows"] == 450
     printed = CliRunner().invoke(app, [*arguments, "--plot", str(tmp_path / "c.png")]).stdout
     assert "within 100% of the best held-out error" in printed
@@ -150,3 +152,12 @@ def test_a_class_with_a_leading_underscore_is_in_the_legend():
     y = np.where(y > 0, "_blank", "signal")
     ax = sl.plot.decision_boundary(sl.SensorSVM(shots=500, random_state=0).fit(X, y), X, y)
     assert ax.get_legend().get_texts()[0].get_text().endswith("_blank")
+
+
+def test_without_tensorflow_the_default_trainers_are_the_others(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorflow", None)
+    with pytest.warns(UserWarning, match="Gradient is left out.*Python 3.14"):
+        curves = studies.compare_trainers("svm", [2], seeds=1, shots=500)
+    assert set(curves.trainer) == {"SPSA", "MeasuredGradient", "Tomography"}
+    with pytest.raises(ModuleNotFoundError, match=r"Python 3\.14"):
+        studies.compare_trainers("svm", [2], trainers=[sl.SPSA(), sl.Gradient()])
