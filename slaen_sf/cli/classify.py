@@ -48,8 +48,7 @@ def classify(
     from sklearn.model_selection import StratifiedKFold
 
     import slaen_sf as sl
-    from slaen_sf.cli import models
-    from slaen_sf.robust.glitches import trust
+    from slaen_sf.cli import models, samples
     from slaen_sf.studies import probes
 
     reading: dict[str, Any] = {"skip": skip, "decimal": decimal, "header": header, "record": record}
@@ -75,8 +74,9 @@ def classify(
             f"held out, drawn anew for each of {table.runs[0]} runs"
         )
     else:
-        X, labels, _ = data = models.read(file, label, columns, **reading)
-        y, rescale = np.asarray(labels), partial(sl.Rescale.to_rms, rms=rms)
+        sound = samples.without_glitches(models.read(file, label, columns, **reading), same_units=False)
+        X, y = sound.X, sound.y
+        rescale = partial(samples.rescale, rms=rms, each=True)
         classes, numbers, counts = np.unique(y, return_inverse=True, return_counts=True)
         if len(classes) < 2 or counts.min() < 2:
             found = dict(zip(classes[:6].tolist(), counts.tolist(), strict=False))
@@ -84,7 +84,6 @@ def classify(
                 f"{file}: label must give two classes or more, with two rows or more each, got {found}"
             )
         check_circuits(len(classes))
-        glitches = models.glitches(data, trust(X.to_numpy(float), numbers))
         # The folds stay the same, so that the seed changes only what the runs can measure.
         splits = list(
             StratifiedKFold(min(_FOLDS, counts.min()), shuffle=True, random_state=0).split(X, numbers)
@@ -92,7 +91,7 @@ def classify(
         table = probes.compare_probes(network, X, y, splits, shots, None, rescale, seed, runs, jobs)
         network.transducer = rescale(X)
         source = (
-            f"{models.preamble(data, glitches)}\n\n{len(X):,} samples in {len(classes)} classes, "
+            f"{sound.preamble}\n\n{len(X):,} samples in {len(classes)} classes, "
             f"{table.runs[0]} runs of {len(splits)} folds, at an rms of {rms:g}"
         )
 
@@ -111,8 +110,7 @@ def classify(
     common.draw(plot, draw)
     if as_json:
         return common.print_json(
-            common.by_probe(table)
-            | ({"reading": data.reading.as_dict(), "glitches": glitches} if file else {})
+            common.by_probe(table) | (sound.json if file else {}) | common.assumptions(measured_db)
         )
     rows = [
         {"probe": row.probe, "trainer": row.trainer, "held-out error": _with_bars(row)}
@@ -122,7 +120,12 @@ def classify(
     ]
     heading = f"{source}\n{X.shape[1]} sensors, {common.conditions(network, table.model[0].budget_)}"
     return common.print_table(
-        heading, rows, _verdict(table), *([_TWO_BARS] if file else []), common.ON_TOMOGRAPHY
+        heading,
+        rows,
+        _verdict(table),
+        *([_TWO_BARS] if file else []),
+        common.ON_TOMOGRAPHY,
+        *common.assumptions(measured_db).values(),
     )
 
 

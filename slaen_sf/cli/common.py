@@ -49,7 +49,8 @@ Decibels = Annotated[
 Measured = Annotated[
     str | None,
     Option(
-        help="The squeezing and anti-squeezing that you measure, as in 4,9. They set the source and loss."
+        help="The squeezing and anti-squeezing that you measure, as in 4,9. "
+        "They set the source and loss, assuming no phase jitter."
     ),
 ]
 Transmissivity = Annotated[float, Option(help="The share of light that survives the loss after each sensor.")]
@@ -94,12 +95,31 @@ def network(
         return found
     if photons is not None or squeezing_db is not None:
         raise ValueError("--measured-db sets the source: leave out --photons and --squeezing-db")
-    if len(pair := numbers("--measured-db", measured_db)) != 2:
+    source = _measured_source(measured_db)
+    return found.replace(photons=source.photons, transmissivity=source.transmissivity * transmissivity)
+
+
+def assumptions(measured_db: str | None) -> dict[str, str]:
+    """What a measured pair leaves open, as a note under its key in the JSON. Empty without a pair."""
+    if measured_db is None:
+        return {}
+    source = _measured_source(measured_db)
+    return {
+        "assumed": "--measured-db assumes no phase jitter. The same levels allow up to "
+        f"{1000 * source.interval('phase_noise')[1]:.0f} mrad, "
+        f"with no loss and a source of {source.interval('squeezing_db')[0]:.1f} dB."
+    }
+
+
+def _measured_source(measured_db: str) -> Any:
+    import slaen_sf as sl
+
+    pair = numbers("--measured-db", measured_db)
+    if len(pair) != 2:
         raise ValueError(
             f"--measured-db must be squeezing and anti-squeezing, as in 4,9, got {measured_db!r}"
         )
-    source = sl.infer_source(pair[0], pair[1])
-    return found.replace(photons=source.photons, transmissivity=source.transmissivity * transmissivity)
+    return sl.infer_source(pair[0], pair[1])
 
 
 def conditions(network: Any, shots: int) -> str:

@@ -44,7 +44,7 @@ def compare(
     common.check_sources(file, sensors, None)
     common.check_outputs([file], plot)
     import slaen_sf as sl
-    from slaen_sf.cli import models
+    from slaen_sf.cli import models, samples
     from slaen_sf.studies.trainers import default_trainers, papers_problem
 
     network = common.network(photons, squeezing_db, measured_db, transmissivity)
@@ -56,12 +56,14 @@ def compare(
         )
     else:
         reading: dict[str, Any] = {"skip": skip, "decimal": decimal, "header": header, "record": record}
-        X, y, _ = data = models.read(file, label, columns, labelled=classifies, **reading)
+        data = models.read(file, label, columns, labelled=classifies, **reading)
         if not classifies:
             models.check_for_pca(data)
-        network.transducer = sl.Rescale.to_rms(X, rms, each=classifies)
+        sound = samples.without_glitches(data, same_units=not classifies)
+        X, y = sound.X, sound.y
+        network.transducer = samples.rescale(X, rms, each=classifies)
         problem = sl.studies.ModelProblem((sl.SensorSVM if classifies else sl.SensorPCA)(network), X, y)
-        source = f"{data.reading}\n\n{len(X):,} samples at an rms of {rms:g}, a third of them held out"
+        source = f"{sound.preamble}\n\n{len(X):,} samples at an rms of {rms:g}, a third of them held out"
     problem = copy.replace(problem, within=within, name=task.value)
     trainers = [each for each in default_trainers(problem) if each.uses_shots or find_spec("tensorflow")]
     seeds = range(seed * runs, (seed + 1) * runs)
@@ -75,7 +77,7 @@ def compare(
 
     common.draw(plot, draw)
     if as_json:
-        read = {"reading": data.reading.as_dict()} if file else {}
+        read = (sound.json if file else {}) | common.assumptions(measured_db)
         return common.print_json(costs.set_index("trainer").to_dict("index") | read)
     merit = "error" if classifies else "variance"
     rows = [
@@ -95,7 +97,10 @@ def compare(
     )
     limit = "Gradient looks inside the simulation: it is the limit, and no bench can run it."
     return common.print_table(
-        heading, rows, limit if find_spec("tensorflow") else "Gradient is left out, as it needs TensorFlow."
+        heading,
+        rows,
+        limit if find_spec("tensorflow") else "Gradient is left out, as it needs TensorFlow.",
+        *common.assumptions(measured_db).values(),
     )
 
 

@@ -33,8 +33,7 @@ def pca(
     common.check_sources(file, sensors, model)
     common.check_outputs([file, model], save, blackbird, settings, plot)
     import slaen_sf as sl
-    from slaen_sf.cli import models
-    from slaen_sf.robust.glitches import trust
+    from slaen_sf.cli import models, samples
 
     reading: dict[str, Any] = {"skip": skip, "decimal": decimal, "header": header, "record": record}
     if model:
@@ -47,11 +46,12 @@ def pca(
     if file is None:
         X, source = sl.datasets.principal_axis(20 if sensors is None else sensors, rng=seed), "Built-in task"
     else:
-        X, _, _ = data = models.read(file, label, columns, labelled=False, **reading)
+        data = models.read(file, label, columns, labelled=False, **reading)
         models.check_for_pca(data)
-        glitches = models.glitches(data, trust(X.to_numpy(float), same_units=True))
-        network.transducer = sl.Rescale.to_rms(X, rms, each=False)
-        source = f"{models.preamble(data, glitches)}\n\nScaled together to an rms of {rms:g}"
+        sound = samples.without_glitches(data, same_units=True)
+        X = sound.X
+        network.transducer = samples.rescale(X, rms, each=False)
+        source = f"{sound.preamble}\n\nScaled together to an rms of {rms:g}"
     table = sl.studies.compare_pca(network, X, components, shots, rng=seed)
 
     if save or blackbird or settings:
@@ -63,8 +63,7 @@ def pca(
     )
     if as_json:
         return common.print_json(
-            common.by_probe(table)
-            | ({"reading": data.reading.as_dict(), "glitches": glitches} if file else {})
+            common.by_probe(table) | (sound.json if file else {}) | common.assumptions(measured_db)
         )
     rows = [
         {
@@ -79,4 +78,6 @@ def pca(
     conditions = common.conditions(network, table.model[0].budget_)
     heading = f"{source}: {len(X):,} samples\n{X.shape[1]} sensors, {conditions}"
     note = "The overlap is with the components of the noiseless data."
-    return common.print_table(heading, rows, note, common.ON_TOMOGRAPHY)
+    return common.print_table(
+        heading, rows, note, common.ON_TOMOGRAPHY, *common.assumptions(measured_db).values()
+    )

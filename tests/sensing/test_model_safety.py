@@ -150,6 +150,28 @@ def test_the_command_line_holds_under_glitches_and_names_them(slaen):
     assert "Glitches: lines 7, 79, 202." in slaen("pca bad.csv --shots 1000")
 
 
+@pytest.mark.parametrize(
+    ("command", "share", "value"), [("classify --runs 2", 0.03, -9999), ("pca", 0.45, 0)]
+)
+def test_the_command_line_leaves_out_common_glitches(command, share, value, slaen, rng):
+    table = pd.DataFrame(3000 + X * [40, 20, 10, 10], columns=list("abcd")).assign(label=y)
+    hit = rng.permutation(len(table)) < share * len(table)
+    table[~hit].to_csv("clean.csv", index=False)
+    table.loc[hit, "b"] = value
+    table.to_csv("bad.csv", index=False)
+    clean, bad = (json.loads(slaen(f"{command} {name}.csv --shots 1000 --json")) for name in ("clean", "bad"))
+    assert [row["line"] for row in bad["glitches"]] == (np.flatnonzero(hit) + 2).tolist()
+    assert bad["entangled"] == clean["entangled"]
+
+
+@pytest.mark.parametrize("command", ["classify", "pca", "compare"])
+def test_a_file_with_a_glitch_in_most_rows_is_refused(command, slaen, rng):
+    table = pd.DataFrame(np.where(rng.random(X.shape) < 0.3, -9999, X), columns=list("abcd"))
+    table.assign(label=y).to_csv("bad.csv", index=False)
+    with pytest.raises(SystemExit, match=r"has glitches in \d+ of its \d+ rows, in columns a"):
+        slaen(f"{command} bad.csv")
+
+
 def test_the_default_budget_grows_with_the_task():
     data, labels = make_blobs(1000, 5, centers=20, cluster_std=0.05, center_box=(-1, 1), random_state=1)
     svm = sl.SensorSVM(trainer=sl.SPSA(progress=False), random_state=0).fit(data[::2], labels[::2])
