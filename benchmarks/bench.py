@@ -1,10 +1,11 @@
 """The real bench: how well faults are found, and how fast each path is.
 
-python benchmarks/bench.py [fit] [calibration] [speed] [jobs]
+python benchmarks/bench.py [fit] [calibration] [source] [speed] [jobs]
 """
 
 from timing import header, race, row, shown  # isort: skip
 
+import copy
 import itertools
 import sys
 import time
@@ -96,6 +97,7 @@ def excess_db(seed, tune):
     """The squared error over that of the best setting, each with its gain put right for signals along W."""
     real = DRAWING.replace(imperfections=faults(6, seed))
     setting = tune(real, sl.SimulatedBench(real, 6, rng=seed + 1000), seed + 2000)
+    setting = copy.replace(setting, squeezing=real.setting(W).squeezing)  # the bench has its own source
     best = theory.advantage_db(real.replace(corrected_for=real.imperfections), W)
     return best - theory.advantage_db(real, W, signal=SIGNAL, setting=setting)
 
@@ -124,6 +126,24 @@ def calibration():
         gains = min(grid, key=lambda gains: median(by_spsa(shots, *gains), range(100, 103)))  # other benches
         figures = np.median(fitted), max(fitted), median(by_spsa(shots, *gains))
         row(f"{shots:,}", *(f"{db:.3f}" for db in figures), gains)
+
+
+def source():
+    """What a network claims after 20,000 shots, if its bench has another source than the stated 10 dB."""
+    header("Source", "Readout", "Found", "True advantage", "Claimed", "`error_of`", "1.96 of it cover")
+    advantage = partial(theory.advantage_db, w=W)
+    for db, readout in (9, "combined"), (10, "combined"), (12, "local"):
+        stated, runs = DRAWING.replace(readout=readout), []
+        for seed in range(50):
+            real = stated.replace(squeezing_db=db, imperfections=faults(6, seed))
+            bench = sl.SimulatedBench(real, 6, rng=seed + 1000)
+            network, found = sl.calibrate(stated, bench, random_state=seed + 2000, return_fit=True)
+            true = advantage(real.replace(corrected_for=network.corrected_for))
+            runs.append((network.squeezing_db, true, advantage(network), found.error_of(advantage)))
+        sources, true, claimed, errors = np.transpose(runs)
+        cells = (f"{part.mean():.2f} +- {part.std():.2f}" for part in (sources, true, claimed))
+        covered = np.mean(abs(claimed - true) < 1.96 * errors)
+        row(f"{db} dB", readout, *cells, f"{errors.mean():.2f}", f"{covered:.0%}")
 
 
 def against(ours, floor, rounds=5):
@@ -236,6 +256,6 @@ def jobs():
 
 
 if __name__ == "__main__":
-    for part in fit, calibration, speed, jobs:
+    for part in fit, calibration, source, speed, jobs:
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

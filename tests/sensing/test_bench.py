@@ -1,5 +1,8 @@
 """From measured dB to a budget and a calibration."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 from helpers import run_python
@@ -46,6 +49,35 @@ def test_one_pair_gives_the_source_and_the_efficiency():
     assert sl.infer_source(6.05, 6, stderr=0.1).transmissivity == 1
     known = sl.infer_source(*measured([12], 0.8, 0.05)[:, 0], phase_noise=0.05)
     assert_allclose([known.squeezing_db, known.transmissivity], [12, 0.8], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("db", "eta", "jitter"), [(15, 0.9, 0.03), (15, 0.9, 0), (8, 1, 0.1), (3, 0.3, 0.02), (20, 0.5, 0.02)]
+)
+def test_one_pair_leaves_a_range_that_holds_the_truth(db, eta, jitter, rng):
+    levels, covered = measured([db], eta, jitter)[:, 0], []
+    truth = {"squeezing_db": db, "transmissivity": eta, "phase_noise": jitter}
+    for _ in range(100):
+        source = sl.infer_source(*levels + rng.normal(0, 0.05, 2), stderr=0.05)
+        for name, value in truth.items():
+            low, high = source.interval(name)
+            covered.append(low <= value <= high)
+            assert (
+                max(high - getattr(source, name), getattr(source, name) - low) < 1.961 * source.stderr[name]
+            )
+    assert np.reshape(covered, (-1, 3)).mean(0).min() > 0.9
+    assert "without jitter" in str(source)
+    assert "+-" not in str(source)
+
+
+def test_the_far_end_of_the_range_gives_the_same_levels():
+    source = sl.infer_source(4, 9)
+    weakest, most_jitter = source.interval("squeezing_db")[0], source.interval("phase_noise")[1]
+    assert_allclose(measured([weakest], 1, most_jitter)[:, 0], [4, 9])
+    assert_allclose(source.interval("transmissivity"), [source.transmissivity, 1])
+    assert sl.infer_source(4, 9, 0.1, phase_noise=0).stderr["transmissivity"] == pytest.approx(
+        0.011, abs=1e-3
+    )
 
 
 def test_inferring_a_source_needs_no_simulator():
@@ -95,6 +127,7 @@ def test_the_command_line_takes_the_measured_pair():
     arguments = ["pca", "--sensors", "2", "--shots", "1000", "--measured-db"]
     result = CliRunner().invoke(app, [*arguments, "4,9"], catch_exceptions=False)
     assert "(10.6 dB at the source), transmissivity 0.659" in result.output
+    assert "assumes no phase jitter" in result.output
     for wrong, message in (["4"], "as in 4,9"), (["4,9", "--db", "3"], "leave out"):
         with pytest.raises(ValueError, match=message):
             CliRunner().invoke(app, arguments + wrong, catch_exceptions=False)
@@ -174,6 +207,100 @@ def test_other_layouts_are_calibrated_for_any_weights(params, rng):
     calibrated = sl.calibrate(real, sl.SimulatedBench(real, 6, rng), random_state=rng)
     assert not np.allclose(calibrated.corrected_for.path_phases, real.imperfections.path_phases, atol=1e-5)
     assert excess_db(real, calibrated.setting(w), w, 0.1) < min(0.15, excess_db(real, None, w, 0.1) / 3)
+
+
+def test_a_simulated_bench_has_its_own_source(rng):
+    for probe in {}, {"probe": "separable", "allocation": "optimal"}:
+        real, w = sl.SensorNetwork(squeezing_db=6, **probe), [1, 2]
+        asked = real.replace(photons=10).setting(w)
+        outcomes = sl.SimulatedBench(real, 2, rng).detect(asked, np.zeros((50_000, 2)))
+        assert np.var(outcomes @ np.ravel(asked.gain)) == pytest.approx(real.variance(w), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("photons", "params"),
+    [
+        (1.5, {}),
+        (3.5, {"readout": "local", "transmissivity_before": 0.8}),
+        (1.0, {"probe": "separable", "allocation": "optimal"}),
+    ],
+)
+def test_calibration_finds_the_source_and_claims_the_true_advantage(photons, params, rng):
+    def advantage(network):
+        return theory.advantage_db(network, W, over="vacuum" if "probe" in params else "separable")
+
+    misses = []
+    for seed in range(6):
+        bench = sl.SimulatedBench(real := six_sensors(seed, photons=photons, **params), 6, rng)
+        stated = sl.SensorNetwork(2.025, **params)
+        calibrated, fit = sl.calibrate(stated, bench, random_state=rng, return_fit=True)
+        margin = 5 * fit.error_of(lambda network: network.photons)
+        assert abs(calibrated.photons - photons) < margin < abs(stated.photons - photons)
+        miss = advantage(calibrated) - advantage(real.replace(corrected_for=calibrated.corrected_for))
+        misses.append(miss / fit.error_of(advantage))
+    assert 0.2 < np.sqrt(np.mean(np.square(misses))) < 2.2
+
+
+def test_the_source_of_a_phase_sensor_is_found_beside_its_carriers(rng):
+    def phases(squeezed):
+        return sl.SensorNetwork(30 + squeezed, transducer=sl.PhaseShift(squeezed / (30 + squeezed)))
+
+    calibrated = sl.calibrate(phases(2), sl.SimulatedBench(phases(1), 3, rng), signal=0.2, random_state=rng)
+    assert calibrated.photons == pytest.approx(31, abs=0.15)
+    assert calibrated.transducer.squeezed_share == pytest.approx(1 / 31, rel=0.15)
+
+
+def test_squeezers_that_differ_are_reported(rng):
+    stated = sl.SensorNetwork(3, probe="separable")
+
+    class Unbalanced:
+        n_sensors = 3
+
+        def detect(self, setting, X):
+            return stated.detect(copy.replace(setting, squeezing=setting.squeezing * [1, 1, 0.7]), X, rng)
+
+    with pytest.warns(UserWarning, match="until they are balanced"):
+        sl.calibrate(stated, Unbalanced(), random_state=rng)
+
+
+class Fragile(sl.SimulatedBench):
+    """Fails once after each of these numbers of shots."""
+
+    def __init__(self, *failures, error=OSError):
+        super().__init__(sl.SensorNetwork(2, imperfections=sl.Imperfections(path_phases=0.2)), 2, rng=0)
+        self.failures, self.error = list(failures), error
+
+    def detect(self, setting, X):
+        if self.failures and self.shots >= self.failures[0]:
+            del self.failures[0]
+            raise self.error
+        return super().detect(setting, X)
+
+
+@pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
+@pytest.mark.parametrize(
+    "tune",
+    [
+        lambda bench, **options: sl.calibrate(sl.SensorNetwork(2), bench, 4000, **options).setting([1, 2]),
+        lambda bench, **options: sl.train_dials(sl.SensorNetwork(2), bench, [1, 2], 4000, **options),
+    ],
+    ids=["calibrate", "train_dials"],
+)
+def test_a_broken_run_goes_on_to_the_result_of_an_unbroken_one(tune, error):
+    unbroken, bench = Fragile(), Fragile(0, 1000, 3000, error=error)
+    wanted, kept, rng = tune(unbroken, random_state=np.random.default_rng(1)), None, np.random.default_rng(1)
+    for _ in range(3):
+        with pytest.raises(error) as caught:
+            tune(bench, random_state=rng, resume=kept)
+        kept = pickle.loads(pickle.dumps(caught.value.result))
+        assert kept.shots == bench.shots
+    assert "resume=" in caught.value.__notes__[-1]
+    with pytest.raises(ValueError, match="the arguments of the call that was broken off"):
+        tune(bench, signal=2, resume=kept)
+    found = tune(bench, resume=kept)
+    assert bench.shots == unbroken.shots
+    for name, dial in vars(wanted).items():
+        assert np.array_equal(getattr(found, name), dial)
 
 
 def test_a_bench_that_drifts_while_it_is_calibrated_is_reported(rng):

@@ -1,4 +1,9 @@
-"""Finds a bench's faults from its shots, by fitting the network's own circuit to them."""
+"""Finds a bench's source and faults from its shots, by fitting the network's own circuit to them.
+
+The shots tell the source from loss in two ways. A test signal's mean shows the loss after the sensors, and
+knows nothing of the source. And with the trims put off, the noise holds anti-squeezing too, which loss hides
+more slowly than squeezing.
+"""
 
 import copy
 from collections.abc import Sequence
@@ -7,22 +12,25 @@ from typing import Any
 import numpy as np
 
 from slaen_sf import checks
-from slaen_sf.arrays import Floats, Seed
-from slaen_sf.circuit.fit import CircuitModel, Fit, fit, warn_of_misfit
-from slaen_sf.gaussian.table import Moments
-from slaen_sf.sensing.bench.benches import Bench, sensors_of, shots_from
-from slaen_sf.sensing.network.chains import pairs
+from slaen_sf.arrays import Floats, Indices, Seed
+from slaen_sf.circuit.fit import CircuitModel, fit, warn_of_misfit
+from slaen_sf.sensing.bench.benches import Bench, sensors_of
+from slaen_sf.sensing.bench.findings import Calibration, Unknowns, warn_of_unequal_squeezers
+from slaen_sf.sensing.bench.jitter import JitteredModel
+from slaen_sf.sensing.bench.shot_log import ShotLog, keeping_shots
 from slaen_sf.sensing.network.imperfections import FAULTS, PHASES_AND_ANGLES, Imperfections
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.network.setting import Setting
 
-FITTED = ("splitter_errors", "path_phases", "insertion_loss", "detector_efficiency")
+FITTED = ("splitter_errors", "path_phases", "insertion_loss", "detector_efficiency", "source")
+
 _SETTINGS_PER_UNKNOWN = 8
+"""With fewer, random settings leave some joint changes of the unknowns poorly seen."""
+_FEWEST_SETTINGS = 32
+_WEIGHT_SIZES = 0.5, 1.5
+"""The range of the random weights, which sends some light to every sensor."""
 _LEAST_DITHER, _DITHER_RANGE = 0.1, 8
 """Of the rms by which the probe and the trims are put off. Noise tells most once it has doubled."""
-
-type Place = tuple[str, tuple[int, ...]]
-"""A fault, and an entry of it."""
 
 
 def calibrate(
@@ -35,8 +43,9 @@ def calibrate(
     settings: int | None = None,
     random_state: Seed = None,
     return_fit: bool = False,
+    resume: ShotLog | None = None,
 ) -> Any:
-    """Measure a bench's faults, and return a network that has them and whose settings correct them.
+    """Measure a bench's source and faults, and return a network that has them and corrects the faults.
 
     It takes shots at random weights, with the dials put off on purpose and a known test signal, and fits the
     network's circuit to them by maximum likelihood. The result serves all weights. It warns if the circuit
@@ -47,13 +56,16 @@ def calibrate(
             are sought from its `corrected_for`, or else from 0.
         bench: a `Bench`, which sets dials and takes shots.
         shots: the whole budget.
-        faults: which to fit. The others are taken as the network has them.
+        faults: which to fit, "source" among them. The others are taken as the network has them.
         signal: the rms of the test signal at each sensor. The larger that your bench allows, the better.
         settings: how often the dials are turned. By default 8 times per unknown.
-        return_fit: also return the `Fit`, with each fault's error bar.
+        return_fit: also return the `Fit`. It has an error bar for each fault and each squeezer's r, and
+            its `error_of(figure)` gives one for any figure of the network, such as its advantage.
+        resume: the `result` of the exception that broke off the same call. Its shots are not taken again.
 
     Returns:
-        A copy of `network`, with the fitted faults as `imperfections` and `corrected_for`.
+        A copy of `network`, with the fitted `photons`, and the faults as `imperfections` and `corrected_for`.
+        If Ctrl-C or an error ends the call, the exception carries the shots so far as its `result`.
 
     Examples:
         >>> real = sl.SensorNetwork(2, imperfections=sl.Imperfections(path_phases=[0.3, -0.2]))
@@ -61,117 +73,85 @@ def calibrate(
         >>> calibrated.setting([1, 1]).trims.round(1)
         array([-0.3,  0.2])
     """
-    sensors, rng, signal = (
-        sensors_of(bench),
-        np.random.default_rng(random_state),
-        checks.positive("signal", signal),
-    )
-    faults = [
-        checks.one_of("faults", name, FITTED) for name in ([faults] if isinstance(faults, str) else faults)
-    ]
-    guess = _believed(network.numeric())
-    arrays = {name: guess.each(name, sensors).copy() for name in faults}
-    believed = guess.replace(**arrays)
+    sensors = sensors_of(bench)
+    signal = checks.positive("signal", signal)
+    names = [faults] if isinstance(faults, str) else faults
+    names = [checks.one_of("faults", name, FITTED) for name in names]
+
+    # A fault that is an array has its gates in the circuit, even while it is ideal.
+    believed = _believed(network.numeric())
+    believed = believed.replace(**{name: believed.each(name, sensors) for name in names if name in FAULTS})
     model = network.numeric().direct().replace(imperfections=believed, corrected_for=believed, outlier_rate=0)
-    circuit, layout = model.circuit(sensors), model.layout(1, sensors)
-    unknown = _unknowns(faults, circuit.parameters, sensors, model.splitters == "tree")
-    least = max(_SETTINGS_PER_UNKNOWN * len(unknown), 32)
-    count = least if settings is None else checks.count("settings", settings, least=len(unknown))
-    counts = np.diff(np.linspace(0, checks.count("shots", shots, least=count), count + 1).round()).astype(int)
+    unknowns = Unknowns.among(names, model, sensors)
+    counts = _shots_at_each_setting(shots, settings, len(unknowns.names))
 
-    plan = [(_dithered(model, sensors, rng), rng.normal(0, signal, sensors)) for _ in counts]
-    rows = [model.values(setting, x) for setting, x in plan]
-    known = {
-        name: np.array([row[name] for row in rows]) for name in circuit.parameters if name not in unknown
-    }
-    arguments = circuit.parameters, known, {name: rows[0][name] for name in unknown}, count
-    if model.heavy_tailed:
-        own = np.zeros(circuit.n_outcomes) if layout.own_jitter is None else layout.own_jitter
-        fitted: CircuitModel = _Jittered(model.phase_noise, own, circuit.compiled.conjugates, *arguments)
-    else:
-        fitted = CircuitModel(circuit.compiled, *arguments)
-    fitted.setting = fitted.setting.repeat(counts)
-    outcomes = [
-        shots_from(bench, setting, np.tile(x, (n, 1))) for (setting, x), n in zip(plan, counts, strict=True)
-    ]
-    warn_of_misfit(found := fit(fitted, np.concatenate(outcomes)))
+    with keeping_shots(bench, random_state, resume) as logged:
+        rng = np.random.default_rng(logged.log.seed)
+        squeezing = model.setting(np.ones(sensors)).squeezing
+        plan = [(_dithered(model, squeezing, sensors, rng), rng.normal(0, signal, sensors)) for _ in counts]
+        likelihood = _circuit_model(model, plan, counts, unknowns.names)
+        outcomes = [
+            logged.detect(setting, np.broadcast_to(x, (count, sensors)))
+            for (setting, x), count in zip(plan, counts, strict=True)
+        ]
+        found = fit(likelihood, np.concatenate(outcomes))
+        warn_of_misfit(found)
 
-    corrected_for = guess.replace(**_filled(arrays, unknown, found, circuit.n_outcomes))
-    drift = network.imperfections.drift if network.imperfections else 0.0
-    result = network.replace(
-        imperfections=corrected_for.replace(drift=drift, elapsed=0), corrected_for=corrected_for
-    )
-    return (result, found) if return_fit else result
+        warn_of_unequal_squeezers(found, unknowns.squeezers, squeezing)
+        calibration = Calibration.of(found, network, believed, unknowns, asked=plan[0][0])
+        return (calibration.network, calibration) if return_fit else calibration.network
 
 
 def _believed(network: SensorNetwork) -> Imperfections:
-    """The faults that the network's settings allow for now."""
-    own, assumed = (faults or Imperfections() for faults in (network.imperfections, network.corrected_for))
+    """The faults that the network's settings allow for now, with any drift so far in the path phases."""
+    own = network.imperfections or Imperfections()
+    assumed = network.corrected_for or Imperfections()
     known = {name: value for name, value in own.present().items() if name not in PHASES_AND_ANGLES}
     phases = assumed.path_phases + assumed.drift * assumed.elapsed
     return Imperfections(**known | assumed.present() | {"path_phases": phases, "drift": 0.0})
 
 
-def _unknowns(faults: Sequence[str], parameters: Sequence[str], sensors: int, tree: bool) -> dict[str, Place]:
-    """The circuit's parameters that stand for these faults."""
-    unknown = {
-        f"{FAULTS[name].dials[entry[0] if len(entry) == 2 else 0]}_{entry[-1]}": (name, entry)
-        for name in faults
-        for entry in np.ndindex(FAULTS[name].shape(sensors))
-    }
-    if "detector_efficiency" in faults and sensors > 1:  # the last splitter's loss does just the same
-        unknown.pop(f"readout_loss_{pairs(0, sensors, tree)[-1][1] - 1}", None)
-    if not (present := unknown.keys() & set(parameters)):
-        raise ValueError(f"faults must name one that this network can have, got {list(faults)}")
-    return {name: place for name, place in unknown.items() if name in present}
+def _shots_at_each_setting(shots: int, settings: int | None, unknowns: int) -> Indices:
+    if settings is None:
+        settings = max(_SETTINGS_PER_UNKNOWN * unknowns, _FEWEST_SETTINGS)
+    settings = checks.count("settings", settings, least=unknowns)
+    shots = checks.count("shots", shots, least=settings)
+    return np.diff(np.linspace(0, shots, settings + 1).round()).astype(int)
 
 
-def _dithered(network: SensorNetwork, sensors: int, rng: np.random.Generator) -> Setting:
-    w = rng.choice([-1, 1], sensors) * rng.uniform(0.5, 1.5, sensors)
-    off_probe, off_trims = _LEAST_DITHER * _DITHER_RANGE ** rng.random(2)
-    setting, other = network.setting(w), network.setting(w + rng.normal(0, off_probe, sensors))
-    trims = setting.trims + rng.normal(0, off_trims, sensors)
+def _dithered(network: SensorNetwork, squeezing: Floats, sensors: int, rng: np.random.Generator) -> Setting:
+    """The setting for random weights, with the probe aimed beside them and the trims put off.
+
+    The squeezers stay at `squeezing` throughout, so that each is one unknown.
+    """
+    w = rng.choice([-1, 1], sensors) * rng.uniform(*_WEIGHT_SIZES, sensors)
+    probe_dither, trim_dither = _LEAST_DITHER * _DITHER_RANGE ** rng.random(2)
+    setting = network.setting(w)
+    beside = network.setting(w + rng.normal(0, probe_dither, sensors))
     return copy.replace(
-        setting, probe_angles=other.probe_angles, probe_phases=other.probe_phases, trims=trims
+        setting,
+        squeezing=squeezing,
+        probe_angles=beside.probe_angles,
+        probe_phases=beside.probe_phases,
+        trims=setting.trims + rng.normal(0, trim_dither, sensors),
     )
 
 
-def _filled(
-    arrays: dict[str, Floats], unknown: dict[str, Place], found: Fit, detectors: int
-) -> dict[str, Floats]:
-    for parameter, (name, entry) in unknown.items():
-        arrays[name][entry] = np.clip(found.values[parameter], FAULTS[name].low, FAULTS[name].high)
-    if "detector_efficiency" in arrays:  # a rival with more detectors gets the same kind
-        arrays["detector_efficiency"][detectors:] = arrays["detector_efficiency"][0]
-    return arrays
-
-
-class _Jittered(CircuitModel):
-    """The moments of x cos d + p sin d at each detector, from a circuit that observes every x and then p.
-
-    Such outcomes are not quite normal, but the normal likelihood still peaks at the right values.
-    """
-
-    normal = False
-
-    def __init__(self, shared: float, own: Floats, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._kept, together = np.exp(-(shared**2 + own**2) / 2), shared**2 + np.diag(own**2)
-        self._cosines, self._sines = (
-            np.outer(self._kept, self._kept) * f(together) for f in (np.cosh, np.sinh)
-        )
-
-    def moments(self, unknowns: Floats, settings: slice) -> Moments:
-        mean, covariance = super().moments(unknowns, settings)
-        return Moments(*self._averaged(mean, covariance, mean[:, None] * mean[..., None]))
-
-    def jacobian(self, unknowns: Floats, settings: slice) -> tuple[Floats, Floats]:
-        d_mean, d_covariance = super().jacobian(unknowns, settings)
-        half = d_mean[..., None] * super().moments(unknowns, settings).mean[:, None, None]
-        return self._averaged(d_mean, d_covariance, half + half.mT)
-
-    def _averaged(self, mean: Floats, covariance: Floats, products: Floats) -> tuple[Floats, Floats]:
-        """Linear in the mean, the covariance and the products of means, so it serves their slopes too."""
-        x, p, kept = slice(len(self._kept)), slice(len(self._kept), None), self._kept
-        spread = self._cosines * covariance[..., x, x] + self._sines * (covariance + products)[..., p, p]
-        return kept * mean[..., x], spread + (self._cosines - np.outer(kept, kept)) * products[..., x, x]
+def _circuit_model(
+    network: SensorNetwork, plan: list[tuple[Setting, Floats]], counts: Indices, unknowns: list[str]
+) -> CircuitModel:
+    """What `fit` needs, for `counts` shots at each setting and test signal of the `plan`."""
+    sensors = len(plan[0][1])
+    circuit = network.circuit(sensors)
+    rows = [network.values(setting, x) for setting, x in plan]
+    start = {name: rows[0][name] for name in unknowns}
+    known = {name: np.array([row[name] for row in rows]) for name in circuit.parameters if name not in start}
+    arguments = circuit.parameters, known, start, len(plan)
+    own_jitter = (network.imperfections or Imperfections()).each("jitter", sensors)[: circuit.n_outcomes]
+    model: CircuitModel
+    if network.phase_noise or own_jitter.any():
+        model = JitteredModel(network.phase_noise, own_jitter, circuit.compiled.conjugates, *arguments)
+    else:
+        model = CircuitModel(circuit.compiled, *arguments)
+    model.setting = model.setting.repeat(counts)
+    return model
