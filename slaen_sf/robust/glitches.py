@@ -17,7 +17,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from slaen_sf import checks
 from slaen_sf.arrays import Floats
 
 SHARE = 0.02
@@ -68,7 +70,7 @@ class _Bulk(NamedTuple):
     fence: Floats
 
 
-def find(values: Floats, groups: np.ndarray | None = None, same_units: bool = False) -> np.ndarray:
+def find(values: ArrayLike, groups: np.ndarray | None = None, same_units: bool = False) -> np.ndarray:
     """Which cells of `values` (n, columns) are glitches, in any share under a half of a column.
 
     Args:
@@ -82,6 +84,7 @@ def find(values: Floats, groups: np.ndarray | None = None, same_units: bool = Fa
         >>> np.flatnonzero(glitches.find(column[:, None])).tolist()
         [12, 13, 14, 15, 16, 17, 18, 19]
     """
+    values = np.asarray(values, float)
     found = np.zeros(values.shape, bool)
     if len(values) < _FEWEST_ROWS:
         return found
@@ -140,6 +143,23 @@ def trust(values: Floats, groups: np.ndarray | None = None, same_units: bool = F
     weights = np.zeros(len(values))
     weights[sound] = tail_weights(values[sound], None if groups is None else groups[sound], same_units)
     return weights
+
+
+def refuse_common(values: Floats, groups: np.ndarray | None = None, same_units: bool = False) -> None:
+    """Raise a ValueError if more than `SHARE` of the rows have a glitch. The arguments are those of `find`.
+
+    A learner sees only noisy readings, in which no value repeats. It outvotes a few glitches, but takes many
+    for a second mode.
+    """
+    glitched = find(values, groups, same_units)
+    rows = np.flatnonzero(glitched.any(1))
+    columns = np.flatnonzero(glitched.any(0))
+    if len(rows) > math.ceil(SHARE * len(values)):
+        raise ValueError(
+            f"X has glitches, such as a logger's -9999, in {len(rows):,} of its {len(values):,} rows: "
+            f"rows {checks.shown(rows)}, in columns {checks.shown(columns)}. Training "
+            f"withstands {SHARE:.0%}, so leave out the rows where slaen_sf.robust.glitches.find(X).any(1)"
+        )
 
 
 def centre_and_variance(values: Floats, weights: Floats) -> tuple[Floats, Floats]:

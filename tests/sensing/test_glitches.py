@@ -82,3 +82,12 @@ def test_scaling_holds_if_every_column_has_glitches(rng):
     scaled, wanted = (sl.Rescale.to_rms(data, 0.5, each=False)(clean) for data in (glitched, clean))
     assert scaled.std(0) == pytest.approx(wanted.std(0), rel=0.1)
     assert scaled.mean(0) == pytest.approx(0, abs=0.15)
+
+
+def test_more_glitches_than_a_learner_withstands_are_refused(rng):
+    X = rng.normal(100, 1, (N, 3))
+    X[:20, 1] = 0
+    glitches.refuse_common(X)
+    X[20:30, 2] = -9999
+    with pytest.raises(ValueError, match=r"in 30 of its 1,000 rows"):
+        glitches.refuse_common(X)

@@ -125,9 +125,9 @@ def _spsa_for(
     (1998). Along a random shift of every dial by +-s, the error is about least + curvature s^2 / 2.
     """
     least = error(unchanged)
+    either_way: Floats = np.array([-_SHIFT, _SHIFT])
     shifts = (
-        {name: rng.choice([-_SHIFT, _SHIFT], len(dial)) for name, dial in unchanged.items()}
-        for _ in range(_SHIFTS)
+        {name: rng.choice(either_way, len(dial)) for name, dial in unchanged.items()} for _ in range(_SHIFTS)
     )
     rise = float(np.mean([error(shift) for shift in shifts])) - least
     curvature = 2 * max(rise, _LEAST_RISE * least) / _SHIFT**2

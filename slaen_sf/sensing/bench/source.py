@@ -221,7 +221,7 @@ def _left_open(levels: Floats, errors: Floats | None) -> Intervals:
     }
 
 
-def _levels(source_db: Floats, efficiency: float, mixing: float) -> Floats:
+def _levels(source_db: Floats, efficiency: Any, mixing: Any) -> Floats:
     """The squeezing and the anti-squeezing (2, pairs) in dB, as measured."""
     variances = efficiency * np.exp(np.outer([-1, 1], source_db) / _DB) + 1 - efficiency
     return _DB * np.log((1 - mixing) * variances + mixing * variances[::-1]) * [[-1], [1]]
