@@ -108,13 +108,14 @@ def autocorrelation_time_in_pieces(scores: Callable[[slice], Floats], n: int) ->
 
 
 @kernel(**_FAST)
-def autocorrelation_time(rows: Floats, fewest: int = FEWEST) -> Floats:
+def autocorrelation_time(rows: Floats, fewest: int = FEWEST, longest_block: int = 2**62) -> Floats:
     """The integrated autocorrelation time of each row of `rows` (rows, n), whose means must be 0.
 
     It is an autoregressive estimate of the spectrum at frequency 0 (Berk, Ann. Statist. 2, 489, 1974). The
     autoregression is fitted to the row, then to its sums over 4, 16, 64 ... values in turn, so that a low
     order reaches any time scale. A coarser fit takes over while the finer one is strongly correlated, or if
-    it finds significantly more. Rows shorter than `fewest` count as independent.
+    it finds significantly more. Rows shorter than `fewest` count as independent. With `longest_block=1`,
+    only the correlation between near neighbours counts.
 
     Returns:
         Shape (2, rows): the times, which are from 1 to n, and their degrees of freedom.
@@ -129,7 +130,7 @@ def autocorrelation_time(rows: Floats, fewest: int = FEWEST) -> Floats:
         freedom = n - 1.0
         row_variance = 0.0
         is_strong = False
-        while len(series) >= (fewest if block == 1 else FEWEST):
+        while block <= longest_block and len(series) >= (fewest if block == 1 else FEWEST):
             least_order = 1 if time > _CLEARLY_CORRELATED else 0
             variance, own_time, variance_of_log, lag_1 = _autoregression(series, least_order)
             if not 0 < variance < np.inf:
