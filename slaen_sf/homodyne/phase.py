@@ -184,7 +184,7 @@ def from_analysis(
     best, shots = analysis.best, len(analysis.record.outcomes)
     to_amplitude = np.linalg.inv(analysis.frame.mean_map) @ np.eye(2, len(best.values))
     turn = turned(cmath.phase(complex(*to_amplitude @ best.values)))
-    factors, freedom = analysis.inflation(turn @ to_amplitude)
+    factors, freedom = analysis.autocorrelation_time(turn @ to_amplitude)
     stretch = intervals.stretching(turn, factors) @ to_amplitude
     added = to_amplitude @ analysis.calibration_covariance(calibration) @ to_amplitude.T
 

@@ -69,8 +69,8 @@ def fit_probe(
         analysis.calibration_covariance(calibration._replace(angle_stderr=0)),
     )
     own = _Likelihood(analysis.frame, probe, analysis.loose)
-    [factor], [freedom] = analysis.inflation(own.sensitivity()[0][None], loose=True)
-    slowest = analysis.inflation(np.eye(len(added)), loose=True)[0].max()
+    [factor], [freedom] = analysis.autocorrelation_time(own.sensitivity()[0][None], loose=True, wanders=True)
+    slowest = analysis.autocorrelation_time(np.eye(len(added)), loose=True)[0].max()
     misfit, notes = own.misfit(max(factor, slowest), added), []
     if misfit > 1:
         notes.append(

@@ -160,8 +160,11 @@ def _moments(analysis: Analysis, calibration: Calibration | None) -> tuple[Momen
     directions, ellipse = np.zeros((5, 5)), turned(math.atan2(sin, cos))
     directions[:2, :2] = turned(cmath.phase(complex(x, p)))
     directions[2:, 2:] = [[1, *-ellipse[0]], [1, *ellipse[0]], [0, *ellipse[1]]]
-    factors, _ = analysis.inflation(directions @ unmap, loose=True)
+    factors, _ = analysis.autocorrelation_time(directions @ unmap, loose=True)
     factors[2:] = factors[2:].max()  # few shots are near the quietest angle, too few to show their own
+    phases = [1, 4]  # a wandering oscillator turns the amplitude and the ellipse
+    of_wander, _ = analysis.autocorrelation_time(directions[phases] @ unmap, loose=True, wanders=True)
+    factors[phases] = np.maximum(factors[phases], of_wander)
     stretch = intervals.stretching(directions, factors) @ unmap
     added = unmap @ analysis.calibration_covariance(calibration) @ unmap.T
 

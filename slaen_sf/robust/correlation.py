@@ -9,6 +9,7 @@ of independent values, and `tau * variance` is the long-run variance.
 
 `long_run_variance` takes one series as it was measured. `autocorrelation_time` is the estimate behind it, for
 many rows of scores at once, and `autocorrelation_time_in_pieces` is that for scores too long to hold.
+`time_of_slow_wander` extends it to the slowest scales, which have too few values for an autoregression.
 """
 
 from collections.abc import Callable
@@ -38,6 +39,16 @@ _SIGMAS_TO_RAISE = 1.0
 """For a coarser scale to raise a correlation that is beyond doubt already."""
 _LEAST_SHARE_SEEN = 0.5
 """A series is taken to show at least this share of its variance. A random walk would show none."""
+EVIDENCE_OF_WANDER = 2.0
+"""The Bayes factor from which a phase is taken to wander. About 4% of steady records reach it."""
+_SLOW_MODES = np.arange(1, 33)
+"""The half periods per record of the cosines in which wander is looked for."""
+_SLOW_BINS = 256
+"""Scores are first summed into so many bins, which is 16 for each period of the fastest of those cosines."""
+_WANDER_POWERS = np.geomspace(0.5, 128, 17)
+"""From wander that hardly widens an error bar, to some that the autoregression cannot miss."""
+_WANDER_CORNERS = np.geomspace(1, _SLOW_MODES[-1], 6)
+_COSINES = np.sqrt(2) * np.cos(np.pi * np.outer((np.arange(_SLOW_BINS) + 0.5) / _SLOW_BINS, _SLOW_MODES))
 _FAST: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
 
 
@@ -82,10 +93,13 @@ def long_run_variance(series: ArrayLike) -> LongRunVariance:
     return LongRunVariance(float(time * variance), float(time), float(freedom), length)
 
 
-def autocorrelation_time_in_pieces(scores: Callable[[slice], Floats], n: int) -> Floats:
+def autocorrelation_time_in_pieces(
+    scores: Callable[[slice], Floats], n: int, wanders: bool = False
+) -> Floats:
     """`autocorrelation_time` of rows of n scores, which `scores(columns)` makes on demand.
 
-    Long rows are kept only as sums over a few neighbours, since the whole sum is the same.
+    Long rows are kept only as sums over a few neighbours, since the whole sum is the same. With `wanders`,
+    the rows are the scores of phases, and `time_of_slow_wander` counts too.
 
     Returns:
         Shape (3, rows): the times, their degrees of freedom, and each row's centred sum of squares.
@@ -102,25 +116,65 @@ def autocorrelation_time_in_pieces(scores: Callable[[slice], Floats], n: int) ->
     sums -= mean[:, None]
     power = power - mean**2 * n / block**2
     time, freedom = autocorrelation_time(sums)
+    if wanders:
+        time = np.maximum(time, time_of_slow_wander(sums, EVIDENCE_OF_WANDER))
     if block > 1:
         time = np.fmax(time * np.vecdot(sums, sums) / np.maximum(power, np.finfo(float).tiny), 1)
     return np.array([time, freedom, power])
 
 
+def time_of_slow_wander(rows: Floats, least_evidence: Floats | float) -> Floats:
+    """The autocorrelation time of each row of scores, if they wander on the scale of the record, or else 1.
+
+    A phase that wanders by less than one shot can resolve hardly correlates neighbours, yet it may dominate
+    the error of their sum. It shows in the row's slowest cosine components. Those are taken on a clock that
+    runs with the squared scores, since only informative shots feel the wander. In units of the level that
+    fast correlation explains, component k then has the variance
+
+        1 + power / (1 + (k / corner)^2),
+
+    which is white noise and a Lorentzian. Whittle's likelihood weighs a grid of powers and corners. If their
+    Bayes factor against no wander exceeds `least_evidence`, the time is the posterior mean at k = 0.
+    """
+    n_rows, n = rows.shape
+    squares = rows**2
+    total = squares.sum(1, keepdims=True)
+    if n < _SLOW_BINS or not np.isfinite(total).all():
+        return np.ones(n_rows)
+    total[total == 0] = 1
+    clock = (squares.cumsum(1) - squares / 2) / total
+    bins = np.minimum(clock * _SLOW_BINS, _SLOW_BINS - 1).astype(np.intp)
+    binned = np.array([np.bincount(own, row, _SLOW_BINS) for own, row in zip(bins, rows, strict=True)])
+    fast_time, _ = autocorrelation_time(rows, lag_1_only=True)
+    periodogram = (binned @ _COSINES) ** 2 / total / fast_time[:, None]
+
+    powers = _WANDER_POWERS.repeat(len(_WANDER_CORNERS))
+    corners = np.tile(_WANDER_CORNERS, len(_WANDER_POWERS))
+    spectra = 1 + powers / (1 + (_SLOW_MODES[:, None] / corners) ** 2)
+    prior = (1 + powers) ** -0.5  # a wander is the less likely, the more it widens the error bar
+    log_ratios = (periodogram @ (1 - 1 / spectra) - np.log(spectra).sum(0)) / 2
+    highest = log_ratios.max(1)
+    posterior = prior / prior.sum() * np.exp(log_ratios - highest[:, None])
+    log_evidence = highest + np.log(posterior.sum(1))
+    time = fast_time * (posterior @ (1 + powers)) / posterior.sum(1)
+    return np.where(log_evidence > np.log(least_evidence), np.minimum(time, n), 1)
+
+
 @kernel(**_FAST)
-def autocorrelation_time(rows: Floats, fewest: int = FEWEST, longest_block: int = 2**62) -> Floats:
+def autocorrelation_time(rows: Floats, fewest: int = FEWEST, lag_1_only: bool = False) -> Floats:
     """The integrated autocorrelation time of each row of `rows` (rows, n), whose means must be 0.
 
     It is an autoregressive estimate of the spectrum at frequency 0 (Berk, Ann. Statist. 2, 489, 1974). The
     autoregression is fitted to the row, then to its sums over 4, 16, 64 ... values in turn, so that a low
     order reaches any time scale. A coarser fit takes over while the finer one is strongly correlated, or if
-    it finds significantly more. Rows shorter than `fewest` count as independent. With `longest_block=1`,
-    only the correlation between near neighbours counts.
+    it finds significantly more. Rows shorter than `fewest` count as independent. With `lag_1_only`, the
+    time is (1 + rho) / (1 - rho) for the correlation rho of neighbours, and nothing slower counts.
 
     Returns:
         Shape (2, rows): the times, which are from 1 to n, and their degrees of freedom.
     """
     n = rows.shape[1]
+    highest_order = 1 if lag_1_only else _HIGHEST_ORDER
     out = np.empty((2, len(rows)))
     sums = np.empty(n // 4)
     for i in range(len(rows)):
@@ -130,9 +184,9 @@ def autocorrelation_time(rows: Floats, fewest: int = FEWEST, longest_block: int 
         freedom = n - 1.0
         row_variance = 0.0
         is_strong = False
-        while block <= longest_block and len(series) >= (fewest if block == 1 else FEWEST):
+        while len(series) >= (fewest if block == 1 else FEWEST):
             least_order = 1 if time > _CLEARLY_CORRELATED else 0
-            variance, own_time, variance_of_log, lag_1 = _autoregression(series, least_order)
+            variance, own_time, variance_of_log, lag_1 = _autoregression(series, least_order, highest_order)
             if not 0 < variance < np.inf:
                 break
             if block == 1:
@@ -147,7 +201,7 @@ def autocorrelation_time(rows: Floats, fewest: int = FEWEST, longest_block: int 
                 time = found
                 freedom = 2 / variance_of_log
                 is_strong = lag_1 > _STRONG_LAG_1
-            blocks = len(series) // 4
+            blocks = 0 if lag_1_only else len(series) // 4
             for j in range(blocks):
                 sums[j] = series[4 * j] + series[4 * j + 1] + series[4 * j + 2] + series[4 * j + 3]
             series = sums[:blocks]
@@ -159,7 +213,9 @@ def autocorrelation_time(rows: Floats, fewest: int = FEWEST, longest_block: int 
 
 
 @kernel(**_FAST)
-def _autoregression(series: Floats, least_order: int) -> tuple[float, float, float, float]:
+def _autoregression(
+    series: Floats, least_order: int, highest_order: int
+) -> tuple[float, float, float, float]:
     """Fits x[t] = a_1 x[t - 1] + ... + a_p x[t - p] + noise, by the Levinson-Durbin recursion.
 
     The Bayesian information criterion chooses p. The autocorrelation time is then
@@ -172,7 +228,7 @@ def _autoregression(series: Floats, least_order: int) -> tuple[float, float, flo
     n = len(series)
     work = np.zeros((3, _HIGHEST_ORDER + 1))
     products, coefficients, previous = work[0], work[1], work[2]
-    for lag in range(_HIGHEST_ORDER + 1):
+    for lag in range(highest_order + 1):
         total = 0.0
         later = series[lag:]
         for j in range(n - lag):
@@ -191,7 +247,7 @@ def _autoregression(series: Floats, least_order: int) -> tuple[float, float, flo
     time = 1.0
     variance_of_log = 2 / useful_length
     best_criterion = np.inf if least_order else 0.0
-    for order in range(1, _HIGHEST_ORDER + 1):
+    for order in range(1, highest_order + 1):
         partial = products[order] / products[0]
         for j in range(1, order):
             partial -= coefficients[j] * products[order - j] / products[0]

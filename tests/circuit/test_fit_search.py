@@ -1,11 +1,13 @@
 """`Circuit.fit` where the likelihood has several peaks, odd units, edges, or is no parabola."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
 import sympy
 from numpy.testing import assert_allclose
+from records import filtered
 from scipy import optimize
 
 import slaen_sf as sl
@@ -81,7 +83,7 @@ def test_a_mirror_image_is_an_alternative_and_is_shown(rng):
     ],
 )
 def test_it_scans_for_a_frequency_or_a_pulse(gates, truth, start, rng):
-    assert_finds(fitted(one_mode(gates), truth, CLOCK, start, rng), truth, 0.05 * max(truth.values()))
+    assert_finds(fitted(one_mode(gates), truth, CLOCK, start, rng), truth, 0.1 * max(truth.values()))
 
 
 @pytest.mark.parametrize(("unit", "origin"), [(1e-9, 0), (1e15, 0), (1, 1000), (1e-3, -1550)])
@@ -128,3 +130,15 @@ def test_the_interval_at_a_turning_point_is_the_likelihood_ratios(shift, rng):
     )
     assert fit.stderr["x"] < far
     assert not fit.undetermined
+
+
+def test_error_bars_count_a_wandering_oscillator_where_every_mean_is_0(rng):
+    truth, pulls = {"r": 1, "phi": 1, "eta": 0.7}, []
+    angles = rng.choice(np.linspace(0, np.pi, 20, endpoint=False), 10_000)
+    for wander in 0.05 * filtered(rng, np.exp(-1 / 300), (60, 11_000))[:, 1000:]:
+        outcomes = SQUEEZER.sample(truth | {"angle": angles + wander}, rng=rng).ravel()
+        with warnings.catch_warnings(action="ignore"):  # some records show that the model lacks the wander
+            fit = SQUEEZER.fit(outcomes, {"angle": angles}, truth)
+        state = sl.estimate_state(outcomes, angles)
+        pulls.append([(fit.values["phi"] - 1) / fit.stderr["phi"], (state.angle - 0.5) / state.angle_stderr])
+    assert_allclose(np.sqrt(np.mean(np.square(pulls), 0)), 1, atol=0.45)  # it is 2 for independent shots

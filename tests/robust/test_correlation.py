@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from records import filtered
 
-from slaen_sf.robust.correlation import long_run_variance
+from slaen_sf.robust.correlation import EVIDENCE_OF_WANDER, long_run_variance, time_of_slow_wander
 
 
 @pytest.mark.parametrize(
@@ -27,3 +27,15 @@ def test_a_steady_series_has_no_error_and_a_single_value_is_refused():
     assert long_run_variance(np.full(50, 2.0)).stderr == 0
     with pytest.raises(ValueError, match="2 values or more"):
         long_run_variance([1.0])
+
+
+def test_a_slow_wander_is_found_where_neighbours_hardly_show_it(rng):
+    white = rng.normal(size=(400, 4000))
+    wander = 0.1 * filtered(rng, np.exp(-1 / 100), white.shape)  # its time is 1 + 0.01 * 200
+    steady, wandering = (
+        time_of_slow_wander(rows - rows.mean(1, keepdims=True), EVIDENCE_OF_WANDER)
+        for rows in (white, white + wander)
+    )
+    assert np.mean(steady > 1) < 0.1
+    errors = (white + wander).mean(1) * np.sqrt(4000)
+    assert 0.87 < np.mean(np.abs(errors) < 1.96 * np.sqrt(wandering)) < 0.99  # without the time, 74%

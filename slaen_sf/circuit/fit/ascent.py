@@ -67,7 +67,7 @@ def climb(
         finds_outliers: whether to judge afresh after each step which shots are outliers.
         tolerance: the log likelihood that may be left ungained.
     """
-    here = likelihood.predict(start)
+    here: Any = likelihood.predict(start)
     if here is None:
         return None
     damping = _FIRST_DAMPING

@@ -21,15 +21,16 @@ _FALSE_ALARMS = 1e-4
 """Below this p-value, the model is said not to fit."""
 _SUSPICIOUS = 0.02
 """Below this p-value, a better peak is looked for."""
-_BROAD = 0.1
-"""In units. An unknown with a larger standard error acts so weakly that the tests may miss a wrong value."""
+_WEAK = 0.1
+"""In units. An unknown that has a larger standard error even if all others are known acts so weakly that the
+tests may miss a wrong value, and that its information changes within its error bar."""
+_LOOSE = 0.3
+"""In units. The same goes for an unknown that has a larger standard error among the others."""
 _SEEN_BY_TESTS = 10.0
 """A wrong frequency leaves its signal in the noise, whose sum is known to about the root of the shots. So
 the tests notice it only if the information per squared radian is this many times that root."""
 _RULED_OUT = 5.4
 """In log likelihood. The true peak falls this far below any one other in at most 1 record of 2,000."""
-_NO_PARABOLA = 0.15
-"""In units. Over twice such a standard error, the information changes too much to give the error bar."""
 _USUAL_CONFIDENCE = 0.95
 
 
@@ -53,7 +54,7 @@ class _Assessment:
         if not peak.converged:
             self.verdict = self.verdict._replace(p_value=0.0, finding="the search did not settle")
         self.curvature = curvature(model, peak)
-        factor, freedom = excess_variance(peak, self.curvature.covariance)
+        factor, freedom = excess_variance(peak, self.curvature.covariance, model.scale.is_angle)
         excess = Excess(np.maximum(factor, self.verdict.dispersion), freedom)
         self.profile = Profile(model, peak, self.curvature.covariance, excess)
         self.dispersion = float(excess.factor.max())
@@ -69,8 +70,13 @@ class _Assessment:
             return True
         if len(self.stderr) > search.FEW_UNKNOWNS:
             return False
-        is_broad = ~self.curvature.is_fixed | (self.stderr > _BROAD * scale.unit)
-        return self.verdict.p_value < _SUSPICIOUS or bool(is_broad.any())
+        return self.verdict.p_value < _SUSPICIOUS or bool(self._is_broad().any())
+
+    def _is_broad(self) -> np.ndarray:
+        """For each unknown, whether the peak is too broad in it to be trusted as a lone parabola."""
+        unit = self.model.scale.unit
+        is_weak = self.peak.information.diagonal() * (_WEAK * unit) ** 2 < self.profile.excess.factor
+        return is_weak | (self.stderr > _LOOSE * unit) | ~self.curvature.is_fixed
 
     def as_fit(self, rivals: list[Peak] | None = None, is_alternative: bool = False) -> Fit:
         """`rivals` are the other high peaks, if a search has run. An alternative has none of its own."""
@@ -101,8 +107,7 @@ class _Assessment:
         """
         stderr = self.stderr.copy()
         if len(stderr) <= search.FEW_UNKNOWNS:
-            is_broad = self.curvature.is_fixed & (stderr > _NO_PARABOLA * self.model.scale.unit)
-            for unknown in np.flatnonzero(is_broad).tolist():
+            for unknown in np.flatnonzero(self.curvature.is_fixed & self._is_broad()).tolist():
                 ends = np.array(self.profile.interval(unknown, _USUAL_CONFIDENCE))
                 reach = np.abs(ends - self.peak.values[unknown]).max()
                 if np.isfinite(reach):

@@ -91,7 +91,7 @@ def _heaviness(z: Floats) -> float:
 
 
 def _fast_correlation(z: Floats, setting: Indices, by_setting: Floats) -> float:
-    """The longest autocorrelation time of any detector, from near neighbours alone, as behind a filter.
+    """The longest autocorrelation time of any detector, from neighbours alone, as behind a filter.
 
     A slower correlation is a drift or a fault of the model, and so is an offset of a whole setting. Neither
     may excuse itself. Settings may alternate from shot to shot, so a correlation of alternating sign counts.
@@ -102,7 +102,7 @@ def _fast_correlation(z: Floats, setting: Indices, by_setting: Floats) -> float:
     rows -= rows.mean(1, keepdims=True)
     alternated = rows.copy()
     alternated[:, ::2] *= -1
-    times, _ = correlation.autocorrelation_time(np.vstack([rows, alternated]), longest_block=1)
+    times, _ = correlation.autocorrelation_time(np.vstack([rows, alternated]), lag_1_only=True)
     return float(times.max())
 
 

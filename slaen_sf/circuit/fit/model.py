@@ -27,6 +27,8 @@ _ANGLES = (gates.TURN, gates.SPLIT)
 _PERIODIC = (sympy.sin, sympy.cos, sympy.tan, sympy.sinc)
 _SAMPLED_SETTINGS = 16
 """So many settings stand for all, in judging scales and in comparing states."""
+_SETTINGS_FOR_NARROW = 512
+"""So many judge the scale of an unknown that may act on a few settings only, such as a pulse's centre."""
 _SMALL_STEP = 1e-4
 """In an unknown's unit: that of a finite difference."""
 
@@ -68,8 +70,6 @@ class CircuitModel:
             self._data[:, column] = known[name][first_shots]
         self.varying = dict(zip(varying, self._data.T, strict=True))
         self._columns, self._linear = compiled.columns([self._slots[name] for name in varying])
-        sampled = min(len(first_shots), _SAMPLED_SETTINGS)
-        self._sample = np.linspace(0, len(first_shots) - 1, sampled).astype(np.intp)
 
     def moments(self, values: Floats, settings: Settings) -> Moments:
         """The outcomes' mean (settings, k) and covariance (settings or 1, k, k)."""
@@ -88,7 +88,7 @@ class CircuitModel:
             observed = self.compiled.conjugates
         except BackendError:  # with feed-forward, the outcomes are all that there is
             observed = self.compiled
-        mean, covariance = observed.moments(self._batch(values, self._sample))
+        mean, covariance = observed.moments(self._batch(values, self._sample(_SAMPLED_SETTINGS)))
         return np.append(mean, covariance)
 
     @cached_property
@@ -97,8 +97,12 @@ class CircuitModel:
         found = []
         for unknown, arguments in enumerate(self._arguments):
             natural_sizes = np.array([_NATURAL_SIZES.get(kind, 1.0) for kind in arguments.kinds])
-            along = partial(self._arguments_along, unknown, self._sample)
-            found.append(scale_of(self.start[unknown], along, natural_sizes, arguments.is_angle))
+            for count in _SAMPLED_SETTINGS, _SETTINGS_FOR_NARROW:
+                along = partial(self._arguments_along, unknown, self._sample(count))
+                own = scale_of(self.start[unknown], along, natural_sizes, arguments.is_angle)
+                if own.is_angle or not own.is_swept:
+                    break
+            found.append(own)
         return Scale(*map(np.array, zip(*found, strict=True)))
 
     def turning_rates(self, unknown: int, value: float, settings: Settings) -> Floats:
@@ -107,6 +111,11 @@ class CircuitModel:
         arguments = self._arguments_along(unknown, settings, np.array([value, value + step]))
         before, after = arguments[self._arguments[unknown].is_angle].swapaxes(0, 1)
         return np.abs(after - before).max(0) / step
+
+    def _sample(self, count: int) -> Indices:
+        """So many settings spread over all, or all if they are fewer."""
+        count = min(count, len(self._data))
+        return np.arange(count) * (len(self._data) - 1) // max(count - 1, 1)
 
     def _batch(self, values: Floats, settings: Settings) -> Batch:
         shared = self._shared.copy()

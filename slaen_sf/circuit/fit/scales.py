@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slaen_sf.arrays import Floats
+from slaen_sf.arrays import Array, Floats
 
 _LADDER = 2.0 ** np.arange(-100, 101)
 """Steps from 1e-30 to 1e30, which spans the SI prefixes."""
@@ -30,10 +30,10 @@ class Scale(NamedTuple):
             is with a frequency, or the centre of a pulse. The likelihood may then have many narrow peaks.
     """
 
-    unit: Floats
-    radian: Floats
-    origin: Floats
-    is_swept: np.ndarray
+    unit: Array
+    radian: Array
+    origin: Array
+    is_swept: Array
 
     @property
     def is_angle(self) -> np.ndarray:
@@ -42,8 +42,8 @@ class Scale(NamedTuple):
 
 def scale_of(
     start: float, arguments: Callable[[Floats], Floats], natural_sizes: Floats, is_angle: np.ndarray
-) -> tuple[float, float, float, bool]:
-    """The fields of one unknown's `Scale`.
+) -> Scale:
+    """One unknown's scale.
 
     Args:
         start: the unknown's first value.
@@ -58,7 +58,7 @@ def scale_of(
         changes = np.nan_to_num(np.fmax.reduce(np.fmax(np.abs(up), np.abs(down)), 2))
         targets = np.minimum(natural_sizes, changes.max(1) / 2)
         if not targets.any():  # it does nothing as long as the others stay at their start
-            return abs(start) or 1.0, np.inf, 0.0, False
+            return Scale(abs(start) or 1.0, np.inf, 0.0, False)
         each = np.arange(len(targets))
         rungs = np.argmax(changes >= targets[:, None], 1)
         # The target lies between this rung and the one of half its size. A linear argument gives it exactly.
@@ -76,5 +76,5 @@ def scale_of(
     if is_linear[leading]:
         origin = start - at_start[leading, setting] * _LADDER[rungs[leading]] / up[leading, setting]
     if turns.any():
-        return steps[leading], steps[turns].min(), origin, bool(varies[turns].any())
-    return steps[leading], np.inf, origin, bool(np.any(varies & ~is_linear))
+        return Scale(steps[leading], steps[turns].min(), origin, varies[turns].any())
+    return Scale(steps[leading], np.inf, origin, np.any(varies & ~is_linear))

@@ -39,7 +39,10 @@ _MOST_PEAKS = 16
 _SCAN_STEP = 1.5
 """In radians of the fastest setting. A peak reaches at least pi of them to either side."""
 _LEAST_SCAN = 32.0
-"""In radians, or units, to either side."""
+"""In radians, to either side."""
+_LEAST_SCAN_OF_OTHERS = 300.0
+"""The same for an unknown that turns no angle, with a step of one unit counted as `_SCAN_STEP`. Its start
+says nothing of its range, as a pulse may come at any time."""
 _SCAN_FACTOR = 3.0
 """A scan also reaches this many times the start's distance from the origin, to either side."""
 _SCAN_WORK = 3e6
@@ -209,11 +212,12 @@ def _grids(
     rates = np.full(n_settings, _SCAN_STEP / scale.unit[unknown])
     if is_angle:
         rates = model.turning_rates(unknown, centre, slice(None))
+    least = _LEAST_SCAN if is_angle else _LEAST_SCAN_OF_OTHERS
     settings = np.argsort(rates)
     while True:
         fastest = settings[-1:]
         # Beyond pi radians for each setting, evenly spaced settings only repeat themselves.
-        radians = max(min(wanted * rates[fastest[0]], np.pi * len(settings)), _LEAST_SCAN)
+        radians = max(min(wanted * rates[fastest[0]], np.pi * len(settings)), least)
         affordable = _SCAN_WORK / (len(settings) + _WORK_OF_A_CALL) / 2
         points = int(min(radians / _SCAN_STEP, max(affordable, _LEAST_SCAN)))
         grid = [centre]

@@ -23,6 +23,10 @@ _MOST_BLOCKS = 4096
 """Scores are summed over this many spans of time. Their scatter then shows a faster correlation to 2%."""
 _SIGMAS_OF_EXCESS = 3.0
 """By so many standard errors, scores must scatter more than the model says before that is believed."""
+_EVIDENCE_OF_OTHER_DRIFT = 10.0
+"""The Bayes factor from which an unknown that is no angle is taken to wander. Phases do so far more often."""
+_MOST_JUDGED_ALONE = 10
+"""Up to so many unknowns, each one's correlation is judged by itself."""
 _PROFILE_ACCURACY = 0.005
 """Of an interval's end, as a share of its distance from the peak."""
 _PROFILE_STEPS = 40
@@ -86,7 +90,7 @@ class Excess(NamedTuple):
     freedom: Floats
 
 
-def excess_variance(peak: Peak, covariance: Floats) -> Excess:
+def excess_variance(peak: Peak, covariance: Floats, is_angle: np.ndarray) -> Excess:
     """The sandwich estimate, for shots that are correlated in time or scatter more than the model says.
 
     An estimate's error is the sum of every shot's influence, covariance @ score. So its variance is the
@@ -99,6 +103,13 @@ def excess_variance(peak: Peak, covariance: Floats) -> Excess:
     influence = in_stderrs @ peak.likelihood.scores_in_time(peak.prediction, blocks).T
     influence -= influence.mean(1, keepdims=True)
     time, freedom = correlation.autocorrelation_time(influence)
+    # Among many unknowns, some look correlated by chance. One of them must then be so beyond doubt.
+    squared_sigmas = np.log(time) ** 2 * freedom / 2
+    if len(time) <= _MOST_JUDGED_ALONE:
+        evidence = np.where(is_angle, correlation.EVIDENCE_OF_WANDER, _EVIDENCE_OF_OTHER_DRIFT)
+        time = np.maximum(time, correlation.time_of_slow_wander(influence, evidence))
+    elif squared_sigmas.max() < _SIGMAS_OF_EXCESS**2 + 2 * np.log(len(time)):
+        time = np.ones(len(time))
     scatter = np.sum(influence**2, 1)  # 1, if the model holds
     scatter_stderr = np.sqrt(blocks) * np.std(influence**2, 1)
     is_excessive = (time > 1) | (scatter > 1 + _SIGMAS_OF_EXCESS * scatter_stderr)
@@ -152,7 +163,8 @@ class Profile(NamedTuple):
         inside, inside_root, inside_values = 0.0, 0.0, self.peak.values
         outside, outside_root = math.inf, math.inf
         trend = side * self.covariance[unknown] / variance  # how the others follow on a parabola
-        distance = min(on_parabola, scale.unit[unknown] / 2, farthest)
+        first_distance = min(on_parabola, scale.unit[unknown] / 2, farthest)
+        distance = first_distance
         for _ in range(_PROFILE_STEPS):
             followed = inside_values + (distance - inside) * trend
             found, values = self._root_at(unknown, centre + side * distance, [followed, inside_values])
@@ -167,14 +179,14 @@ class Profile(NamedTuple):
                 outside, outside_root = distance, found
             if outside == math.inf:
                 distance = min(distance * root / max(found, root / 2), farthest)
-            elif outside - inside < _PROFILE_ACCURACY * inside:
+            elif outside - inside < _PROFILE_ACCURACY * max(inside, _PROFILE_ACCURACY * first_distance):
                 break
             else:
                 share = (
                     (root - inside_root) / (outside_root - inside_root) if outside_root < math.inf else 0.5
                 )
                 distance = inside + (outside - inside) * min(max(share, 1 / 8), 1 - 1 / 64)
-        return centre + side * distance
+        return centre + side * inside
 
     def _root_at(self, unknown: int, value: float, starts: list[Floats]) -> tuple[float, Floats]:
         """The root of twice the profile's fall at `value`, and all values there, from the best start."""
