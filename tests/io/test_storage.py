@@ -88,6 +88,47 @@ def test_files_of_format_1_open():
     assert pca.set_params(shots=800).resume(expected["X"]).shots_used_ > 700
 
 
+FORMAT_2 = json.loads((FIXTURES / "format_2_models_expected.json").read_text())
+
+
+class SeededBench:
+    """The instrument on which one fixture was trained."""
+
+    def __init__(self, X, seed):
+        self.X, self.rng = X, np.random.default_rng(seed)
+        self.n_samples, self.n_sensors = X.shape
+
+    def measure(self, weights, samples):
+        return self.X[samples] @ weights.T + 0.1 * self.rng.standard_normal((len(samples), len(weights)))
+
+
+def assert_as_released(model, expected, tolerance):
+    counts = {"shots": model.shots_used_, "settings": model.settings_used_}
+    assert counts == {name: expected[name] for name in counts}
+    arrays = [name for name in expected if name.endswith("_")]
+    assert len(arrays) == 2
+    for name in arrays:
+        assert_allclose(getattr(model, name), expected[name], atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize("name", FORMAT_2["models"])
+def test_half_fitted_files_of_format_2_open_whole_and_resume_as_they_did(name, tmp_path):
+    path, expected = FIXTURES / f"format_2_{name}.json", FORMAT_2["models"][name]
+    model = sl.load(path)
+    assert_as_released(model, expected["saved"], 1e-12)
+    assert len(model.history_) == expected["saved"]["checkpoints"]
+
+    sl.save(model, tmp_path / "again.json")
+    old, new = (
+        json.loads(file.read_text())["content"]["training"] for file in (path, tmp_path / "again.json")
+    )
+    assert (new["runs"], new["logbook"]) == (old["runs"], old["logbook"])
+
+    data = np.array(FORMAT_2["X"])
+    model.resume(SeededBench(data, 1) if "instrument" in name else data, FORMAT_2["y"])
+    assert_as_released(model, expected["resumed"], 1e-4 if name in ("svm_gradient", "pca_gradient") else 1e-7)
+
+
 def test_an_interrupted_fit_goes_on_in_a_new_process(tmp_path):
     svm = sl.SensorSVM(shots=20_000, random_state=0)
     with pytest.raises(KeyboardInterrupt):
