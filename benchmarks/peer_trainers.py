@@ -25,14 +25,13 @@ class Peer(Trainer):
     c: float | None = None
 
     def least_budget(self, cost):
-        per_evaluation = 4 * cost.price if isinstance(cost, SampledCost) else 1
-        return SPSA().least_budget(cost) + (self.overhead + 2) * per_evaluation
+        return SPSA().least_budget(cost) + (self.overhead + 2) * cost.price(4)
 
     def improve(self, cost, rng):
         if isinstance(cost, SampledCost):
             start, _ = cost.prepare(cost.left - self.least_budget(cost), rng)
             batch = batch_size(cost)
-            evaluations = cost.left // (batch * cost.price)
+            evaluations = cost.left // cost.price(batch)
             batches = (samples for _ in itertools.count() for samples in [cost.draw((batch,), rng)] * 2)
 
             def function(theta):

@@ -19,8 +19,8 @@ from scipy import special
 from statsmodels.robust import norms, scale
 
 import slaen_sf as sl
-from slaen_sf.optimize import quasi_newton
-from slaen_sf.optimize.compiling import Loop
+from slaen_sf.optimize import lbfgs
+from slaen_sf.optimize.loops import TensorLoop
 from slaen_sf.sensing.training.hyperplane import Hyperplane
 from slaen_sf.sensing.training.meter import Meter
 from slaen_sf.sensing.training.run import Run
@@ -74,7 +74,7 @@ def new_weights(m):
 def gradient_step(m):
     X, y, w = sl.datasets.hyperplane(m, 256, rng=m)
     theta, y = np.append(w, 0.1), y.astype(float)
-    exact = Hyperplane(Meter(sl.SimulatedInstrument(NET, X), NET, Run()), y, 0.0).exact(None, RNG)
+    exact = Hyperplane(Meter(sl.SimulatedInstrument(NET, X), NET, Run()), y, 0.0).on_tensors(None, RNG)
     *simulation, center, spread, signs, shares, penalty = map(tf.constant, exact.constants)
     with tf.GradientTape() as tape:
         tape.watch(tensor := tf.constant(theta))
@@ -94,7 +94,7 @@ def gradient_step(m):
         return jax.lax.fori_loop(0, peer_steps, lambda _, theta: theta - 0.1 * gradient(theta, X, y), theta)
 
     # The loop of sl.Gradient(), kept from stopping when it has converged.
-    ours, start = Loop(quasi_newton.advance, exact, np.inf), quasi_newton.begin(exact.start)
+    ours, start = TensorLoop(lbfgs.step, exact, np.inf), lbfgs.begin(exact.start)
     tracing = seconds(lambda: ours(start, 1))
     times = race(
         {

@@ -6,7 +6,14 @@ Examples:
     ValueError: n_sensors is 100,001, over the limit of 100,000: use fewer sensors
 """
 
-__all__ = ["MAX_FILE_BYTES", "MAX_LAYERED", "MAX_OUTCOMES", "MAX_SENSORS", "MAX_WEIGHTS"]
+__all__ = [
+    "MAX_FILE_BYTES",
+    "MAX_LAYERED",
+    "MAX_MEASURED_DIALS",
+    "MAX_OUTCOMES",
+    "MAX_SENSORS",
+    "MAX_WEIGHTS",
+]
 
 MAX_SENSORS = 100_000
 """Sensors in one network."""
@@ -16,6 +23,8 @@ MAX_OUTCOMES = 200_000_000
 """Shots times values per shot in one call."""
 MAX_LAYERED = 100_000_000
 """A circuit's depth times its quadratures, on tensors."""
+MAX_MEASURED_DIALS = 4_000
+"""Parameters under `minimize` by `MeasuredGradient`, whose work per step grows as their cube."""
 MAX_FILE_BYTES = 4 * 2**30
 """Bytes in a file that is read, also once it is unpacked."""
 

@@ -18,6 +18,7 @@ from slaen_sf.backends.fast_gaussian import FastGaussian
 from slaen_sf.files import write_atomically
 from slaen_sf.gaussian.states import GaussianState
 from slaen_sf.io import schema
+from slaen_sf.optimize.costs import Iterate
 from slaen_sf.optimize.gradient import Gradient
 from slaen_sf.optimize.measured_gradient import MeasuredGradient
 from slaen_sf.optimize.spsa import SPSA
@@ -226,12 +227,14 @@ def _encode_run(run: Run) -> schema.Run:
         name: [getattr(point, name) for point in run.history] for name in Checkpoint._fields
     }
     history |= {name: _encode_array(history[name]) for name in ("cost", "weights", "intercept")}
+    memory = run.memory | (vars(run.iterate) if run.iterate else {})
     arrays = {
         "weights": None if run.weights is None else _encode_array(run.weights),
-        "memory": {name: _encode_array(array) for name, array in run.memory.items()},
+        "memory": {name: _encode_array(array) for name, array in memory.items() if array is not None},
         "history": history,
     }
-    return schema.Run.model_validate(vars(run) | arrays)
+    plain = {name: getattr(run, name) for name in schema.Run.model_fields}
+    return schema.Run.model_validate(plain | arrays)
 
 
 def _decode_run(stored: schema.Run) -> Run:
@@ -243,6 +246,8 @@ def _decode_run(stored: schema.Run) -> Run:
         "memory": {name: _decode_array(array) for name, array in stored.memory.items()},
         "history": [Checkpoint(*point) for point in zip(*columns, strict=True)],
     }
+    if "theta" in arrays["memory"]:
+        arrays["iterate"] = Iterate(arrays["memory"].pop("theta"), arrays["memory"].pop("average", None))
     return Run(**dict(stored) | arrays)
 
 

@@ -1,4 +1,9 @@
-"""What a trainer needs to know of a cost of the parameters theta, and the record of its training."""
+"""What a trainer may ask of a cost, and the record of its training.
+
+A trainer sees every cost as a function of one flat vector, theta, whose entries vary by about 1. There are
+two kinds. A `Function` wraps what a user gives to `minimize`, and its budget counts evaluations. A
+`SampledCost` is a model's mean loss over samples, and its budget counts shots.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
@@ -11,13 +16,36 @@ from slaen_sf.arrays import Array, Floats, Indices
 
 
 @dataclass
+class Iterate:
+    """Where a trainer stands.
+
+    Attributes:
+        theta: the point from which the next step is taken.
+        average: the running average of those points, from a trainer whose steps are noisy.
+    """
+
+    theta: Floats
+    average: Floats | None = None
+
+
+@dataclass
 class Run:
-    """All that a trainer has learnt, so that it can go on after an interruption, in any process."""
+    """One training of one cost: all that a trainer needs to go on after an interruption.
+
+    Attributes:
+        budget: the most that may be spent, in the cost's unit.
+        step: the steps taken so far.
+        gains: the constants of the trainer's step sizes, by name, if it has any.
+        iterate: None until the trainer has a first theta.
+        converged: whether the trainer knows that it has reached a minimum.
+        history: one checkpoint for each estimate that the trainer has yielded.
+    """
 
     budget: int = 0
     step: int = 0
     gains: dict[str, float] = field(default_factory=dict)
-    memory: dict[str, Floats] = field(default_factory=dict)
+    iterate: Iterate | None = None
+    converged: bool = False
     history: list[Any] = field(default_factory=list)
 
 
@@ -28,42 +56,76 @@ class Truncation(NamedTuple):
     max_memory_gb: float
 
 
-class Exact(NamedTuple):
-    """A cost on tensors: `function(theta, *constants)`."""
+class TensorCost(NamedTuple):
+    """A noise-free cost on tensors, `function(theta, *constants)`, which TensorFlow can differentiate.
+
+    Attributes:
+        key: equal only for functions that compute the same, and so may share compiled code.
+        compiles: whether XLA can compile it.
+    """
 
     function: Callable[..., Array]
     start: Floats
     constants: tuple[Floats, ...] = ()
-    bounds: tuple[Floats, Floats] | None = None
     key: Hashable | None = None
-    """Equal only for functions that compute the same, and so may share compiled code."""
-    compiles: bool | None = None
-    """None for a user's function, which has to be tried."""
+    compiles: bool = False
 
 
 class Cost(ABC):
+    """A cost that can be measured, within a budget.
+
+    Attributes:
+        run: the record of its training.
+        n_parameters: the length of theta.
+        unit: what the budget counts.
+    """
+
     run: Run
     n_parameters: int
     unit: ClassVar[str]
-    """What the budget counts."""
 
     @property
     @abstractmethod
-    def spent(self) -> int: ...
+    def spent(self) -> int:
+        """The part of the budget that is gone."""
 
     @property
     def left(self) -> int:
+        """The part of the budget that remains. A trainer must never spend more."""
         return max(self.run.budget - self.spent, 0)
 
     @abstractmethod
-    def exact(self, truncation: Truncation | None, rng: np.random.Generator) -> Exact: ...
+    def price(self, batch_size: int) -> int:
+        """What one call of `measure` spends, on this many samples."""
 
-    def grant(self, evaluations: int) -> int:
-        """How many of these exact evaluations the budget allows."""
-        return evaluations
+    @property
+    def least_to_prepare(self) -> int:
+        """What `prepare` spends if there is nothing to spare."""
+        return 0
 
-    def charge(self, evaluations: int) -> None:  # noqa: B027
-        """Count exact evaluations."""
+    @abstractmethod
+    def prepare(self, spare: int, rng: np.random.Generator) -> tuple[Floats, float]:
+        """Measure the units of theta, with `least_to_prepare` and a part of `spare`.
+
+        Returns:
+            The first theta, and how far it may have to travel.
+        """
+
+    @abstractmethod
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Indices:
+        """The numbers of random samples, in an array of this shape. A batch is its last axis."""
+
+    @abstractmethod
+    def measure(self, theta: Floats, samples: Indices) -> float:
+        """One noisy reading of the cost at theta, on a batch of samples."""
+
+    def constrain(self, theta: Floats) -> Floats:
+        """The nearest allowed theta."""
+        return theta
+
+    def tangent(self, shift: Floats, theta: Floats) -> Floats:
+        """A perturbation of theta made to suit the cost, such as without the part that `constrain` undoes."""
+        return shift
 
     @abstractmethod
     def publish(self, theta: Floats) -> None:
@@ -75,36 +137,20 @@ class Cost(ABC):
 
 
 class SampledCost(Cost):
-    """A mean over samples, of which a measurement sees a batch. It knows its own scale."""
-
-    @property
-    @abstractmethod
-    def price(self) -> int:
-        """Of one sample in one measurement."""
-
-    @property
-    @abstractmethod
-    def least_to_prepare(self) -> int: ...
+    """A mean over samples, of which a measurement sees a batch. It knows how to measure its own gradient."""
 
     @abstractmethod
-    def prepare(self, spare: int, rng: np.random.Generator) -> tuple[Floats, float]:
-        """The first theta, and how far it may have to travel. May spend a small part of `spare`."""
-
-    @abstractmethod
-    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Indices:
-        """Random samples."""
-
-    @abstractmethod
-    def measure(self, theta: Floats, samples: Indices) -> float: ...
+    def on_tensors(self, truncation: Truncation | None, rng: np.random.Generator) -> TensorCost:
+        """The expectation of `measure` over all samples, from the inside of a simulation."""
 
     @property
     @abstractmethod
     def price_of_gradient(self) -> int:
-        """The least that one sample's gradient takes."""
+        """The least that the gradient on one sample spends."""
 
     @abstractmethod
     def prepare_gradient(self, spare: int, rng: np.random.Generator) -> Floats:
-        """The first theta for `newton_step`. May measure five gradients, and a small part of `spare`."""
+        """The first theta for `newton_step`. It may measure five gradients, and a small part of `spare`."""
 
     @abstractmethod
     def newton_step(self, theta: Floats, readings: int, rng: np.random.Generator) -> tuple[Floats, float]:
@@ -112,11 +158,3 @@ class SampledCost(Cost):
 
         It measures fewer if the budget runs out, and shortens the step to match.
         """
-
-    def constrain(self, theta: Floats) -> Floats:
-        """The nearest allowed theta."""
-        return theta
-
-    def tangent(self, shift: Floats, theta: Floats) -> Floats:
-        """A perturbation made to suit the cost, such as without the part that `constrain` would undo."""
-        return shift

@@ -1,25 +1,57 @@
-"""A quasi-Newton method on noisy central differences.
+"""Newton steps on a user's function, from noisy central differences.
 
-Differences are taken along the principal axes of the Hessian so far, each over the width that suits its
-curvature. They also measure that curvature afresh, while BFGS updates turn the axes.
+Differences are taken along the principal axes of the Hessian so far, each over the width h that suits its
+curvature:
+
+    slope = (f(+h) - f(-h)) / (2 h)
+    curvature = (f(+h) + f(-h) - 2 f(0)) / h^2
+
+So they measure the Hessian's eigenvalues afresh, while damped BFGS updates turn its axes (Nocedal and Wright,
+Numerical Optimization, 2006, chapters 6 and 18). A step that stands out of the noise gets a line search. The
+others shrink, and are averaged. The constants were chosen on meshes, quadratics and sums of cosines.
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from slaen_sf.arrays import Array, Floats
+from slaen_sf.arrays import Floats
 from slaen_sf.optimize.function import Function
 
-_FIRST_WIDTH, _WIDEST = 0.4, 0.7
+_FIRST_WIDTH, _NARROWEST, _WIDEST = 0.4, 1e-6, 0.7
+"""Of a difference, in theta. The widest grows with the space's reach."""
+_BALANCE = 1.7
+"""The factor on the width at which the noise of a difference equals its bias."""
+_WIDTH_OVER_STEP = 0.1
+"""No difference is narrower than this share of the last step, per dial, which smooths kinks."""
+_NEAR_BOUND = 0.1
+"""The furthest that differences are moved away from a bound, to make room for them."""
 _FIRST_RADIUS = 2.0
+"""The longest first step."""
+_FAILED_STEP = 0.05
+"""The share of a step that counts as taken if no part of it lowered the cost."""
+_DECAY = 0.4
+"""The k-th step that is lost in the noise is shortened by k^-0.4."""
+_FLATTEST = 1e-9
+"""The least curvature, as a share of the largest."""
+_POWELL = 0.2
+"""A BFGS update leaves at least this share of the curvature along its step, so the Hessian stays positive."""
+_DAMPINGS = 2.0 ** np.arange(-40, 1, 0.5)
+"""Those tried on a Newton step, in units of the one that is sure to keep it within the radius."""
+_SHORTEST_TRIAL, _LONGEST_TRIAL, _CLOSE_ENOUGH = 0.1, 2.5, 0.2
+"""A line search's next trial lies between these multiples of the last. One within 20% is not made."""
 _CENTRE_READINGS, _LINE_READINGS = 2, 3
+_TINY, _NO_CURVATURE, _NO_SHARE = 1e-300, 1e-100, 1e-12
+"""Added to divisors that may be 0, so that the quotients stay finite."""
 
 
-class _Survey(NamedTuple):
-    """The cost around a point. Slopes and curvatures are along the columns of `axes`."""
+class _Differences(NamedTuple):
+    """The cost around theta. Widths, slopes and curvatures are along the columns of `axes`.
+
+    Attributes:
+        value, variance: the mean of two readings at theta, and their estimate of one reading's variance.
+    """
 
     theta: Floats
     value: float
@@ -38,128 +70,167 @@ def evaluations_per_step(size: int) -> int:
     return 2 * size + _CENTRE_READINGS + _LINE_READINGS
 
 
-def improve(cost: Function) -> Iterator[float]:
-    search = _Search(cost)
-    while cost.left >= evaluations_per_step(cost.n_parameters):
-        survey = search.look_around()
-        search.move(survey)
-        cost.run.step += 1
-        cost.publish(search.average)
-        yield survey.value
+class DifferenceNewton:
+    """Begins at the function's published theta.
 
-
-class _Search:
-    """Steps that stand out of the noise get a line search. Others shrink, and are averaged."""
+    Attributes:
+        price: the most evaluations that a step takes.
+        average: of theta, over the steps that were lost in the noise. It is the result so far.
+    """
 
     def __init__(self, cost: Function) -> None:
-        self.cost, self.space = cost, cost.space
-        self.theta = self.average = cost.space.start
-        self.hessian = np.zeros((cost.n_parameters,) * 2)
-        self.noise, self.noisy_steps = 0.0, 0
-        self.radius, self.narrowest = _FIRST_RADIUS, _FIRST_WIDTH
-        self.last: _Survey | None = None
+        self._cost = cost
+        self._space = cost.space
+        self.price = evaluations_per_step(cost.n_parameters)
+        self.average = cost.theta
+        self._theta = cost.theta
+        self._hessian = np.zeros((cost.n_parameters, cost.n_parameters))
+        self._noise = 0.0  # the variance of one reading
+        self._steps = 0
+        self._noisy_steps = 0
+        self._radius = _FIRST_RADIUS
+        self._narrowest = _FIRST_WIDTH
+        self._last: _Differences | None = None
 
-    def look_around(self) -> _Survey:
-        """Measure the gradient, and learn from it of the noise and the Hessian."""
-        near = _FIRST_WIDTH if self.last is None else min(float(np.median(self.last.widths)), 0.1)
-        known, axes = _principal_axes(self.hessian, self.space.inside(self.theta, near) != self.theta)
-        reach = self.space.reach(self.average)
-        spread = math.sqrt(self.noise / (1 + self.noisy_steps)) * reach
-        # These widths balance the noise of a difference against its bias.
-        widths = np.clip(
-            1.7 * np.cbrt(spread / (known + 1e-100 * spread + 1e-300)), self.narrowest, _WIDEST * reach
-        )
-        now = _survey(self.cost, self.theta, axes, widths)
+    def step(self) -> float:
+        """Measure the gradient and move. Returns the cost before the move."""
+        near = _FIRST_WIDTH if self._last is None else min(float(np.median(self._last.widths)), _NEAR_BOUND)
+        at_bound = self._space.inside(self._theta, near) != self._theta
+        curvatures, axes = _principal_axes(self._hessian, at_bound)
+        measured = _differences(self._cost, self._theta, axes, self._widths(curvatures))
+        self._last = self._learn(measured, curvatures)
+        self._move(self._last)
+        self._steps += 1
+        return measured.value
 
-        rate = 1 / min(1 + self.cost.run.step, 2 + self.noisy_steps)
-        self.noise += rate * (now.variance - self.noise)
-        # A new curvature replaces the old one as far as it stands out of its noise.
-        change, by_chance = (abs(now.curvatures) - known) ** 2, 4 * self.noise / now.widths**4
-        share = np.maximum(change / (change + 4 * by_chance + 1e-300), rate)
+    def _widths(self, curvatures: Floats) -> Floats:
+        """Those that balance the noise of a difference against its bias."""
+        reach = self._space.reach(self.average)
+        averaged_noise = math.sqrt(self._noise / (1 + self._noisy_steps)) * reach
+        balanced = _BALANCE * np.cbrt(averaged_noise / (curvatures + _NO_CURVATURE * averaged_noise + _TINY))
+        return np.clip(balanced, self._narrowest, _WIDEST * reach)
+
+    def _learn(self, now: _Differences, known: Floats) -> _Differences:
+        """Update the noise and the Hessian. Returns the differences with the curvatures now believed."""
+        rate = 1 / min(1 + self._steps, 2 + self._noisy_steps)
+        self._noise += rate * (now.variance - self._noise)
+
+        # A new curvature replaces the known one as far as their difference stands out of the noise.
+        squared_change = (abs(now.curvatures) - known) ** 2
+        by_chance = 4 * self._noise / now.widths**4
+        share = np.maximum(squared_change / (squared_change + 4 * by_chance + _TINY), rate)
         curvatures = np.maximum(abs(known + share * (now.curvatures - known)), np.sqrt(share * by_chance))
-        curvatures = np.maximum(curvatures, 1e-9 * (curvatures.max() + abs(now.slopes).max()) or 1.0)
-        now = now._replace(curvatures=curvatures)
-        self.hessian = (axes * curvatures) @ axes.T
-        if self.last is not None:
-            self.hessian = _bfgs(self.hessian, self.last, now, self.noise)
-        self.last = now
+        least = _FLATTEST * (curvatures.max() + abs(now.slopes).max())
+        now = now._replace(curvatures=np.maximum(curvatures, least or 1.0))
+
+        self._hessian = (now.axes * now.curvatures) @ now.axes.T
+        if self._last is not None:
+            self._hessian = _bfgs(self._hessian, self._last, now, self._noise)
         return now
 
-    def move(self, now: _Survey) -> None:
-        theta, space, gradient = self.theta, self.space, now.gradient
-        free = ~((theta <= space.lower) & (gradient > 0) | (theta >= space.upper) & (gradient < 0))
-        gradient = gradient + self.hessian @ (theta - now.theta)
+    def _move(self, now: _Differences) -> None:
+        theta = self._theta
+        space = self._space
+        gradient = now.gradient
+        held = (theta <= space.lower) & (gradient > 0) | (theta >= space.upper) & (gradient < 0)
+        gradient = gradient + self._hessian @ (theta - now.theta)  # near a bound it was measured further in
         step = np.zeros(len(theta))
-        step[free] = _newton_step(self.hessian[np.ix_(free, free)], gradient[free], self.radius)
-        gain, distance = float(-gradient @ step), math.hypot(*step)
-        by_chance = np.sum(
-            self.noise / (2 * now.widths**2) / (now.curvatures + abs(now.slopes) / self.radius)
-        )
-        if gain > max(math.sqrt(self.noise), 3 * by_chance):
-            length = _line_search(self.cost, theta, step, now.value if now.theta is theta else None, gain)
-            self.radius = max(2 * distance * (length or 0.05), self.radius / 4)
-            self.theta = self.average = space.inside(theta + length * step)
-            self.noisy_steps //= 2
+        step[~held] = _newton_step(self._hessian[np.ix_(~held, ~held)], gradient[~held], self._radius)
+        distance = math.hypot(*step)
+
+        fall = float(-gradient @ step)
+        slope_noise = self._noise / (2 * now.widths**2)
+        fall_by_chance = np.sum(slope_noise / (now.curvatures + abs(now.slopes) / self._radius))
+        if fall > max(math.sqrt(self._noise), 3 * fall_by_chance):
+            length = _line_search(self._cost, theta, step, now.value if now.theta is theta else None, fall)
+            self._radius = max(2 * distance * (length or _FAILED_STEP), self._radius / 4)
+            self._theta = space.inside(theta + length * step)
+            self.average = self._theta
+            self._noisy_steps //= 2
         else:
-            self.noisy_steps += 1
-            length = self.noisy_steps**-0.4
-            self.theta = space.inside(theta + length * step)
-            self.average = self.average + 3 / (self.noisy_steps + 2) * (self.theta - self.average)
-            self.radius = max(self.radius, math.hypot(*now.widths))
-        self.narrowest = min(
-            max(0.1 * (length or 0.05) * distance / math.sqrt(len(theta)), 1e-6), _FIRST_WIDTH
-        )
+            self._noisy_steps += 1
+            length = self._noisy_steps**-_DECAY
+            self._theta = space.inside(theta + length * step)
+            self.average = self.average + 3 / (self._noisy_steps + 2) * (self._theta - self.average)
+            self._radius = max(self._radius, math.hypot(*now.widths))
+        narrowest = _WIDTH_OVER_STEP * (length or _FAILED_STEP) * distance / math.sqrt(len(theta))
+        self._narrowest = min(max(narrowest, _NARROWEST), _FIRST_WIDTH)
 
 
 def _principal_axes(hessian: Floats, at_bound: np.ndarray) -> tuple[Floats, Floats]:
-    """A parameter at a bound is an axis of its own, so that it hems in no other."""
-    curvatures, axes, rest = hessian.diagonal().copy(), np.eye(len(hessian)), np.ix_(~at_bound, ~at_bound)
-    curvatures[~at_bound], axes[rest] = np.linalg.eigh(hessian[rest])
+    """The Hessian's curvatures and axes. A dial at a bound is its own axis, so it hems in no other."""
+    curvatures = hessian.diagonal().copy()
+    axes = np.eye(len(hessian))
+    free = np.ix_(~at_bound, ~at_bound)
+    curvatures[~at_bound], axes[free] = np.linalg.eigh(hessian[free])
     return abs(curvatures), axes
 
 
-def _survey(cost: Function, theta: Floats, axes: Floats, widths: Floats) -> _Survey:
-    centre = cost.space.inside(theta, np.minimum(abs(axes * widths).max(1), 0.1))
-    centre = theta if np.array_equal(centre, theta) else centre
-    room = np.minimum(centre - cost.space.lower, cost.space.upper - centre)
-    widths = np.minimum(widths, (room[:, None] / (abs(axes) + 1e-12)).min(0))
+def _differences(cost: Function, theta: Floats, axes: Floats, widths: Floats) -> _Differences:
+    """Central differences around theta, or near a bound around a point a little further in."""
+    space = cost.space
+    centre = space.inside(theta, np.minimum(abs(axes * widths).max(1), _NEAR_BOUND))
+    if np.array_equal(centre, theta):
+        centre = theta
+    room = np.minimum(centre - space.lower, space.upper - centre)
+    widths = np.minimum(widths, (room[:, None] / (abs(axes) + _NO_SHARE)).min(0))
+
     first = cost(centre)
     up, down = np.transpose([(cost(centre + shift), cost(centre - shift)) for shift in (axes * widths).T])
     second = cost(centre)
-    slopes, curvatures = (up - down) / (2 * widths), (up + down - first - second) / widths**2
-    return _Survey(centre, (first + second) / 2, (first - second) ** 2 / 2, axes, widths, slopes, curvatures)
+    return _Differences(
+        theta=centre,
+        value=(first + second) / 2,
+        variance=(first - second) ** 2 / 2,
+        axes=axes,
+        widths=widths,
+        slopes=(up - down) / (2 * widths),
+        curvatures=(up + down - first - second) / widths**2,
+    )
 
 
-def _bfgs(hessian: Floats, last: _Survey, now: _Survey, noise: float) -> Floats:
-    """Make the Hessian explain the gradient's change over the last step, as far as noise does not."""
-    step, change = now.theta - last.theta, now.gradient - last.gradient
-    expected: Array = hessian @ step
-    total = float(np.sum((now.axes.T @ (change - expected)) ** 2 / now.curvatures))
-    by_chance = float(np.sum(noise / now.widths**2 / now.curvatures))
-    change = expected + max(1 - 2 * by_chance / (total or 1), 0) * (change - expected)
-    if (bend := step @ expected) <= 0:
+def _bfgs(hessian: Floats, last: _Differences, now: _Differences, noise: float) -> Floats:
+    """H + y y^T / (s . y) - H s (H s)^T / (s . H s), for the last step s and the gradient's change y.
+
+    As far as noise explains how y differs from H s, y is drawn towards that.
+    """
+    step = now.theta - last.theta
+    expected = hessian @ step
+    curvature = step @ expected
+    if curvature <= 0:
         return hessian
-    if step @ change < 0.2 * bend:  # Powell's damping keeps the Hessian positive
-        change = expected + 0.8 * bend / (bend - step @ change) * (change - expected)
-    return hessian + np.outer(change, change) / (step @ change) - np.outer(expected, expected) / bend
+    surprise = now.gradient - last.gradient - expected
+    squares = float(np.sum((now.axes.T @ surprise) ** 2 / now.curvatures))
+    by_chance = float(np.sum(noise / now.widths**2 / now.curvatures))
+    change = expected + max(1 - 2 * by_chance / (squares or 1), 0) * surprise
+    if step @ change < _POWELL * curvature:
+        change = expected + (1 - _POWELL) * curvature / (curvature - step @ change) * (change - expected)
+    return hessian + np.outer(change, change) / (step @ change) - np.outer(expected, expected) / curvature
 
 
 def _newton_step(hessian: Floats, gradient: Floats, radius: float) -> Floats:
-    """Damped so that it is no longer than `radius`."""
+    """-(H + damping)^-1 gradient, with the least damping that keeps it no longer than `radius`."""
     curvatures, axes = np.linalg.eigh(hessian)
-    slopes, damping = axes.T @ gradient, np.linalg.norm(gradient) / radius * 2.0 ** np.arange(-40, 1, 0.5)
-    steps = slopes / (abs(curvatures) + damping[:, None] + 1e-300)
+    dampings = np.linalg.norm(gradient) / radius * _DAMPINGS
+    steps = axes.T @ gradient / (abs(curvatures) + dampings[:, None] + _TINY)
     return -axes @ steps[np.argmax(np.linalg.norm(steps, axis=1) <= radius)]
 
 
-def _line_search(cost: Function, theta: Floats, step: Floats, value: float | None, gain: float) -> float:
-    """The best multiple of `step` that a few readings find, each at the lowest point of a parabola."""
-    found, length = {0.0: cost(theta) if value is None else value}, 1.0
+def _line_search(cost: Function, theta: Floats, step: Floats, value: float | None, fall: float) -> float:
+    """The best multiple of `step` that a few readings find, each at the lowest point of a parabola.
+
+    Args:
+        value: the cost at theta, if it is known.
+        fall: minus the cost's slope along the step.
+    """
+    readings = {0.0: cost(theta) if value is None else value}
+    length = 1.0
     for _ in range(_LINE_READINGS - (value is None)):
-        found[length] = cost(cost.space.inside(theta + length * step))
-        bend = 2 * (found[length] - found[0] + gain * length) / length**2
-        best = min(max(gain / bend if bend > 0 else math.inf, length / 10), 2.5 * length)
-        if abs(best / length - 1) < 0.2:
+        readings[length] = cost(cost.space.inside(theta + length * step))
+        curvature = 2 * (readings[length] - readings[0] + fall * length) / length**2
+        lowest = fall / curvature if curvature > 0 else math.inf
+        lowest = min(max(lowest, _SHORTEST_TRIAL * length), _LONGEST_TRIAL * length)
+        if abs(lowest / length - 1) < _CLOSE_ENOUGH:
             break
-        length = best
-    return min(found, key=found.__getitem__)
+        length = lowest
+    return min(readings, key=readings.__getitem__)

@@ -7,29 +7,41 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from slaen_sf import checks
-from slaen_sf.arrays import Array, Floats, as_tensor, is_tensor, tensorflow
-from slaen_sf.optimize.costs import Cost, Exact, Run, Truncation
+from slaen_sf.arrays import Array, Floats, Indices, as_tensor, is_tensor, tensorflow
+from slaen_sf.optimize.costs import Cost, Run
+from slaen_sf.optimize.scales import Surveyor
 from slaen_sf.optimize.space import Space
 
 
 class Checkpoint(NamedTuple):
+    """A row of the history of `minimize`. `cost` is the trainer's own estimate, since the row before."""
+
     step: int
     evaluations: int
     cost: float
-    """The trainer's own estimate, since the last checkpoint."""
     values: Any
 
 
 class Function(Cost):
+    """Calling it with theta evaluates the user's function once. It has no samples, and ignores any.
+
+    Attributes:
+        jac: whether the function returns its gradient beside its value.
+        theta: the result so far.
+        after_checkpoint: called after each checkpoint of a training that goes on.
+    """
+
     unit: ClassVar = "evaluations"
 
-    def __init__(self, function: Callable[[Any], Any], space: Space, budget: int) -> None:
+    def __init__(self, function: Callable[[Any], Any], space: Space, budget: int, jac: bool = False) -> None:
         self._function = function
         self.space = space
+        self.jac = jac
         self.run = Run(budget)
         self.n_parameters = len(space.start)
         self.evaluations = 0
         self.theta = space.start
+        self.after_checkpoint: Callable[[], None] = lambda: None
 
     @property
     def spent(self) -> int:
@@ -39,30 +51,54 @@ class Function(Cost):
         self.evaluations += 1
         theta = self.space.inside(theta)  # trainers stay inside, but for rounding
         value = self._function(self.space.values(theta))
-        if isinstance(value, float) and math.isfinite(value):
-            return float(value)
-        value = value.numpy() if hasattr(value, "numpy") else value
-        number = np.nan if value is None else checks.floats("what the cost returns", value)
-        if np.size(number) != 1 or not np.isfinite(number):
+        if self.jac:
+            value, _ = _pair(value)
+        number = float(value) if isinstance(value, float) else _number(value)
+        if not math.isfinite(number):
             raise ValueError(
                 f"the cost must return one finite number, got {checks.shown(value)} "
                 f"at {checks.shown(self.space.values(theta))}"
             )
-        return np.asarray(number).item()
+        return number
 
-    def exact(self, truncation: Truncation | None, rng: np.random.Generator) -> Exact:
-        if truncation:
-            raise ValueError('method="fock" trains only SensorSVM and SensorPCA: leave it out')
-        space = self.space
-        return Exact(
-            self._on_tensors, space.start, bounds=(space.lower, space.upper) if space.bounded else None
-        )
+    def value_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
+        """One evaluation of a function with `jac`. Either part may be infinite or NaN."""
+        self.evaluations += 1
+        value, gradient = _pair(self._function(self.space.values(theta)))
+        return value if isinstance(value, float) else _number(value), self.space.gradient_by_theta(gradient)
 
-    def grant(self, evaluations: int) -> int:
-        return min(evaluations, self.left)
+    def of_tensor(self, theta: Array, scale: Array) -> Array:
+        """The function on tensors, uncounted. The scale is an argument, as compiled code outlasts it."""
+        value = self._function(self.space.shaped(theta * scale))
+        _refuse_pair(value)
+        if not is_tensor(value):
+            raise ValueError(
+                f"Gradient needs a cost that computes a tensor from tensors, got a {type(value).__name__}: "
+                "use TensorFlow's operations throughout, return the gradient too with jac=True, or train by "
+                "MeasuredGradient or SPSA"
+            )
+        value = as_tensor(value)
+        if value.shape.num_elements() not in (1, None):
+            raise ValueError(f"the cost must return one number, got the shape {tuple(value.shape)}")
+        return tensorflow().reshape(value, [])
 
-    def charge(self, evaluations: int) -> None:
-        self.evaluations += evaluations
+    def price(self, batch_size: int) -> int:
+        return 1
+
+    def prepare(self, spare: int, rng: np.random.Generator) -> tuple[Floats, float]:
+        surveyor = Surveyor(self, self, rng, exact=False)
+        if spare > self.left // 2 and surveyor.has_cause():
+            surveyor.survey(self.left // 2)
+        return self.theta, math.sqrt(self.n_parameters)
+
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Indices:
+        return np.zeros(shape, np.intp)
+
+    def measure(self, theta: Floats, samples: Indices) -> float:
+        return self(theta)
+
+    def constrain(self, theta: Floats) -> Floats:
+        return self.space.inside(theta)
 
     def publish(self, theta: Floats) -> None:
         self.theta = self.space.inside(theta)
@@ -70,14 +106,30 @@ class Function(Cost):
     def record(self, estimate: float) -> None:
         values = self.space.values(self.theta)
         self.run.history.append(Checkpoint(self.run.step, self.evaluations, estimate, values))
+        if not math.isnan(estimate):
+            self.after_checkpoint()
 
-    def _on_tensors(self, theta: Array) -> Array:
-        value = self._function(self.space.values(theta))
-        if not is_tensor(value):
-            raise ValueError(
-                f"Gradient needs a cost that computes a tensor from tensors, got a {type(value).__name__}: "
-                "use TensorFlow's operations throughout, or train by MeasuredGradient or SPSA"
-            )
-        if (value := as_tensor(value)).shape.num_elements() not in (1, None):
-            raise ValueError(f"the cost must return one number, got the shape {tuple(value.shape)}")
-        return tensorflow().reshape(value, [])
+
+def _pair(returned: Any) -> Any:
+    if not isinstance(returned, tuple | list) or len(returned) != 2:
+        raise ValueError(
+            f"with jac=True the cost must return (value, gradient), got {checks.shown(returned)}"
+        )
+    return returned
+
+
+def _refuse_pair(returned: Any) -> None:
+    if isinstance(returned, tuple) and len(returned) == 2:
+        raise ValueError(
+            "the cost must return one finite number, got a pair: pass jac=True if that is (value, gradient)"
+        )
+
+
+def _number(value: Any) -> float:
+    """What a cost returned, as a float."""
+    _refuse_pair(value)
+    value = value.numpy() if hasattr(value, "numpy") else value
+    number = None if value is None else checks.floats("what the cost returns", value)
+    if number is None or number.size != 1:
+        raise ValueError(f"the cost must return one finite number, got {checks.shown(value)}")
+    return number.item()

@@ -1,7 +1,7 @@
-"""Training by TensorFlow's gradient of an exact cost."""
+"""Training by the exact gradient of a noise-free cost."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -9,20 +9,30 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from slaen_sf import checks
-from slaen_sf.arrays import Array, Floats, tensorflow
-from slaen_sf.optimize import quasi_newton
-from slaen_sf.optimize.compiling import CHECK_EVALUATIONS, Evaluate, Loop
-from slaen_sf.optimize.costs import Cost, Exact, Truncation
+from slaen_sf.arrays import Array, Floats
+from slaen_sf.optimize import lbfgs
+from slaen_sf.optimize.costs import Cost, SampledCost, Truncation
 from slaen_sf.optimize.descent import Descent, diverged, step_size
+from slaen_sf.optimize.exact import LEAST_EVALUATIONS, ExactCost, ExactFunction
 from slaen_sf.optimize.function import Function
+from slaen_sf.optimize.loops import Algebra, Step
 
 _MODEL_STEPS = 2000
+"""By default. A model converges in tens or hundreds."""
 _LONGEST_STRIDE = 1000
+"""Steps between two checkpoints, during which compiled code does not hear Ctrl-C."""
+_NEGLIGIBLE = 1e-25
+"""A fall by this share of the first cost is no progress: a cost that tends to 0 always falls by a share."""
+_SETTLED, _SETTLED_NEAR_ZERO = 1e-7, 1e5
+"""A restart has gained nothing if it gains under this share of the cost, plus so many negligible falls."""
 
 
 @dataclass(repr=False, kw_only=True)
 class Gradient(Descent):
-    """Follows the exact gradient until it converges, by L-BFGS in a compiled loop. It needs TensorFlow.
+    """Follows the exact gradient until it converges, by L-BFGS.
+
+    Under `minimize(..., jac=True)` the cost brings its own gradient. Otherwise TensorFlow finds it, and
+    compiles the whole loop.
 
     For a model, the cost is the exact expectation of the one that SPSA measures, over all samples at once.
     It looks inside the simulation, so it uses no shots, and no bench can run it.
@@ -57,102 +67,115 @@ class Gradient(Descent):
     }
 
     def least_budget(self, cost: Cost) -> int:
-        return CHECK_EVALUATIONS + 1 if isinstance(cost, Function) else 0
+        return LEAST_EVALUATIONS if isinstance(cost, Function) else 0
 
     def improve(self, cost: Cost, rng: np.random.Generator) -> Iterator[float]:
+        run = cost.run
+        steps = self.steps or (run.budget if isinstance(cost, Function) else _MODEL_STEPS)
+        if self.a is None:
+            yield from _converge(self._exact(cost, lbfgs.step, lbfgs.MOST_IDLE, lbfgs.begin, rng), steps)
+            return
+        run.gains = self._step_gains(0, steps)
+
+        def begin(theta: Floats) -> _PlainState:
+            return _PlainState(theta, theta, math.nan, run.step, tuple(run.gains.values()), 0)
+
+        exact = self._exact(cost, _plain_step, math.inf, begin, rng)
+        yield from _descend(exact, begin(exact.theta), steps)
+
+    def _exact(
+        self,
+        cost: Cost,
+        step: Step,
+        most_idle: float,
+        begin: Callable[[Floats], Any],
+        rng: np.random.Generator,
+    ) -> ExactCost:
         truncation = Truncation(self.tolerance, self.max_memory_gb) if self.method == "fock" else None
-        exact = cost.exact(truncation, rng)
-        steps = self.steps or (cost.run.budget if isinstance(cost, Function) else _MODEL_STEPS)
-        yield from (self._descend if self.a else _converge)(cost, exact, steps, rng)
-
-    def _descend(self, cost: Cost, exact: Exact, steps: int, rng: np.random.Generator) -> Iterator[float]:
-        run, loop = cost.run, Loop(_plain_step, exact, math.inf)
-        run.gains = self._step_sizes(0, steps)
-
-        def begin(theta: Floats) -> _Plain:
-            return _Plain(theta, theta, np.nan, run.step, list(run.gains.values()), 0)
-
-        _choose(loop, cost, exact, begin, rng)
-        state = begin(exact.start)
-        while stride := _stride(cost, steps):
-            state = _advance(loop, cost, state, stride)
-            if not np.isfinite(state.trial.numpy()).all() or not np.isfinite(state.cost):
-                raise diverged(float(state.cost), run.gains["a"])
-            _publish(cost, state)
-            yield float(state.cost)
+        if isinstance(cost, SampledCost):
+            return ExactCost.of_model(cost, step, most_idle, truncation, rng)
+        if truncation:
+            raise ValueError('method="fock" trains only SensorSVM and SensorPCA: leave it out')
+        assert isinstance(cost, Function)
+        return ExactFunction(cost, step, most_idle, begin, self.a is None, rng)
 
 
-def _converge(cost: Cost, exact: Exact, steps: int, rng: np.random.Generator) -> Iterator[float]:
-    """Once progress stops, start again close by, in case that was a saddle, until this gains nothing."""
-    run, loop = cost.run, Loop(quasi_newton.advance, exact, quasi_newton.MOST_IDLE)
-    _choose(loop, cost, exact, quasi_newton.begin, rng)
-    run.memory.pop("converged", None)
-    state, best, settled, negligible = quasi_newton.begin(exact.start), math.inf, math.inf, 0.0
-    while stride := _stride(cost, steps):
-        state = _advance(loop, cost, state, stride)
+def _converge(exact: ExactCost, steps: int) -> Iterator[float]:
+    """L-BFGS. Once it stalls it starts again close by, in case of a saddle, until that gains nothing."""
+    run = exact.cost.run
+    run.converged = False
+    state = lbfgs.begin(exact.theta)
+    best = math.inf
+    at_last_stall = math.inf
+    negligible = 0.0
+    while stride := _stride(exact, steps):
+        state = exact.advance(state, stride)
         if float(state.cost) < best:
-            if best == math.inf:  # a cost that falls to 0 never stops falling in relative terms
-                negligible = 1e-25 * abs(float(state.cost))
+            if best == math.inf:
+                negligible = _NEGLIGIBLE * abs(float(state.cost))
                 state = state._replace(negligible=negligible)
             best = float(state.cost)
-            _publish(cost, state)
+            exact.publish(np.asarray(state.theta))
         elif best == math.inf:  # such as a root at 0, or a norm of nothing
-            if run.step > 2 * quasi_newton.MOST_IDLE:
+            if run.step > 2 * lbfgs.MOST_IDLE:
                 raise ValueError("the cost and its gradient must be finite around the start")
-            state = quasi_newton.begin(_nudged(exact.start, exact, rng))
+            state = lbfgs.begin(exact.nudged())
             continue
         yield best
-        if float(state.idle) >= quasi_newton.MOST_IDLE:
-            if settled - best <= 1e-7 * abs(best) + 1e5 * negligible:
-                run.memory["converged"] = np.ones(())
-                return
-            settled = best
-            state = quasi_newton.begin(_nudged(run.memory["theta"], exact, rng), negligible)
+
+        stalled = float(state.idle) >= lbfgs.MOST_IDLE
+        if stalled and at_last_stall - best <= _SETTLED * abs(best) + _SETTLED_NEAR_ZERO * negligible:
+            run.converged = exact.is_confirmed
+            return
+        if stalled:
+            at_last_stall = best
+        reviewed, must_restart = exact.review(best, stalled)
+        if reviewed != best:
+            best = reviewed
+            yield best
+        if stalled or must_restart:
+            state = lbfgs.begin(exact.nudged(), negligible)
 
 
-class _Plain(NamedTuple):
+class _PlainState(NamedTuple):
+    """Of plain gradient descent.
+
+    Attributes:
+        theta, cost: the last point that was evaluated, and the cost there.
+        trial: where the step from there has led.
+        gains: a, stability and alpha.
+        idle: always 0, as plain descent never stops by itself.
+    """
+
     theta: Array
     trial: Array
     cost: Array
-    """At `theta`, from which the step to `trial` has been taken."""
     step: Array
     gains: Array
     idle: Array
 
 
-def _plain_step(old: _Plain, evaluate: Evaluate, bounds: list[Array]) -> _Plain:
-    tf = tensorflow()
-    cost, gradient = evaluate(old.trial)
-    trial = old.trial - step_size(old.step, *tf.unstack(old.gains)) * gradient
-    trial = tf.clip_by_value(trial, *bounds) if bounds else trial
-    return old._replace(theta=old.trial, trial=trial, cost=cost, step=old.step + 1)
+def _plain_step(
+    algebra: Algebra, old: _PlainState, cost: Array, gradient: Array, bounds: Sequence[Array]
+) -> _PlainState:
+    """theta <- theta - a_k * gradient, within the bounds."""
+    gains = old.gains
+    trial = old.trial - step_size(old.step, gains[0], gains[1], gains[2]) * gradient
+    if bounds:
+        trial = algebra.xp.minimum(algebra.xp.maximum(trial, bounds[0]), bounds[1])
+    return _PlainState(old.trial, trial, cost, old.step + 1, gains, old.idle)
 
 
-def _choose(loop: Loop, cost: Cost, exact: Exact, begin: Any, rng: np.random.Generator) -> None:
-    if exact.compiles is None:
-        near = _nudged(exact.start, exact, rng)
-        cost.charge(loop.choose(begin(near), near, _nudged(near, exact, rng, 1e-5)))
+def _descend(exact: ExactCost, state: _PlainState, steps: int) -> Iterator[float]:
+    while stride := _stride(exact, steps):
+        state = exact.advance(state, stride)
+        if not np.isfinite(state.trial).all() or not np.isfinite(state.cost):
+            raise diverged(float(state.cost), exact.cost.run.gains["a"])
+        exact.publish(np.asarray(state.theta))
+        yield float(state.cost)
 
 
-def _stride(cost: Cost, steps: int) -> int:
+def _stride(exact: ExactCost, steps: int) -> int:
     """The steps to the next checkpoint. The first ones gain most, and so come one by one."""
-    return cost.grant(max(min(1 + cost.run.step // 4, _LONGEST_STRIDE, steps - cost.run.step), 0))
-
-
-def _advance(loop: Loop, cost: Cost, state: Any, stride: int) -> Any:
-    state, taken = loop(state, stride)
-    cost.charge(taken)
-    cost.run.step += taken
-    return state
-
-
-def _publish(cost: Cost, state: Any) -> None:
-    cost.run.memory["theta"] = state.theta.numpy()
-    cost.publish(cost.run.memory["theta"])
-
-
-def _nudged(theta: Floats, exact: Exact, rng: np.random.Generator, size: float = 1e-3) -> Floats:
-    shift = size * rng.standard_normal(len(theta))
-    if exact.bounds is None:
-        return theta + shift
-    return np.where(np.clip(theta + shift, *exact.bounds) == theta + shift, theta + shift, theta - shift)
+    taken = exact.cost.run.step
+    return exact.affordable(max(min(1 + taken // 4, _LONGEST_STRIDE, steps - taken), 0))

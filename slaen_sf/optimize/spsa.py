@@ -1,24 +1,41 @@
-"""Simultaneous-perturbation stochastic approximation: the paper's trainer."""
+"""Simultaneous-perturbation stochastic approximation (Spall, IEEE Trans. Autom. Control 37, 332, 1992).
+
+Step k draws a vector d of random signs, and measures the slope of the cost f along it:
+
+    slope = (f(theta + c_k d) - f(theta - c_k d)) / (2 c_k)
+    theta <- theta - a_k * slope * d
+
+On average that is a step against the gradient. The result is a running average of theta, in which the noise
+of the steps cancels (Polyak and Juditsky, SIAM J. Control Optim. 30, 838, 1992). The gains a_k and c_k come
+from a `GainPolicy`.
+"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
-from slaen_sf import checks, limits
+from slaen_sf import checks
 from slaen_sf.arrays import Floats
-from slaen_sf.optimize import self_tuning
-from slaen_sf.optimize.costs import Cost, SampledCost
-from slaen_sf.optimize.descent import Descent, diverged, step_size, update
+from slaen_sf.jit import kernel
+from slaen_sf.optimize.costs import Cost, Iterate
+from slaen_sf.optimize.descent import Descent, diverged
 from slaen_sf.optimize.function import Function
-from slaen_sf.optimize.trainer import CHECKPOINTS
+from slaen_sf.optimize.scales import with_surveys
+from slaen_sf.optimize.spsa_gains import AdaptiveGains, GainPolicy, ScheduledGains, random_signs, steps_left
 
-_LEAST_BATCH = 4
+_LEAST_BATCH, _LARGEST_BATCH = 4, 128
+_STEPS_PER_PARAMETER = 200
+"""A model's batches grow once its budget allows more steps than these."""
+_LEAST_STEPS = 3
+"""For a model: one to calibrate `a`, and two to train."""
+_STEPS_PER_TRIAL, _MOST_TRIALS = 20, 100
+"""One step in 20 only measures the slopes at the start, to calibrate `a`."""
 _TRAVEL_PER_SQUARED_SHIFT = 6
-_FORGETTING = 4.0
+"""Halfway through a model's training, its perturbations have the length sqrt(travel / 6)."""
 
 
 @dataclass(repr=False, kw_only=True)
@@ -27,7 +44,8 @@ class SPSA(Descent):
 
     Every gain left as None is calibrated from measurements, and reported in a model's `gains_` or a result's
     `gains`. Under `minimize`, those gains keep following the cost's noise and curvature. They act on each
-    value over its scale, which is 1 unless its bounds are less than 2 apart or its start is 16 or more.
+    value over its scale, which is measured too. If `a` or `c` is given, that scale is instead 1, unless the
+    value's bounds are less than 2 apart or its start is 16 or more.
 
     Args:
         a, stability, alpha: step k has the size a / (k + 1 + stability)^alpha.
@@ -53,79 +71,97 @@ class SPSA(Descent):
     }
 
     def least_budget(self, cost: Cost) -> int:
-        if isinstance(cost, SampledCost):
-            return cost.least_to_prepare + 6 * cost.price * (self.batch_size or _LEAST_BATCH)
-        return self_tuning.LEAST_EVALUATIONS
+        if isinstance(cost, Function):
+            return AdaptiveGains.LEAST_EVALUATIONS
+        return cost.least_to_prepare + 2 * _LEAST_STEPS * cost.price(self.batch_size or _LEAST_BATCH)
 
     def improve(self, cost: Cost, rng: np.random.Generator) -> Iterator[float]:
-        if isinstance(cost, SampledCost):
-            return self._improve_on_batches(cost, rng)
-        assert isinstance(cost, Function)
-        given = self._step_sizes(0, cost.left // 2) | {"c": self.c or 0, "gamma": self.gamma}
-        return self_tuning.improve(cost, given, rng)
+        if not isinstance(cost, Function):
+            if not cost.run.gains:
+                self._calibrate(cost, rng)
+            yield from _descend(cost, ScheduledGains(cost), rng)
+        elif self.a or self.c:
+            yield from self._descend_adaptively(cost, rng)
+        else:
+            yield from with_surveys(cost, partial(self._descend_adaptively, cost, rng), rng)
 
-    def _improve_on_batches(self, cost: SampledCost, rng: np.random.Generator) -> Iterator[float]:
-        run = cost.run
-        if not run.gains:
-            theta, run.gains = self._calibrate(cost, rng)
-            run.memory |= {"theta": theta, "average": theta}
-        end = run.step + _steps_left(cost, int(run.gains["batch_size"]))
-        stride = math.ceil(end / CHECKPOINTS)
-        while run.step < end:
-            try:
-                estimate = _advance(cost, min(run.step + stride, end), rng)
-            finally:
-                cost.publish(run.memory["average"])
-            if not math.isfinite(estimate):
-                raise diverged(estimate, run.gains["a"])
-            yield estimate
+    def _descend_adaptively(self, cost: Function, rng: np.random.Generator) -> Generator[float]:
+        given = self._step_gains(0, cost.left // 2) | {"c": self.c or 0, "gamma": self.gamma}
+        cost.run.iterate = Iterate(cost.theta, cost.theta)
+        return _descend(cost, AdaptiveGains(cost, given), rng)
 
-    def _calibrate(self, cost: SampledCost, rng: np.random.Generator) -> tuple[Floats, dict[str, float]]:
+    def _calibrate(self, cost: Cost, rng: np.random.Generator) -> None:
+        """Set a model's first theta, and gains with which its steps, added as a random walk, span the way."""
         theta, travel = cost.prepare(cost.left - self.least_budget(cost), rng)
         batch = self.batch_size or batch_size(cost)
-        steps = _steps_left(cost, batch)
-        trials = 0 if self.a else min(max(steps // 20, 1), 100)
+        steps = steps_left(cost, batch)
+        trials = 0 if self.a else min(max(steps // _STEPS_PER_TRIAL, 1), _MOST_TRIALS)
         steps -= trials
-        c = (
-            self.c
-            or math.sqrt(travel / (_TRAVEL_PER_SQUARED_SHIFT * len(theta))) * (1 + steps / 2) ** self.gamma
-        )
-        halfway = c / (1 + steps / 2) ** self.gamma
+
+        decay = (1 + steps / 2) ** self.gamma
+        c = self.c or math.sqrt(travel / (_TRAVEL_PER_SQUARED_SHIFT * len(theta))) * decay
+        c_halfway = c / decay
         slopes = []
-        for signs in self_tuning.signs(trials, len(theta), rng):
-            shift, samples = cost.tangent(halfway * signs, theta), cost.draw((batch,), rng)
-            up, down = cost.measure(theta + shift, samples), cost.measure(theta - shift, samples)
-            slopes.append((up - down) / (2 * halfway))
-        gradient = math.sqrt(len(theta) * np.mean(np.square(slopes))) if any(slopes) else 1.0
-        first_step = travel / (gradient * math.sqrt(steps + 10))
-        return theta, self._step_sizes(first_step, steps) | {"c": c, "gamma": self.gamma, "batch_size": batch}
+        for signs in random_signs(trials, len(theta), rng):
+            shift = cost.tangent(c_halfway * signs, theta)
+            samples = cost.draw((batch,), rng)
+            up = cost.measure(theta + shift, samples)
+            down = cost.measure(theta - shift, samples)
+            slopes.append((up - down) / (2 * c_halfway))
+        gradient_length = math.sqrt(len(theta) * np.mean(np.square(slopes))) if any(slopes) else 1.0
+        first_step = travel / (gradient_length * math.sqrt(steps + 10))
+
+        cost.run.iterate = Iterate(theta, theta)
+        cost.run.gains = self._step_gains(first_step, steps) | {
+            "c": c,
+            "gamma": self.gamma,
+            "batch_size": batch,
+        }
 
 
-def batch_size(cost: SampledCost) -> int:
-    """Small batches give more directions per shot, and large ones fewer settings."""
-    return int(np.clip(_steps_left(cost, 1) / (200 * cost.n_parameters), _LEAST_BATCH, 128))
+def batch_size(cost: Cost) -> int:
+    """Samples per step. Small batches give more directions per shot, and large ones fewer settings."""
+    affordable = steps_left(cost, 1) / (_STEPS_PER_PARAMETER * cost.n_parameters)
+    return int(np.clip(affordable, _LEAST_BATCH, _LARGEST_BATCH))
 
 
-def _steps_left(cost: SampledCost, batch: int) -> int:
-    return cost.left // (2 * cost.price * batch)
+def _descend(cost: Cost, policy: GainPolicy, rng: np.random.Generator) -> Generator[float]:
+    """Take steps from the run's iterate. Each checkpoint yields the mean of the readings since the last."""
+    run = cost.run
+    iterate = run.iterate
+    assert iterate is not None
+    assert iterate.average is not None
+    while policy.has_steps_left():
+        total = 0.0
+        first_step = run.step
+        try:
+            for c, drawn, samples in policy.perturbations(rng):
+                centre = policy.centre(iterate.theta, c)
+                shift = cost.tangent(drawn, centre)
+                up = cost.measure(centre + shift, samples)
+                down = cost.measure(centre - shift, samples)
+                theta, multiple = policy.step(iterate.theta, centre, shift, c, up, down)
+                theta, iterate.average = _move(
+                    theta, iterate.average, shift, multiple, run.step, policy.forgetting
+                )
+                iterate.theta = cost.constrain(theta)
+                run.step += 1
+                total += up + down
+        finally:
+            cost.publish(iterate.average)
+        estimate = total / (2 * (run.step - first_step))
+        if not math.isfinite(estimate):
+            raise diverged(estimate, run.gains["a"])
+        yield estimate
 
 
-def _advance(cost: SampledCost, stop: int, rng: np.random.Generator) -> float:
-    """Take the run on to a given step, and return the cost on the way."""
-    run, memory, gains, batch = cost.run, cost.run.memory, cost.run.gains, int(cost.run.gains["batch_size"])
-    steps, total = np.arange(run.step, stop), 0.0
-    theta, average = memory["theta"], memory["average"]
-    for piece in limits.chunks(len(steps), len(theta) + batch):
-        sizes = gains["c"] / (steps[piece] + 1) ** gains["gamma"]
-        rates = step_size(steps[piece], gains["a"], gains["stability"], gains["alpha"]) / (2 * sizes**2)
-        shifts = sizes[:, None] * self_tuning.signs(len(sizes), len(theta), rng)
-        for rate, drawn, samples in zip(
-            rates.tolist(), shifts, cost.draw((len(sizes), batch), rng), strict=True
-        ):
-            shift = cost.tangent(drawn, theta)
-            up, down = cost.measure(theta + shift, samples), cost.measure(theta - shift, samples)
-            theta, average = update(theta, average, shift, rate * (up - down), run.step, _FORGETTING)
-            theta = cost.constrain(theta)
-            memory["theta"], memory["average"], run.step = theta, average, run.step + 1
-            total += up + down
-    return total / (2 * len(steps))
+@kernel
+def _move(
+    theta: Floats, average: Floats, shift: Floats, multiple: float, step: int, forgetting: float
+) -> tuple[Floats, Floats]:
+    """theta less a multiple of the shift, and the new average.
+
+    The average weights step k by about k^(forgetting - 1), so it forgets the start without knowing the end.
+    """
+    theta = theta - multiple * shift
+    return theta, average + forgetting / (step + forgetting) * (theta - average)

@@ -6,18 +6,20 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from tqdm import tqdm
 
 from slaen_sf import checks
+from slaen_sf.display import progress_bar
 from slaen_sf.optimize.costs import Cost, Run
 from slaen_sf.parameters import Parameters
 
 CHECKPOINTS = 100
+"""In a whole training, for a trainer whose steps are too many to record each."""
 
 
 @dataclass(repr=False, kw_only=True)
 class Trainer(Parameters, ABC):
-    """
+    """A method that lowers a `Cost`. A new one needs only `least_budget` and `improve`.
+
     Args:
         callback: called with each checkpoint, a row of the history. If it returns True, that run stops.
         patience: stop after this many checkpoints in a row that do not lower the cost.
@@ -42,7 +44,12 @@ class Trainer(Parameters, ABC):
 
     @abstractmethod
     def improve(self, cost: Cost, rng: np.random.Generator) -> Iterator[float]:
-        """Publish better parameters until the budget is spent, yielding the cost at each checkpoint."""
+        """Lower the cost until its budget is spent, and yield an estimate of it at each checkpoint.
+
+        Begin with `cost.prepare`, read the cost by `cost.measure`, and count steps in `cost.run.step`. Before
+        each checkpoint, hand the best theta so far to `cost.publish`. A model can resume from whatever is
+        kept in `cost.run.iterate` and `cost.run.gains`.
+        """
 
     def train(self, costs: Sequence[Cost], rng: np.random.Generator, in_turns: bool = False) -> bool:
         """Train `costs` one after the other, or a checkpoint each in turn so that all have a result early.
@@ -51,8 +58,9 @@ class Trainer(Parameters, ABC):
         """
         total = sum(cost.run.budget for cost in costs) if self.uses_shots else None
         unit = costs[0].unit if self.uses_shots else "steps"
-        queue, stopped = [(cost, self.improve(cost, rng)) for cost in costs], False
-        with tqdm(total=total, unit=f" {unit}", delay=3, leave=False, disable=not self.progress) as bar:
+        queue = [(cost, self.improve(cost, rng)) for cost in costs]
+        stopped = False
+        with progress_bar(total=total, unit=f" {unit}", delay=3, wanted=self.progress) as bar:
             while queue:
                 cost, checkpoints = queue.pop(0)
                 try:
@@ -75,6 +83,5 @@ class Trainer(Parameters, ABC):
             return True
         if self.patience is None:
             return False
-        return (
-            len(run.history) - 1 - int(np.nanargmin([point.cost for point in run.history])) >= self.patience
-        )
+        lowest = int(np.nanargmin([point.cost for point in run.history]))
+        return len(run.history) - 1 - lowest >= self.patience

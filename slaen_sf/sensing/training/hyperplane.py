@@ -114,7 +114,7 @@ class Hyperplane(Task):
         memory, counted = self.run.memory, self.sample_weight > 0
         shares = self.sample_weight / self.sample_weight.sum()
         shares[counted] *= glitches.trust(signals[counted], self.signs[counted])
-        if "theta" not in memory:
+        if self.run.iterate is None:
             memory["center"], variances = glitches.centre_and_variance(signals, shares)
             memory["spread"] = np.sqrt(variances + noise)
         return self._start(rng), (

@@ -1,6 +1,6 @@
 """The record of one model's training, in shots and settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from slaen_sf.arrays import Floats
@@ -24,3 +24,4 @@ class Run(costs.Run):
     settings: int = 0
     weights: Floats | None = None
     intercept: float = 0.0
+    memory: dict[str, Floats] = field(default_factory=dict)

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from slaen_sf.arrays import Array, Floats, Indices
-from slaen_sf.optimize.costs import Exact, SampledCost, Truncation
+from slaen_sf.optimize.costs import SampledCost, TensorCost, Truncation
 from slaen_sf.sensing.training.meter import Meter
 from slaen_sf.sensing.training.run import Checkpoint, Run
 from slaen_sf.sensing.training.simulation import Mixture, Simulation
@@ -31,9 +31,8 @@ class Task(SampledCost):
     def spent(self) -> int:
         return self.run.shots
 
-    @property
-    def price(self) -> int:
-        return self.reads * self.meter.repeats
+    def price(self, batch_size: int) -> int:
+        return batch_size * self.reads * self.meter.repeats
 
     @property
     def price_of_gradient(self) -> int:
@@ -49,14 +48,14 @@ class Task(SampledCost):
                 Checkpoint(run.step, run.shots, run.settings, estimate, run.weights, run.intercept)
             )
 
-    def exact(self, truncation: Truncation | None, rng: np.random.Generator) -> Exact:
+    def on_tensors(self, truncation: Truncation | None, rng: np.random.Generator) -> TensorCost:
         simulation = Simulation(self.meter, truncation)
         start, constants = self._prepare_exact(*simulation.signals(), rng)
-        start = self.run.memory.get("theta", start)
+        start = start if self.run.iterate is None else self.run.iterate.theta
         function = partial(_exact_cost, self.exact_cost, simulation.mixture())
         constants = *simulation.constants(self.weights(start)), *constants
         key = None if (identity := simulation.key()) is None else (self.exact_cost, identity)
-        return Exact(function, start, constants, key=key, compiles=truncation is None)
+        return TensorCost(function, start, constants, key=key, compiles=truncation is None)
 
     @abstractmethod
     def weights(self, theta: Floats) -> Floats:

@@ -12,6 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.jit import kernel
+from slaen_sf.optimize.costs import Iterate
 from slaen_sf.robust import glitches
 from slaen_sf.sensing.training.hyperplane import Hyperplane
 from slaen_sf.sensing.training.readings import Readings
@@ -31,7 +32,7 @@ _PROBIT = math.pi / 8
 
 def find_hyperplane(task: Hyperplane, readings: Readings, rng: np.random.Generator) -> Iterator[float]:
     run, meter = task.run, task.meter
-    if "theta" not in run.memory:
+    if run.iterate is None:
         _pilot(task, readings, rng)
         yield _fit(task, readings)
     while readings.left:
@@ -78,14 +79,14 @@ def _fit(task: Hyperplane, readings: Readings) -> float:
     ridge = np.append(np.full(means.shape[1], task.regularization), 0)
     weights = task.sample_weight[read] * glitches.trust(means, task.signs[read])
     constants = inputs, weights, counts, reading, shot, ridge
-    old = memory.get("theta", np.zeros(task.n_parameters))
+    old = np.zeros(task.n_parameters) if task.run.iterate is None else task.run.iterate.theta
     with _THREADS.limit(limits=1):  # NumPy's and SciPy's thread pools get in each other's way here
         result = optimize.minimize(_cost, old, constants, "L-BFGS-B", jac=True)
     # What was screened along the old plane says less about the new one.
     drift = np.sum((result.x / _length(result.x) - old / _length(old)) ** 2)
     memory["screening_precision"] /= 1 + drift * memory["screening_precision"]
     task.publish(result.x)
-    memory["theta"] = result.x
+    task.run.iterate = Iterate(result.x)
     task.run.step += 1
     return result.fun / task.sample_weight.sum()
 
@@ -126,7 +127,7 @@ def _cost(
 
 def _margins(task: Hyperplane, readings: Readings) -> tuple[Floats, Floats, float]:
     """Each sample's margin, the variance of that belief, and the variance of one shot along w."""
-    memory, weights, length = task.run.memory, _weights(task), _length(task.run.memory["theta"])
+    memory, weights, length = task.run.memory, _weights(task), _length(_theta(task))
     precision = 1 / _PRIOR_VARIANCE + memory["screening_precision"]
     total = _PRIOR_MARGIN / _PRIOR_VARIANCE + memory["screening_precision"] * memory["screened"]
     read, means, counts = readings.means()
@@ -138,7 +139,7 @@ def _margins(task: Hyperplane, readings: Readings) -> tuple[Floats, Floats, floa
 
 def _nearness(task: Hyperplane, margins: Floats, variances: Floats) -> Floats:
     """The curvature of the cost at each sample."""
-    length = _length(task.run.memory["theta"])
+    length = _length(_theta(task))
     wrong = special.expit(-length * margins / np.sqrt(1 + _PROBIT * length**2 * variances))
     return (wrong * (1 - wrong) + 1e-12) * task.sample_weight / task.sample_weight.mean()
 
@@ -152,7 +153,7 @@ def _screen(task: Hyperplane, readings: Readings, size: int) -> None:
     samples = np.argsort(-worth, kind="stable")[:size]  # otherwise the processor's type would break ties
     scores = task.meter.measure(_weights(task), samples)[:, 0] + task.run.intercept
     memory["screening_precision"][samples] += 1 / noise
-    surprise = task.signs[samples] * scores / _length(memory["theta"]) - memory["screened"][samples]
+    surprise = task.signs[samples] * scores / _length(_theta(task)) - memory["screened"][samples]
     memory["screened"][samples] += surprise / noise / memory["screening_precision"][samples]
 
 
@@ -173,6 +174,11 @@ def _most_instructive(task: Hyperplane, readings: Readings, size: int, rng: np.r
 def _weights(task: Hyperplane) -> Floats:
     assert task.run.weights is not None
     return task.run.weights
+
+
+def _theta(task: Hyperplane) -> Floats:
+    assert task.run.iterate is not None
+    return task.run.iterate.theta
 
 
 def _length(theta: Floats) -> float:
