@@ -27,9 +27,9 @@ FITTED = ("splitter_errors", "path_phases", "insertion_loss", "detector_efficien
 _SETTINGS_PER_UNKNOWN = 8
 """With fewer, random settings leave some joint changes of the unknowns poorly seen."""
 _FEWEST_SETTINGS = 32
-_WEIGHT_SIZES = 0.5, 1.5
+_WEIGHT_SIZES = 0.25, 1.75
 """The range of the random weights, which sends some light to every sensor."""
-_LEAST_DITHER, _DITHER_RANGE = 0.1, 8
+_LEAST_DITHER, _DITHER_RANGE = 0.2, 4
 """Of the rms by which the probe and the trims are put off. Noise tells most once it has doubled."""
 
 
