@@ -238,7 +238,7 @@ def _in_column(column: Floats, bulk: _Bulk) -> np.ndarray:
     sentinel = beyond & isolated & (counts >= _FEWEST_REPEATS)
 
     in_a_mode = np.zeros(len(levels), bool)
-    for cluster in _clusters(offsets, beyond & ~sentinel):
+    for cluster in _clusters(offsets, beyond & ~sentinel, _WIDEST_MODE * bulk.width):
         cells = levels[cluster].repeat(counts[cluster])
         if len(cells) > math.ceil(SHARE * len(column)):
             width = np.quantile(np.abs(cells - np.median(cells)), _WIDTH_QUANTILE)
@@ -250,11 +250,12 @@ def _in_column(column: Floats, bulk: _Bulk) -> np.ndarray:
     return (sentinel | out_of_range | (beyond & ~in_a_mode & ~in_the_tail))[level_of_cell]
 
 
-def _clusters(offsets: Floats, chosen: np.ndarray) -> list[np.ndarray]:
+def _clusters(offsets: Floats, chosen: np.ndarray, widest_gap: Floats) -> list[np.ndarray]:
     """The indices of the `chosen` among sorted offsets from the centre, split at the centre and at gaps."""
     indices = np.flatnonzero(chosen)
     ratios = offsets[indices[1:]] / offsets[indices[:-1]]
-    return np.split(indices, 1 + np.flatnonzero((ratios > _GAP) | (ratios < 1 / _GAP)))
+    apart = (ratios > _GAP) | (ratios < 1 / _GAP) | (np.diff(offsets[indices]) > widest_gap)
+    return np.split(indices, 1 + np.flatnonzero(apart))
 
 
 def _distant_classes(groups: np.ndarray, beyond: np.ndarray, glitched: np.ndarray) -> list[np.ndarray]:

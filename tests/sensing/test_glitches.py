@@ -37,6 +37,7 @@ DATA = {
     "gain steps": lambda rng, n: rng.choice([1, 10, 100], n, p=[0.6, 0.3, 0.1]),
     "bimodal": lambda rng, n: rng.normal(30 * (rng.random(n) < 0.15)),
     "three modes": lambda rng, n: rng.normal(rng.choice([0, -80, 500], n, p=[0.6, 0.2, 0.2])),
+    "far modes": lambda rng, n: rng.normal(rng.choice([0, 1000, 1600], n, p=[0.6, 0.2, 0.2])),
     "dark and bright": lambda rng, n: rng.poisson(np.where(rng.random(n) < 0.3, 10_000, 20)),
     "saturated": lambda rng, n: rng.normal(size=n).clip(-1, 0.5),
     "constant": lambda rng, n: np.full(n, 0.1),
