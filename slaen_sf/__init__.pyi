@@ -1,8 +1,8 @@
 from . import datasets, limits, plot, robust, studies, theory
-from .backends.errors import BackendError
 from .backends.fast_gaussian import FastGaussian
 from .backends.remote import Remote
 from .circuit.circuit import Circuit
+from .errors import BackendError
 from .gaussian.states import GaussianState
 from .homodyne.findings import Findings, OutlierState
 from .homodyne.light import Distributed, LightSource

@@ -1,8 +1,9 @@
-"""An import hook that makes Strawberry Fields 0.23 importable and safe to pass around.
+"""Every patch of Strawberry Fields 0.23, applied by an import hook. No other module changes it.
 
 It imports `scipy.integrate.simps` and `pkg_resources`, and its parser imports `sre_parse` and
 `sre_constants`. All four are gone from today's libraries or Python, so they are lent stand-ins while it
-loads. The Walrus is lent a cache that withstands a read-only or damaged disk.
+loads. The Walrus is lent a cache that withstands a read-only or damaged disk. Four patches last, and are
+in `_patch`.
 """
 
 import sys
@@ -24,7 +25,7 @@ def install() -> None:
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Finder())
     if loaded := sys.modules.get("strawberryfields"):
-        _mend_engines(loaded)
+        _patch(loaded)
 
 
 class _Finder(MetaPathFinder):
@@ -57,7 +58,7 @@ class _StrawberryLoader(SourceFileLoader):
         ):
             super().exec_module(module)
         vars(module.utils.program_functions).setdefault("tf", _TensorFlowOnDemand())
-        _mend_engines(module)
+        _patch(module)
 
 
 class _WalrusLoader(SourceFileLoader):
@@ -77,22 +78,30 @@ class _WalrusLoader(SourceFileLoader):
 _LOADERS = {"strawberryfields": _StrawberryLoader, "thewalrus": _WalrusLoader}
 
 
-def _mend_engines(sf: ModuleType) -> None:
-    """At the source, since an engine also travels inside users' objects, tables and scikit-learn's."""
+def _patch(sf: ModuleType) -> None:
+    """Patches the classes, since an engine also travels inside users' objects and scikit-learn's."""
     # The stock repr spells out the tokens.
     sf.engine.xcc.Connection.__repr__ = lambda self: f"<Connection: url={self.url()}>"
     # Its __new__ demands an argument, which pickle and copy do not know of.
     sf.LocalEngine.__getnewargs__ = lambda self: (None,)
-    bind = sf.Program.bind_params
+    stock_bind = sf.Program.bind_params
+    stock_run = sf.engine.BaseEngine._run
 
-    @wraps(bind)
-    def bind_params(self: Any, binding: Mapping[Any, Any]) -> None:
+    @wraps(stock_bind)
+    def bind_params(program: Any, binding: Mapping[Any, Any]) -> None:
         """Programs share a parameter of the same name, so it has to remember whose value it holds."""
-        bind(self, binding)
+        stock_bind(program, binding)
         for key in binding:
-            self.free_params.get(key, key).bound_in = self.free_params
+            program.free_params.get(key, key).bound_in = program.free_params
+
+    @wraps(stock_run)
+    def run(engine: Any, programs: Any, **options: Any) -> Any:
+        """An engine has no hook for a backend that takes whole Programs. Others run as before."""
+        whole_programs = getattr(engine.backend, "whole_programs", None)
+        return (whole_programs or stock_run)(engine, programs, **options)
 
     sf.Program.bind_params = bind_params
+    sf.engine.BaseEngine._run = run
 
 
 class _TensorFlowOnDemand:

@@ -12,8 +12,8 @@ from thewalrus.quantum import log_negativity as _log_negativity
 
 from slaen_sf import checks
 from slaen_sf.arrays import Floats, numeric
-from slaen_sf.backends.portable import program_of
 from slaen_sf.circuit.circuit import Circuit
+from slaen_sf.compiler.programs import program_of
 from slaen_sf.sensing.network import noise
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.network.setting import Setting
@@ -214,7 +214,8 @@ def cramer_rao_bound(network: SensorNetwork, w: ArrayLike) -> float:
         information = circuit.quantum_fisher_information(values, circuit.parameters[-len(w) :])
         return float(w @ np.linalg.lstsq(information, w)[0])
     batch = Wiring.of(circuit, len(w)).batch(values, np.zeros((1, len(w))))
-    response, [covariance] = circuit.compiled.response(batch), circuit.compiled.moments(batch).covariance
+    response = circuit.detectors.quadratures.response(batch)
+    [covariance] = circuit.detectors.quadratures.moments(batch).covariance
     return float(w @ np.linalg.solve(response @ np.linalg.solve(covariance, response.T), w))
 
 

@@ -1,1 +1,1 @@
-"""Engines that run Programs. Units change between ours and those of Strawberry Fields only here."""
+"""The engines that take shots: the built-in one, `FastGaussian` around it, and local and remote ones."""

@@ -1,8 +1,11 @@
-"""A lowered circuit whose parameters have values: its shots, and the state that it leaves."""
+"""The built-in engine: the shots of a gate table whose arguments are numbers, and the state that it leaves.
+
+Every outcome stays in its row to the end, so all are drawn after the last gate: the quadratures first, and
+then the counts given those. Feed-forward that is not linear takes further care, as the methods explain.
+"""
 
 import copy
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,167 +13,204 @@ import numpy as np
 
 from slaen_sf import limits
 from slaen_sf.arrays import Floats, Indices
-from slaen_sf.backends.errors import BackendError
-from slaen_sf.backends.lowering import CLICK, COUNT, READING, Lowering
-from slaen_sf.gaussian import gates
+from slaen_sf.compiler.gaussian.builder import READOUT, TableBuilder
+from slaen_sf.compiler.instructions import OutcomeKind, counts_photons
+from slaen_sf.errors import BackendError
+from slaen_sf.gaussian import gates, sampling
 from slaen_sf.gaussian.branches import Branches
-from slaen_sf.gaussian.normals import standard_normal
-from slaen_sf.gaussian.schedule import schedule
-from slaen_sf.gaussian.state import NOTHING, State, propagate, triangular
-from slaen_sf.gaussian.trajectories import Reaction, follow
+from slaen_sf.gaussian.forward import NO_ROWS, FactoredState, propagate, triangular
+from slaen_sf.gaussian.schedule import Schedule, schedule
+from slaen_sf.gaussian.trajectories import FeedForward, follow
 
-MOST_TRIALS = 10**7
-"""Shots that are tried in vain before a selected count is given up."""
-_MOST_RUNS = 10**6
-"""The same for a selected quadrature."""
+_MOST_TRIALS_OF_COUNTS = 10**7
+"""The shots that are tried in vain for each one with the selected counts. They take some seconds."""
+_MOST_TRIALS_OF_QUADRATURES, _TRIALS_PER_SHOT = 10**6, 100
+"""The same in all for quadratures that are selected after feed-forward, and what each shot adds to that."""
+_FEWEST_TRIALS = 16
+"""In one round. Fewer take no less time."""
+_SPARE_SHOTS = 100
+"""Are accepted beyond those asked for, so that the largest density is near its bound even for one shot."""
 _IN_BRANCHES = 2**19
-"""The numbers in the states of runs that are followed at once."""
-_NO_ROWS = np.zeros(0, np.intp)
+"""The numbers in the states of the shots that are followed at once."""
+_MANY_SHOTS, _FEW_ROWS = 1000, 64
+"""With more shots of fewer rows, the joint state is quicker, and to estimate the costs is a waste."""
+_JOINT_OVERHEAD, _PER_NORMAL, _PER_PRODUCT = 30_000, 5, 1 / 16
+"""Measured nanoseconds: to set a joint state up, to draw a normal number, and for a term of a product."""
 
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
+    """A circuit at one setting."""
+
     table: np.ndarray
+    """Records of the type `GATE`."""
     arguments: Floats
+    """One for each gate."""
     n_rows: int
-    readings: np.ndarray
-    reactions: tuple[Reaction, ...] = ()
-    start: State = NOTHING
-    """Of the first rows."""
+    readouts: np.ndarray
+    """Records of the type `READOUT`. One that has a value conditions all the others."""
+    feed_forward: tuple[FeedForward, ...] = ()
+    start: FactoredState = NO_ROWS
+    """The state in which the first rows begin."""
 
     @classmethod
-    def of(cls, lowering: Lowering, start: State = NOTHING) -> Self:
-        """For one without free parameters."""
-        table, readings = lowering.table().gates, np.asarray(lowering.readings, READING)
-        return cls(table, table["offset"].copy(), lowering.n_rows, readings, reactions(lowering, {}), start)
+    def of(cls, builder: TableBuilder, start: FactoredState = NO_ROWS) -> Self:
+        """For instructions without free parameters."""
+        table = builder.table().gates
+        readouts = np.asarray(builder.readouts, READOUT)
+        return cls(
+            table, table["offset"].copy(), builder.n_rows, readouts, tuple(builder.feed_forward), start
+        )
 
     def sample(self, shots: int, rng: np.random.Generator) -> Floats:
-        """(readings, shots), in amplitude units. A reading that has a value conditions all the others."""
-        limits.enforce_outcomes(shots, len(self.readings))
-        counted, free = self.readings["kind"] >= COUNT, np.isnan(self.readings["value"])
-        if not counted.any():
-            return self._unsifted(shots, rng)
-        for reaction in self.reactions:
-            if (fed := counted & free & np.isin(self.readings["row"], reaction.rows)).any():
-                return self._by_counts(reaction.gate, fed, shots, rng)
-        if (selected := counted & ~free).any():
-            return self._sifted(selected, shots, rng)
-        return self._unsifted(shots, rng)
+        """Outcomes (readouts, shots), in amplitude units."""
+        limits.enforce_outcomes(shots, len(self.readouts))
+        counted = counts_photons(self.readouts["kind"])
+        if counted.any():
+            unknown = np.isnan(self.readouts["value"])
+            for fed in self.feed_forward:
+                inputs = counted & unknown & np.isin(self.readouts["row"], fed.rows)
+                if inputs.any():
+                    return self._fed_by_counts(fed.gate, inputs, shots, rng)
+            if (counted & ~unknown).any():
+                return self._heralded(counted & ~unknown, shots, rng)
+        return self._unheralded(shots, rng)
 
     def given(self, which: np.ndarray | slice, values: Floats) -> Experiment:
-        """With values for some readings. The gates that react to nothing else become plain ones."""
-        readings, arguments, left = self.readings.copy(), self.arguments.copy(), []
-        readings["value"][which] = values
-        known = self._by_row(readings)
-        for reaction in self.reactions:
-            if np.isnan(inputs := known[reaction.rows]).any():
-                left.append(reaction)
+        """With values for some readouts. Feed-forward from these alone becomes a plain gate."""
+        readouts = self.readouts.copy()
+        readouts["value"][which] = values
+        known = self._values_by_row(readouts)
+        arguments = self.arguments.copy()
+        waiting = []
+        for fed in self.feed_forward:
+            if np.isnan(known[fed.rows]).any():
+                waiting.append(fed)
             else:
-                arguments[reaction.gate] = reaction.argument(*inputs)
-        return copy.replace(self, readings=readings, arguments=arguments, reactions=tuple(left))
+                arguments[fed.gate] = fed.argument(*known[fed.rows])
+        return copy.replace(self, readouts=readouts, arguments=arguments, feed_forward=tuple(waiting))
 
-    def state(self, rows: Indices) -> State:
-        """Given the quadratures that have values, and averaged over the other readings."""
-        assert not self.reactions
-        known = self._by_row(self.readings[self.readings["kind"] < COUNT])
-        return propagate(self.table, self.arguments, self.start, known, rows)
+    def state(self, rows: Indices) -> FactoredState:
+        """The final state of `rows`, given the quadratures that have values and averaged over the rest."""
+        assert not self.feed_forward
+        return propagate(
+            self.table, self.arguments, self.start, self._values_by_row(self._quadratures()), rows
+        )
 
-    def _by_row(self, readings: np.ndarray) -> Floats:
+    def _quadratures(self) -> np.ndarray:
+        return self.readouts[~counts_photons(self.readouts["kind"])]
+
+    def _values_by_row(self, readouts: np.ndarray) -> Floats:
         values = np.full(self.n_rows, np.nan)
-        values[readings["row"]] = readings["value"]
+        values[readouts["row"]] = readouts["value"]
         return values
 
-    def _unsifted(self, shots: int, rng: np.random.Generator) -> Floats:
-        """With no regard for selected counts."""
-        readings = self.readings
-        counted = readings["kind"] >= COUNT
-        drawn = ~counted & np.isnan(readings["value"])
+    def _unheralded(self, shots: int, rng: np.random.Generator) -> Floats:
+        """As `sample`, with no regard for selected counts."""
+        readouts = self.readouts
+        counted = counts_photons(readouts["kind"])
+        drawn = ~counted & np.isnan(readouts["value"])
         if drawn.all():
-            return self._quadratures(readings["row"].copy(), shots, rng)
-        outcomes = readings["value"][:, None].repeat(shots, 1)
+            return self._plain_quadratures(readouts["row"].copy(), shots, rng)
+        outcomes = readouts["value"][:, None].repeat(shots, 1)
         if drawn.any() or counted.any():
-            rows, wires = readings["row"][drawn], readings["row"][counted]
-            way = self._branching if self.reactions else self._jointly
-            found = way(rows, np.concatenate([wires, wires + 1]), shots, rng)
+            rows = readouts["row"][drawn]
+            x_rows = readouts["row"][counted]
+            method = self._from_branches if self.feed_forward else self._from_joint_state
+            found = method(rows, np.concatenate([x_rows, x_rows + 1]), shots, rng)
             outcomes[drawn], outcomes[counted] = found[: len(rows)], found[len(rows) :]
         return outcomes
 
-    def _quadratures(self, rows: Indices, shots: int, rng: np.random.Generator) -> Floats:
-        """By following every shot, or from the outcomes' joint state, whichever takes fewer nanoseconds."""
-        if not self.reactions and shots > 1000 and self.n_rows < 64:  # too small to be worth the thought
-            return self.state(rows).sample(shots, rng)
-        plan, k = schedule(self.table, self.n_rows, len(self.start.mean), rows, _NO_ROWS), len(rows)
-        height, work = plan.height + 2 * k, len(self.table)
-        each = shots * (work + 5 * plan.sources)
-        joint = 3e4 + shots * k * (5 + k / 16) + 4 * height * work + plan.sources * height**2 / 4
-        if self.reactions or each < joint:
-            return follow(self.table, self.arguments, plan, self.start, self.reactions, rows, shots, rng)
+    def _plain_quadratures(self, rows: Indices, shots: int, rng: np.random.Generator) -> Floats:
+        """Where nothing is selected or counted: by the quicker of trajectories and the joint state."""
+        if self.feed_forward or shots <= _MANY_SHOTS or self.n_rows >= _FEW_ROWS:
+            plan = schedule(self.table, self.n_rows, len(self.start.mean), rows, rows[:0])
+            if self.feed_forward or _trajectories_are_quicker(plan, len(self.table), len(rows), shots):
+                return follow(
+                    self.table, self.arguments, plan, self.start, self.feed_forward, rows, shots, rng
+                )
         return self.state(rows).sample(shots, rng)
 
-    def _jointly(self, rows: Indices, wires: Indices, shots: int, rng: np.random.Generator) -> Floats:
-        """The outcomes in `rows`, and then the counts of the `wires` (all x, then all p) given those."""
-        state, k = self.state(np.concatenate([rows, wires])), len(rows)
-        if not len(wires):
+    def _from_joint_state(
+        self, rows: Indices, counted: Indices, shots: int, rng: np.random.Generator
+    ) -> Floats:
+        """The outcomes in `rows`, and then the counts of the modes in `counted` (all x, then all p)."""
+        state = self.state(np.concatenate([rows, counted]))
+        if not len(counted):
             return state.sample(shots, rng)
-        factor, normals = triangular(state.factor), standard_normal((k, shots), rng)
-        means = state.mean[:, None] + (factor[:, :k] @ normals if k else 0)
-        counts = self._counts(means[k:].T, (factor[k:, k:] @ factor[k:, k:].T)[None], shots, rng)
-        return np.vstack([means[:k], counts]) if k else counts
+        # In a triangular factor, the k quadratures fix the first k noises. The rest make the counted state.
+        k = len(rows)
+        factor = triangular(state.factor)
+        means = sampling.draw(state.mean[None], factor[None, :, :k], shots if k else 1, rng)[0]
+        rest = factor[k:, k:]
+        counts = self._counts(means[:, k:], (rest @ rest.T)[None], shots, rng)
+        return np.vstack([means[:, :k].T, counts]) if k else counts
 
     def _counts(self, means: Floats, covariances: Floats, shots: int, rng: np.random.Generator) -> np.ndarray:
-        from slaen_sf.gaussian.counting import count
+        """(counters, shots) for light of these moments, with the dark counts."""
+        from slaen_sf.photons.counting import count  # it loads SciPy's graphs, which most runs never need
 
-        counters = self.readings[self.readings["kind"] >= COUNT]
-        counts = count(means, covariances, counters["kind"] == CLICK, shots, rng)
+        counters = self.readouts[counts_photons(self.readouts["kind"])]
+        counts = count(means, covariances, counters["kind"] == OutcomeKind.CLICK, shots, rng)
         if counters["dark_counts"].any():
             counts += rng.poisson(counters["dark_counts"], counts.shape)
         return counts.T
 
-    def _branching(self, rows: Indices, wires: Indices, shots: int, rng: np.random.Generator) -> Floats:
-        """As `_jointly`, where non-linear feed-forward gives each run a state of its own.
+    def _from_branches(self, rows: Indices, counted: Indices, shots: int, rng: np.random.Generator) -> Floats:
+        """As `_from_joint_state`, where non-linear feed-forward gives each shot a state of its own.
 
-        A quadrature that is selected after that favours some runs. So they are kept in proportion to its
-        density, over the largest density that is met until there are 100 runs to spare.
+        A quadrature that is selected after the feed-forward favours some shots. So this is rejection
+        sampling: a trial is accepted with that value's density over the largest density among the trials.
         """
-        first, quadratures = self.reactions[0].gate, self.readings[self.readings["kind"] < COUNT]
-        early = self._by_row(quadratures[quadratures["gates"] <= first])
-        late = quadratures[(quadratures["gates"] > first) & ~np.isnan(quadratures["value"])]
-        state = propagate(
-            self.table[:first], self.arguments[:first], self.start, early, np.arange(len(early))
+        first = self.feed_forward[0].gate
+        quadratures = self._quadratures()
+        is_early = quadratures["position"] <= first
+        selected_late = quadratures[~is_early & ~np.isnan(quadratures["value"])]
+        known = self._values_by_row(quadratures[is_early])
+        common = propagate(
+            self.table[:first], self.arguments[:first], self.start, known, np.arange(self.n_rows)
         )
-        start = State(state.mean, triangular(state.factor))
-        noises = 2 * int(np.isin(self.table["kind"][first:], [gates.LOSS, gates.NOISE]).sum())
-        most = max(1, _IN_BRANCHES // (self.n_rows * (self.n_rows + noises)))
-        wanted = shots + 100 * bool(len(late))
-        outcomes, scores, best, tried = [], np.zeros(0), -np.inf, 0
-        while (found := int((scores >= best).sum())) < wanted:
-            if tried > _MOST_RUNS + 100 * shots:
+        common = FactoredState(common.mean, triangular(common.factor))
+        noises = 2 * int(gates.adds_noise(self.table["kind"][first:]).sum())
+        most_at_once = max(1, _IN_BRANCHES // (self.n_rows * (self.n_rows + noises)))
+
+        wanted = shots + (_SPARE_SHOTS if len(selected_late) else 0)
+        outcomes = []
+        scores = np.zeros(0)
+        largest = -np.inf
+        accepted = tried = 0
+        while accepted < wanted:
+            if tried > _MOST_TRIALS_OF_QUADRATURES + _TRIALS_PER_SHOT * shots:
                 raise BackendError(
                     "the post-selected values are too unlikely after this non-linear feed-forward"
                 )
-            size = min(math.ceil((wanted - found) * (tried + 1) / (found + 1)), most)
-            branches = Branches(start, noises, size)
-            part = self._run(branches, late, rows, wires, rng)
-            best, tried = max(best, branches.log_density.max()), tried + size
-            score = branches.log_density + rng.exponential(size=size)  # over `best` with just that chance
-            outcomes.append(part[:, score >= best])
-            scores = np.append(scores, score[score >= best])
-        return np.hstack(outcomes)[:, scores >= best][:, :shots]
+            size = min(math.ceil((wanted - accepted) * (tried + 1) / (accepted + 1)), most_at_once)
+            branches = Branches(common, noises, size)
+            trials = self._follow_branches(branches, selected_late, rows, counted, rng)
+            tried += size
+            largest = max(largest, branches.log_density.max())
+            # A score is over `largest` with the chance density / largest density, whatever that becomes.
+            score = branches.log_density + rng.exponential(size=size)
+            outcomes.append(trials[:, score >= largest])
+            scores = np.append(scores, score[score >= largest])
+            accepted = int((scores >= largest).sum())
+        return np.hstack(outcomes)[:, scores >= largest][:, :shots]
 
-    def _run(
+    def _follow_branches(
         self,
         branches: Branches,
         selected: np.ndarray,
         rows: Indices,
-        wires: Indices,
+        counted: Indices,
         rng: np.random.Generator,
     ) -> Floats:
-        """From the first reaction on. An outcome is drawn as late as it can be, after the most selections."""
+        """From the first feed-forward on. Each outcome is drawn after as many selections as it can be."""
         known = {
-            row: value for row, value in self.readings[["row", "value"]].tolist() if not math.isnan(value)
+            row: value for row, value in self.readouts[["row", "value"]].tolist() if not math.isnan(value)
         }
-        pending = sorted(selected[["gates", "row", "value"]].tolist(), reverse=True)
-        reactions, first = {reaction.gate: reaction for reaction in self.reactions}, self.reactions[0].gate
+        to_select = sorted(selected[["position", "row", "value"]].tolist(), reverse=True)
+        fed_at = {fed.gate: fed for fed in self.feed_forward}
+        first = self.feed_forward[0].gate
 
         def outcome(row: int) -> Any:
             if row not in known:
@@ -178,49 +218,60 @@ class Experiment:
             return known[row]
 
         for gate, (kind, u, v) in enumerate(self.table[["kind", "u", "v"]][first:].tolist(), first):
-            argument = self.arguments[gate]
-            if reaction := reactions.get(gate):
-                argument = reaction.argument(*map(outcome, reaction.rows))
-            branches.act(kind, u, v, argument)
-            while pending and pending[-1][0] == gate + 1:
-                branches.select(*pending.pop()[1:])
-        found, moments = [outcome(row) for row in rows.tolist()], branches.moments(wires)
-        return np.vstack([*found, *(self._counts(*moments, len(moments[0]), rng) if len(wires) else ())])
+            fed = fed_at.get(gate)
+            branches.act(kind, u, v, fed.argument(*map(outcome, fed.rows)) if fed else self.arguments[gate])
+            while to_select and to_select[-1][0] == gate + 1:
+                _, row, value = to_select.pop()
+                branches.select(row, value)
+        quadratures = [outcome(row) for row in rows.tolist()]
+        means, covariances = branches.moments(counted)
+        counts = self._counts(means, covariances, len(means), rng) if len(counted) else ()
+        return np.vstack([*quadratures, *counts])
 
-    def _by_counts(self, gate: int, fed: np.ndarray, shots: int, rng: np.random.Generator) -> Floats:
-        """Feed-forward from counts: draw those first, then the rest as if each pattern had been selected."""
-        before = self.readings["gates"] <= gate
-        if not np.isnan(self.readings["value"][~before]).all():
+    def _fed_by_counts(self, gate: int, inputs: np.ndarray, shots: int, rng: np.random.Generator) -> Floats:
+        """Draws the counts that `gate` reads, and then the rest as if each pattern had been selected."""
+        before = self.readouts["position"] <= gate
+        if not np.isnan(self.readouts["value"][~before]).all():
             raise BackendError("nothing can be post-selected after a feed-forward from photon counts")
         early = copy.replace(
             self,
             table=self.table[:gate],
             arguments=self.arguments[:gate],
-            readings=self.readings[before],
-            reactions=tuple(reaction for reaction in self.reactions if reaction.gate < gate),
+            readouts=self.readouts[before],
+            feed_forward=tuple(fed for fed in self.feed_forward if fed.gate < gate),
         )
-        patterns, which = np.unique(early.sample(shots, rng)[fed[before]].T, axis=0, return_inverse=True)
-        outcomes = np.empty((len(self.readings), shots))
+        counts = early.sample(shots, rng)[inputs[before]]
+        patterns, pattern_of = np.unique(counts.T, axis=0, return_inverse=True)
+        outcomes = np.empty((len(self.readouts), shots))
         for number, pattern in enumerate(patterns):
-            members = np.flatnonzero(which.ravel() == number)
-            outcomes[:, members] = self.given(fed, pattern).sample(len(members), rng)
+            members = np.flatnonzero(pattern_of.ravel() == number)
+            outcomes[:, members] = self.given(inputs, pattern).sample(len(members), rng)
         return outcomes
 
-    def _sifted(self, selected: np.ndarray, shots: int, rng: np.random.Generator) -> Floats:
-        """Heralding, as on a bench: shots with other counts are thrown away."""
-        wanted, parts, found, tried = self.readings["value"][selected, None], [], 0, 0
-        while found < shots:
-            if tried > MOST_TRIALS * (found + 1):
+    def _heralded(self, selected: np.ndarray, shots: int, rng: np.random.Generator) -> Floats:
+        """Rejection sampling, as on a bench: shots without the `selected` counts are thrown away."""
+        wanted = self.readouts["value"][selected, None]
+        parts = []
+        accepted = tried = 0
+        while accepted < shots:
+            if tried > _MOST_TRIALS_OF_COUNTS * (accepted + 1):
                 raise BackendError(
                     f"the counts {wanted.ravel().astype(int).tolist()} are too rare to select: "
-                    f"they came up {found} times in {tried:,} shots"
+                    f"they came up {accepted} times in {tried:,} shots"
                 )
-            size = min(max((shots - found) * (tried + 1) // (found + 1), 16), limits.CHUNK)
-            trial = self._unsifted(size, rng)
-            parts.append(trial[:, (trial[selected] == wanted).all(0)])
-            found, tried = found + parts[-1].shape[1], tried + size
+            likely_enough = (shots - accepted) * (tried + 1) // (accepted + 1)
+            size = min(max(likely_enough, _FEWEST_TRIALS), limits.CHUNK)
+            trials = self._unheralded(size, rng)
+            parts.append(trials[:, (trials[selected] == wanted).all(0)])
+            accepted += parts[-1].shape[1]
+            tried += size
         return np.hstack(parts)[:, :shots]
 
 
-def reactions(lowering: Lowering, parameters: Mapping[str, float]) -> tuple[Reaction, ...]:
-    return tuple(Reaction(f.gate, list(f.rows.values()), f.function(parameters)) for f in lowering.feeds)
+def _trajectories_are_quicker(plan: Schedule, n_gates: int, k: int, shots: int) -> bool:
+    """Than shots from the joint state of k outcomes, by a rough count of nanoseconds."""
+    trajectories = shots * (n_gates + _PER_NORMAL * plan.sources)
+    height = plan.height + 2 * k
+    walk = 4 * height * n_gates  # a factor has up to four columns for each row
+    folding = plan.sources * height**2 / 4
+    return trajectories < _JOINT_OVERHEAD + walk + folding + shots * k * (_PER_NORMAL + _PER_PRODUCT * k)

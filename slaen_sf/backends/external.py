@@ -8,11 +8,11 @@ import numpy as np
 from slaen_sf import checks
 from slaen_sf.arrays import Floats
 from slaen_sf.backends import remote
-from slaen_sf.backends.errors import BackendError
 from slaen_sf.backends.fast_gaussian import FastGaussian
 from slaen_sf.backends.local import run_local
-from slaen_sf.backends.operations import unit
 from slaen_sf.backends.portable import portable
+from slaen_sf.compiler.programs import unit
+from slaen_sf.errors import BackendError
 
 import strawberryfields as sf
 from strawberryfields import ops

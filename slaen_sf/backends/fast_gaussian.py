@@ -3,7 +3,7 @@
 import copy
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
@@ -14,8 +14,10 @@ from slaen_sf import checks
 from slaen_sf.arrays import Seed
 from slaen_sf.backends import engine
 from slaen_sf.backends.history import History
-from slaen_sf.backends.operations import NotGaussianError, unit
 from slaen_sf.backends.result_state import ResultState
+from slaen_sf.compiler import instructions
+from slaen_sf.compiler.gaussian.steps import NotGaussianError
+from slaen_sf.compiler.programs import unit
 from slaen_sf.randomness import generator
 
 import strawberryfields as sf
@@ -23,6 +25,9 @@ from strawberryfields import ops
 from strawberryfields.backends import BaseGaussian, BaseGaussianState
 
 type Modes = int | Sequence[int]
+
+_ROUNDING = 1e-15
+"""Of the fidelity to the vacuum, for each quadrature."""
 
 
 class NoSuchModeError(IndexError, ValueError):
@@ -153,10 +158,11 @@ class FastGaussian(BaseGaussian):
         return self._count(ops.MeasureThreshold(select), "Threshold", modes, shots)
 
     def is_vacuum(self, tol: float = 0.0, **kwargs: Any) -> bool:
+        """Whether the fidelity to the vacuum, exp(-mean . S^-1 mean) / sqrt(det S), is within `tol` of 1."""
         mean, factor = self.history.state(self.get_modes())()
-        spread = 2 * factor @ factor.T + np.eye(len(mean)) / 2
+        spread = 2 * factor @ factor.T + np.eye(len(mean)) / 2  # S
         log_fidelity = -mean @ np.linalg.solve(spread, mean) - np.linalg.slogdet(spread)[1] / 2
-        return abs(math.expm1(log_fidelity)) <= tol + 1e-15 * len(mean)
+        return abs(math.expm1(log_fidelity)) <= tol + _ROUNDING * len(mean)
 
     def state(self, modes: Modes | None = None, **kwargs: Any) -> BaseGaussianState:
         chosen = self.get_modes() if modes is None else self._checked(modes)
@@ -168,30 +174,42 @@ class FastGaussian(BaseGaussian):
     get_cutoff_dim = prepare_fock_state = prepare_ket_state = prepare_dm_state = prepare_gkp = _refuse
     cubic_phase = kerr_interaction = cross_kerr_interaction = _refuse
 
-    def apply(self, operation: Any, modes: list[int]) -> None:
-        """Any operation of `sf.ops`. A measurement is drawn later."""
-        if isinstance(operation, ops._New_modes):
+    @property
+    def whole_programs(self) -> Callable[..., sf.Result] | None:
+        """What an engine calls in place of its own loop. None if a subclass has changed an operation."""
+        kind = type(self)
+        changed = not _OPERATIONS.isdisjoint(vars(self)) or (
+            kind is not FastGaussian
+            and any(getattr(kind, name) is not getattr(FastGaussian, name) for name in _OPERATIONS)
+        )
+        return None if changed else engine.run_programs
+
+    def apply(self, instruction: instructions.Instruction) -> None:
+        """Takes any Gaussian instruction. A measurement is drawn later."""
+        modes = instruction.modes
+        if instruction.operation is ops._New_modes:
             self.add_mode(len(modes))
         if not self._modes.issuperset(modes):
             self._checked(modes)
-        self.history.open().apply(operation, modes)
-        if isinstance(operation, ops._Delete):
+        self.history.open().add(instruction)
+        if instruction.operation is ops._Delete:
             self._modes.difference_update(modes)
 
     @contextmanager
-    def undone_on_error(self) -> Iterator[History]:
+    def undone_on_error(self) -> Iterator[None]:
         """A refused Program or measurement leaves the state as it was."""
         before = copy.copy(self.history), set(self._modes), self.n_made
         try:
             self.history.fold()
-            yield self.history
+            yield
         except BaseException:
             self.history, self._modes, self.n_made = before
             raise
 
     def _begin(self, modes: int) -> None:
         self._n_first = self.n_made = modes
-        self._modes, self.history = set(range(modes)), History()
+        self._modes = set(range(modes))
+        self.history = History()
         self.latest: dict[int, Any] = {}
         """Each mode's last outcome, which a later Program may feed forward."""
 
@@ -206,21 +224,26 @@ class FastGaussian(BaseGaussian):
         return chosen
 
     def _call(self, operation: Any, modes: Modes) -> None:
+        """Applies one operation of `sf.ops`. If that is refused, it changes nothing."""
         chosen = self._checked(modes)
-        lowering = self.history.open()
-        done, wires = len(lowering.gates), {m: lowering.wires[m] for m in chosen if m in lowering.wires}
+        builder = self.history.open()
+        n_gates = len(builder.gates)
+        x_rows = {mode: builder.x_rows[mode] for mode in chosen if mode in builder.x_rows}
         try:
-            self.apply(operation, chosen)
-        except ValueError:  # a refused operation changes nothing
-            del lowering.gates[done:]
-            lowering.wires |= wires
+            for instruction in instructions.read([(operation, chosen)]):
+                self.apply(instruction)
+        except ValueError:
+            del builder.gates[n_gates:]
+            builder.x_rows |= x_rows
             raise
 
     def _measure(self, operation: Any, modes: Modes, shots: int) -> np.ndarray:
+        """Samples (shots, modes)."""
         shots = checks.count("shots", shots)
-        with self.undone_on_error() as history:
+        with self.undone_on_error():
             self._call(operation, modes)
-            return engine.samples_of(*history.draw(shots, self.rng))[1].T
+            _, samples = engine.samples_of(*self.history.draw(shots, self.rng))
+            return samples.T
 
     def _count(self, operation: Any, name: str, modes: Modes, shots: int) -> np.ndarray:
         if shots != 1:
@@ -232,21 +255,7 @@ class FastGaussian(BaseGaussian):
         return self._measure(operation, modes, shots)
 
 
-_PER_OPERATION = {name for name in dir(BaseGaussian) if name[0] != "_" and name in vars(FastGaussian)} - {
+_OPERATIONS = {name for name in dir(BaseGaussian) if name[0] != "_" and name in vars(FastGaussian)} - {
     "short_name", "begin_circuit", "reset", "state", "get_modes", "is_vacuum",
 }  # fmt: skip
-
-
-def _takes_programs(backend: Any) -> bool:
-    """Not if a subclass has changed an operation: then the engine has to call it."""
-    kind = type(backend)
-    return (
-        isinstance(backend, FastGaussian)
-        and _PER_OPERATION.isdisjoint(vars(backend))
-        and (
-            kind is FastGaussian or all(getattr(kind, n) is getattr(FastGaussian, n) for n in _PER_OPERATION)
-        )
-    )
-
-
-engine.take_over(_takes_programs)
+"""The methods by which a stock engine applies one operation at a time."""

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from slaen_sf.arrays import Array, tensorflow
-from slaen_sf.backends.operations import unit
-from slaen_sf.backends.portable import commands_of, program_of
+from slaen_sf.compiler.programs import commands_of, program_of, unit
 
 import strawberryfields as sf
 from strawberryfields import ops

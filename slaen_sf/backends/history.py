@@ -1,6 +1,7 @@
-"""What a backend has been told so far, and what its detectors have shown."""
+"""What a `FastGaussian` has been told so far, and what its detectors have shown."""
 
 import copy
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,134 +9,170 @@ from functools import partial
 import numpy as np
 
 from slaen_sf.arrays import Floats, Indices
-from slaen_sf.backends.errors import BackendError
 from slaen_sf.backends.experiment import Experiment
-from slaen_sf.backends.lowering import COUNT, HOMODYNE, Lowering, Reading
-from slaen_sf.backends.operations import unit
-from slaen_sf.gaussian.state import NOTHING, State
+from slaen_sf.compiler.gaussian.builder import Readout, TableBuilder
+from slaen_sf.compiler.instructions import OutcomeKind, counts_photons
+from slaen_sf.compiler.programs import unit
+from slaen_sf.errors import BackendError
+from slaen_sf.gaussian.forward import NO_ROWS, FactoredState
+from slaen_sf.gaussian.gates import VACUUM_VARIANCE
 
 RESET = "a run of many shots leaves no one state to go on from: call engine.reset()"
+_UNCORRELATED = 1e-12
+"""A correlation below this is the rounding of a few thousand gates."""
+_NO_MODE = -1
+"""The mode of a count from an earlier run, which is kept only to condition later ones."""
 
 
 class History:
-    """Gates are only collected. They are walked when outcomes are drawn, or when the state is read."""
+    """Gates are only collected. They are walked when outcomes are drawn, or when the state is read.
+
+    Attributes:
+        builder: has the gates since the state was last worked out.
+    """
 
     def __init__(self) -> None:
-        self.lowering, self._start = Lowering(), NOTHING
+        self.builder = TableBuilder()
+        self._start = NO_ROWS
+        """The state of the builder's first rows."""
         self._last: Experiment | None = None
-        """As it was at the last draw. After one shot, it holds the outcomes as values."""
+        """The experiment at the last draw. After a single shot, its readouts have the outcomes as values."""
         self._drawn: Floats = np.zeros((0, 1))
+        """(readouts, shots): the outcomes of the builder's first readouts, in the units of `sf.hbar`."""
 
     @property
     def averaged(self) -> bool:
+        """Whether many shots were drawn, so that the state is their average."""
         return self._drawn.shape[1] > 1
 
-    def open(self) -> Lowering:
-        """The lowering to add to."""
+    def open(self) -> TableBuilder:
+        """The builder to add to."""
         if self._last is not None and not self.averaged:
             self.fold()
-        return self.lowering
+        return self.builder
 
     def fold(self) -> None:
-        """Goes on in a new lowering, which starts from the present state. So no gate is walked again."""
+        """Goes on in a new builder, which starts from the present state. So no gate is walked again."""
         if self.averaged:  # there is no one state
-            self.lowering = copy.deepcopy(self.lowering)
+            self.builder = copy.deepcopy(self.builder)
             return
-        old, self.lowering = self.lowering, Lowering()
+        old = self.builder
+        self.builder = TableBuilder()
         if not old.n_rows:
             self._last = None
             return
-        experiment, modes = self._last or Experiment.of(old, self._start), list(old.wires)
-        counters = experiment.readings[experiment.readings["kind"] >= COUNT]
-        rows = np.add.outer(np.array([*old.wires.values(), *counters["row"]], np.intp), [0, 1]).ravel()
-        state = experiment.state(rows) if modes else NOTHING
-        self.lowering.rows(modes)
-        live = 2 * len(modes)
-        if _linked(state.factor[:live], state.factor[live:]):  # later outcomes must agree with those counts
-            for _, kind, _, _, value, dark in counters.tolist():
-                self.lowering.readings.append(Reading(-1, kind, self.lowering.fresh()[0], 0, value, dark))
+        experiment = self._last or Experiment.of(old, self._start)
+        counters = experiment.readouts[counts_photons(experiment.readouts["kind"])]
+        x_rows = np.array([*old.x_rows.values(), *counters["row"]], np.intp)
+        state = experiment.state(np.add.outer(x_rows, [0, 1]).ravel()) if old.x_rows else NO_ROWS
+        n_live = len(self.builder.rows(old.x_rows))
+        if _correlated(state.factor[:n_live], state.factor[n_live:]):
+            # Later outcomes must agree with those counts, so the counted light stays, as post-selected.
+            for kind, value, dark_counts in counters[["kind", "value", "dark_counts"]].tolist():
+                row = self.builder.fresh_wire()[0]
+                self.builder.readouts.append(Readout(_NO_MODE, kind, row, 0, value, dark_counts))
         else:
-            state = State(state.mean[:live], state.factor[:live])
-        self._start, self._last = state, None
-        self._drawn = np.array([reading.value for reading in self.lowering.readings]).reshape(-1, 1)
+            state = FactoredState(state.mean[:n_live], state.factor[:n_live])
+        self._start = state
+        self._last = None
+        self._drawn = np.array([readout.value for readout in self.builder.readouts]).reshape(-1, 1)
 
     def draw(self, shots: int | None, rng: np.random.Generator) -> tuple[np.ndarray, Floats]:
-        """The readings since the last draw, and their outcomes (readings, shots) in units of `sf.hbar`."""
-        experiment, old = Experiment.of(self.lowering, self._start), len(self._drawn)
-        if shots is None or len(experiment.readings) == old:
+        """The readouts since the last draw, and their outcomes (readouts, shots) in units of `sf.hbar`."""
+        experiment = Experiment.of(self.builder, self._start)
+        n_earlier = len(self._drawn)
+        if shots is None or len(experiment.readouts) == n_earlier:
             self._last = experiment
-            return experiment.readings[:0], np.zeros((0, 0))
+            return experiment.readouts[:0], np.zeros((0, 0))
         if self.averaged and shots != self._drawn.shape[1]:
             raise BackendError(RESET)
         outcomes = experiment.sample(shots, rng)
         if self.averaged:
-            self._join(experiment, outcomes)
+            self._agree_with_earlier(experiment, outcomes)
         self._last = experiment.given(slice(None), outcomes[:, 0]) if shots == 1 else experiment
-        outcomes *= _units(experiment.readings)
+        outcomes *= _units(experiment.readouts)
         self._drawn = outcomes
-        return experiment.readings[old:], outcomes[old:]
+        return experiment.readouts[n_earlier:], outcomes[n_earlier:]
 
-    def state(self, modes: Sequence[int]) -> Callable[[], State]:
+    def state(self, modes: Sequence[int]) -> Callable[[], FactoredState]:
         """A function that gives the present state of `modes`, all x and then all p, whenever it is called."""
-        lowering = self.lowering
-        experiment = self._last if self._last and not self.averaged else Experiment.of(lowering, self._start)
-        return partial(_state, experiment, dict(lowering.wires), list(modes))
+        conditioned = self._last if not self.averaged else None
+        experiment = conditioned or Experiment.of(self.builder, self._start)
+        return partial(_state, experiment, dict(self.builder.x_rows), list(modes))
 
-    def _join(self, experiment: Experiment, outcomes: Floats) -> None:
-        """Makes a fresh draw of all readings agree, shot by shot, with the earlier ones."""
-        readings, old = experiment.readings, len(self._drawn)
-        counted, earlier = readings["kind"] >= COUNT, np.arange(len(readings)) < old
-        factor = experiment.state(np.concatenate([readings["row"], readings["row"][counted] + 1])).factor
-        is_count = np.concatenate([counted, counted[counted]])
-        is_old = np.concatenate([earlier, earlier[counted]])
-        if (
-            _linked(factor[is_old], factor[~is_old]) and _linked(factor[is_count], factor[~is_count])
-        ) or _linked(factor[is_old & is_count], factor[~is_old]):
+    def _agree_with_earlier(self, experiment: Experiment, outcomes: Floats) -> None:
+        """Changes a fresh draw of all readouts into one given the earlier outcomes, shot by shot.
+
+        Each new quadrature moves by its regression on the earlier ones, times how far those are off. For
+        normal outcomes that is exact, and is known as Matheron's rule.
+        """
+        readouts = experiment.readouts
+        n_earlier = len(self._drawn)
+        counted = counts_photons(readouts["kind"])
+        earlier = np.arange(len(readouts)) < n_earlier
+        factor = experiment.state(np.concatenate([readouts["row"], readouts["row"][counted] + 1])).factor
+        of_counts = np.concatenate([counted, counted[counted]])
+        of_earlier = np.concatenate([earlier, earlier[counted]])
+        depends_on_earlier = _correlated(factor[of_earlier], factor[~of_earlier])
+        if _correlated(factor[of_earlier & of_counts], factor[~of_earlier]) or (
+            depends_on_earlier and _correlated(factor[of_counts], factor[~of_counts])
+        ):
             raise BackendError(
                 "many shots of correlated detectors, of which one counts photons, must be taken together: "
                 "count all modes in one call, or run a Program on sf.Engine"
             )
-        factor, given, new = factor[: len(readings)], earlier & ~counted, ~earlier & ~counted
+        factor = factor[: len(readouts)]
+        given, new = earlier & ~counted, ~earlier & ~counted
         slopes = np.linalg.lstsq(factor[given].T, factor[new].T)[0].T
-        drawn = self._drawn / _units(readings[:old])
-        outcomes[new] += slopes @ (drawn[given[:old]] - outcomes[given])
-        outcomes[:old] = drawn
+        drawn = self._drawn / _units(readouts[:n_earlier])
+        outcomes[new] += slopes @ (drawn[given[:n_earlier]] - outcomes[given])
+        outcomes[:n_earlier] = drawn
 
 
-def _units(readings: np.ndarray) -> Floats:
-    return np.where(readings["kind"] == HOMODYNE, unit(), 1)[:, None]
+def _units(readouts: np.ndarray) -> Floats:
+    """(readouts, 1): what takes outcomes from amplitude units to those of Strawberry Fields."""
+    return np.where(readouts["kind"] == OutcomeKind.HOMODYNE, unit(), 1)[:, None]
 
 
-def _state(experiment: Experiment, wires: dict[int, int], modes: list[int]) -> State:
-    """A counted mode that was not used again is shown as the light reached the counter, as on stock."""
-    readings = experiment.readings
-    counted = readings["row"][readings["kind"] >= COUNT]
+def _state(experiment: Experiment, x_rows: dict[int, int], modes: list[int]) -> FactoredState:
+    """The state of `modes`, which are on the wires of `x_rows` or else in the vacuum.
+
+    A counted mode that was not used again is shown as the light reached the counter, as on the stock backend.
+    """
+    readouts = experiment.readouts
+    counted = readouts["row"][counts_photons(readouts["kind"])]
     if len(counted):
-        last = {reading[0]: Reading(*reading) for reading in readings.tolist()}
-        wires = {mode: reading.row for mode, reading in last.items() if reading.kind >= COUNT} | wires
-    lit = np.flatnonzero([mode in wires for mode in modes])
-    x: Indices = np.array([wires[modes[place]] for place in lit], np.intp)
-    found = experiment.state(np.concatenate([x, x + 1, counted, counted + 1])) if len(lit) else NOTHING
-    mean, factor = found.mean[: 2 * len(x)], found.factor[: 2 * len(x)]
-    if _linked(factor, found.factor[2 * len(x) :]):
+        last = {mode: (kind, row) for mode, kind, row in readouts[["mode", "kind", "row"]].tolist()}
+        x_rows = {mode: row for mode, (kind, row) in last.items() if counts_photons(kind)} | x_rows
+    lit = np.flatnonzero([mode in x_rows for mode in modes])
+    x: Indices = np.array([x_rows[modes[place]] for place in lit], np.intp)
+    joint = experiment.state(np.concatenate([x, x + 1, counted, counted + 1])) if len(lit) else NO_ROWS
+    state = FactoredState(joint.mean[: 2 * len(x)], joint.factor[: 2 * len(x)])
+    if _correlated(state.factor, joint.factor[2 * len(x) :]):
         warnings.warn(
             "Cannot simulate non-Gaussian states. Conditional state after Fock or Threshold measurement "
             "has not been updated: this is the state that reached the counters.",
             stacklevel=2,
         )
     if len(lit) == len(modes):
-        return State(mean, factor)
-    size, places = 2 * len(modes), np.concatenate([lit, lit + len(modes)])
-    dark = np.setdiff1d(np.arange(size), places)
-    whole = State(np.zeros(size), np.zeros((size, factor.shape[1] + len(dark))))
-    whole.mean[places], whole.factor[places, : factor.shape[1]] = mean, factor
-    whole.factor[dark, factor.shape[1] + np.arange(len(dark))] = 0.5
+        return state
+    return _with_vacuum(state, np.concatenate([lit, lit + len(modes)]), 2 * len(modes))
+
+
+def _with_vacuum(state: FactoredState, places: Indices, n_rows: int) -> FactoredState:
+    """A state of `n_rows` rows, with the given one in those places and the vacuum in the others."""
+    empty = np.setdiff1d(np.arange(n_rows), places)
+    n_noises = state.factor.shape[1]
+    whole = FactoredState(np.zeros(n_rows), np.zeros((n_rows, n_noises + len(empty))))
+    whole.mean[places] = state.mean
+    whole.factor[places, :n_noises] = state.factor
+    whole.factor[empty, n_noises + np.arange(len(empty))] = math.sqrt(VACUUM_VARIANCE)
     return whole
 
 
-def _linked(first: Floats, second: Floats) -> bool:
-    """Whether any rows of these two factors are correlated."""
+def _correlated(first: Floats, second: Floats) -> bool:
+    """Whether any row of one factor is correlated with a row of the other."""
     if not (len(first) and len(second)):
         return False
     scale = np.outer(np.linalg.norm(first, axis=1), np.linalg.norm(second, axis=1))
-    return bool((np.abs(first @ second.T) > 1e-12 * scale).any())
+    return bool((np.abs(first @ second.T) > _UNCORRELATED * scale).any())

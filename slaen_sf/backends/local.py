@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 
 from slaen_sf.arrays import Floats, tensorflow
-from slaen_sf.backends.errors import BackendError
 from slaen_sf.backends.fast_gaussian import FastGaussian
-from slaen_sf.backends.operations import unit
 from slaen_sf.backends.truncation import fock_demands
+from slaen_sf.compiler.programs import unit
+from slaen_sf.errors import BackendError
 
 import strawberryfields as sf
 

@@ -12,8 +12,8 @@ import requests
 
 from slaen_sf import checks
 from slaen_sf.arrays import Floats
-from slaen_sf.backends.errors import BackendError
-from slaen_sf.backends.portable import commands_of, converted, program_of
+from slaen_sf.compiler.programs import commands_of, converted, program_of
+from slaen_sf.errors import BackendError
 
 import strawberryfields as sf
 from strawberryfields.compilers import compiler_db

@@ -9,8 +9,8 @@ import numpy as np
 from thewalrus.quantum import density_matrix
 
 from slaen_sf.arrays import Floats
-from slaen_sf.backends.operations import unit
-from slaen_sf.gaussian.state import State, triangular
+from slaen_sf.compiler.programs import unit
+from slaen_sf.gaussian.forward import FactoredState, triangular
 
 import strawberryfields as sf
 from strawberryfields.backends import BaseGaussianState
@@ -19,13 +19,13 @@ from strawberryfields.backends import BaseGaussianState
 class ResultState(BaseGaussianState):
     """A `BaseGaussianState` that is computed when it is first read, and without that class's faults."""
 
-    def __init__(self, compute: Callable[[], State], modes: Sequence[int]) -> None:
+    def __init__(self, compute: Callable[[], FactoredState], modes: Sequence[int]) -> None:
         """`compute` gives all x and then all p, in amplitude units."""
         self._compute, self._modes, self._hbar, self._basis = compute, len(modes), sf.hbar, "gaussian"
         self._modemap = {place: f"q[{mode}]" for place, mode in enumerate(modes)}
 
     @cached_property
-    def _state(self) -> State:
+    def _state(self) -> FactoredState:
         state = self._compute()
         del self._compute
         return state

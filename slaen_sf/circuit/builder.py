@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from slaen_sf.backends.portable import program_of
+from slaen_sf.compiler.programs import program_of
 
 import strawberryfields as sf
 from strawberryfields import ops

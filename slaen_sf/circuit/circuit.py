@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +12,8 @@ from slaen_sf import checks, limits
 from slaen_sf.arrays import Array, Floats, Seed, in_graph, numeric, static
 from slaen_sf.backends import external
 from slaen_sf.circuit import fisher
-from slaen_sf.circuit.compiled import Compiled
 from slaen_sf.circuit.detectors import Detectors
+from slaen_sf.circuit.observables import Observables
 from slaen_sf.circuit.template import Template
 from slaen_sf.circuit.values import Reader, Shape, shaped
 from slaen_sf.display import html_summary
@@ -22,6 +22,7 @@ from slaen_sf.gaussian.table import Batch, Moments
 import strawberryfields as sf
 
 if TYPE_CHECKING:
+    from slaen_sf.circuit.distributions import NormalOutcomes
     from slaen_sf.circuit.fit import Fit
 
 type PullBack = Callable[[ArrayLike, ArrayLike], Floats]
@@ -65,10 +66,9 @@ class Circuit:
     parameters: tuple[str, ...]
     n_outcomes: int
     backend: Any
-    compiled: Compiled
+    detectors: Detectors
     _template: Template
     _read: Reader
-    _detectors: Detectors
 
     def __init__(self, program: sf.Program, backend: Any = None) -> None:
         if not isinstance(program, sf.Program):
@@ -77,13 +77,17 @@ class Circuit:
             detectors = Detectors(program)
             vars(self).update(
                 parameters=detectors.parameters,
-                n_outcomes=len(detectors.compiled.rows),
+                n_outcomes=len(detectors.unconditioned.rows),
                 backend=external.checked_backend("backend", backend),
-                compiled=detectors.compiled,
+                detectors=detectors,
                 _template=Template(program),
-                _read=Reader(detectors.parameters, detectors.compiled),
-                _detectors=detectors,
+                _read=Reader(detectors.parameters, detectors.unconditioned),
             )
+
+    @property
+    def compiled(self) -> Observables:
+        """The name by which the calibration still knows `detectors.quadratures`."""
+        return self.detectors.quadratures
 
     @static
     def moments(self, values: Any = None) -> Moments:
@@ -92,7 +96,8 @@ class Circuit:
         Without detectors they are those of every quadrature: all x, then all p.
         """
         batch, shape = self._read(values)
-        mean, covariance = _run(type(self.compiled).moments, self.compiled, batch)
+        distribution = self.detectors.distribution
+        mean, covariance = _call(type(distribution).moments, distribution, batch)
         return Moments(shaped(mean, batch, shape), shaped(covariance, batch, shape))
 
     def vjp(self, values: Any) -> tuple[Moments, PullBack]:
@@ -102,33 +107,33 @@ class Circuit:
         `(..., parameters)`. It needs no TensorFlow, and costs about as much for all parameters as for one.
         """
         batch, shape = self._numbers(values)
-        if batch.data.base is not None:
-            batch = Batch(*batch[:2], batch.data.copy(), batch.linear)  # the caller may reuse its array
-        mean, covariance = self.compiled.moments(batch)
-        moments, k = Moments(shaped(mean, batch, shape), shaped(covariance, batch, shape)), self.n_outcomes
+        if batch.data.base is not None:  # the caller may reuse its array before pulling back
+            batch = Batch(batch.shared, batch.columns, batch.data.copy(), batch.linear)
+        distribution = self.detectors.distribution
+        mean, covariance = distribution.moments(batch)
+        moments = Moments(shaped(mean, batch, shape), shaped(covariance, batch, shape))
+        k = self.n_outcomes
 
         def pull_back(d_mean: ArrayLike, d_covariance: ArrayLike) -> Floats:
             seeds = _seed("d_mean", d_mean, shape, (k,)), _seed("d_covariance", d_covariance, shape, (k, k))
-            return shaped(self.compiled.pull_back(batch, *seeds), batch, shape)
+            return shaped(distribution.pull_back(batch, *seeds), batch, shape)
 
         return moments, pull_back
 
     def sample(self, values: Any = None, shots: int = 1, rng: Seed = None) -> Floats:
         """Outcomes `(..., shots, k)` from the backend, as an array. Shots have no gradient."""
         self._need_detectors("sample")
-        (batch, shape), shots, rng = (
-            self._numbers(values),
-            checks.count("shots", shots),
-            np.random.default_rng(rng),
-        )
-        n, k = len(batch.data), self.n_outcomes
-        limits.enforce_outcomes(n * shots, k)
+        batch, shape = self._numbers(values)
+        shots = checks.count("shots", shots)
+        rng = np.random.default_rng(rng)
+        k = self.n_outcomes
+        limits.enforce_outcomes(len(batch.data) * shots, k)
         if not external.is_built_in(self.backend):
-            self._detectors.experiments(batch)  # checks the ranges
+            self.detectors.check(batch)
             settings = batch.values().T.repeat(shots, 0)
             outcomes = external.run_each(self.backend, self._template.numeric, settings, k, rng)
             return outcomes.reshape(*shape, shots, k)
-        return self._detectors.sample(batch, shots, rng).reshape(*shape, shots, k)
+        return self.detectors.sample(batch, shots, rng).reshape(*shape, shots, k)
 
     def program(self, values: Any = None) -> sf.Program:
         """A new numeric Program for one set of values. Without values, one with the free parameters."""
@@ -138,7 +143,7 @@ class Circuit:
         if shape:
             raise ValueError(f"a Program takes one value of each parameter, got a batch of shape {shape}")
         if type(batch.data) is np.ndarray:
-            self._detectors.experiments(batch)  # checks the ranges
+            self.detectors.check(batch)
         return self._template.numeric(batch.values()[:, 0])
 
     @static
@@ -148,7 +153,8 @@ class Circuit:
         Its inverse, over the number of shots, is the least covariance of unbiased estimates of them.
         """
         self._need_detectors("fisher_information")
-        return self._information(fisher.classical, self._detectors.informative, values, about)
+        distribution = self.detectors.distribution
+        return self._information(type(distribution).fisher_information, distribution, values, about)
 
     @static
     def quantum_fisher_information(self, values: Any, about: Sequence[str] | None = None) -> Array:
@@ -158,7 +164,7 @@ class Circuit:
         entry is infinite if its parameter makes a pure state mixed, as loss does to squeezed light. Under
         feed-forward there is no such state, and it is refused.
         """
-        return self._information(fisher.quantum, self._detectors.state, values, about)
+        return self._information(fisher.quantum, self.detectors.light, values, about)
 
     def fit(self, outcomes: ArrayLike, known: Any = None, start: Any = None) -> Fit:
         """Find unknown parameters from recorded shots, by maximum likelihood. It needs no TensorFlow.
@@ -190,8 +196,14 @@ class Circuit:
 
         self._need_detectors("fit")
         outcomes = fit.checked_outcomes(outcomes, self.n_outcomes)
-        model = fit.CircuitModel(self._detectors.informative, self.parameters, known, start, len(outcomes))
-        found = fit.fit(model, outcomes.compress(~self._detectors.selected, 1))
+        model = fit.CircuitModel(
+            cast("NormalOutcomes", self.detectors.distribution).random,
+            self.parameters,
+            known,
+            start,
+            len(outcomes),
+        )
+        found = fit.fit(model, outcomes.compress(~self.detectors.selected, 1))
         fit.warn_of_misfit(found)
         fit.warn_of_undetermined(found)
         return found
@@ -202,18 +214,20 @@ class Circuit:
         vars(other).update(vars(self), backend=external.checked_backend("backend", backend))
         return other
 
-    def _information(self, kind: Callable[..., Array], compiled: Compiled, values: Any, about: Any) -> Array:
-        (batch, shape), slots = self._read(values), tuple(self._read.slots(about).tolist())
-        return shaped(_run(kind, compiled, batch, slots), batch, shape)
+    def _information(self, function: Callable[..., Array], subject: Any, values: Any, about: Any) -> Array:
+        batch, shape = self._read(values)
+        slots = tuple(self._read.slots(about).tolist())
+        return shaped(_call(function, subject, batch, slots), batch, shape)
 
     def _numbers(self, values: Any) -> tuple[Batch, Shape]:
+        """Reads the values as arrays, even if they are tensors."""
         batch, shape = self._read(values)
         if type(batch.data) is not np.ndarray:
             batch = batch._replace(shared=numeric(batch.shared), data=numeric(batch.data))
         return batch, shape
 
     def _need_detectors(self, method: str) -> None:
-        if not self._detectors.measured:
+        if not self.detectors.measured:
             raise ValueError(f"{method} needs detectors, and the Program has no measurement")
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -223,13 +237,13 @@ class Circuit:
         return f"Circuit(parameters={checks.shown(self.parameters)}, n_outcomes={self.n_outcomes})"
 
     def _repr_html_(self) -> str:
-        outcomes = f"{self.n_outcomes} {'from detectors' if self._detectors.measured else 'quadratures'}"
+        outcomes = f"{self.n_outcomes} {'from detectors' if self.detectors.measured else 'quadratures'}"
         return html_summary("Circuit", {"parameters": checks.shown(self.parameters), "outcomes": outcomes})
 
 
 @contextmanager
 def in_linear_time() -> Iterator[None]:
-    """While many objects are made and none dies, Python's collector would search them all again and again."""
+    """Pauses Python's garbage collector, which would search a large new circuit's objects again and again."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -239,31 +253,35 @@ def in_linear_time() -> Iterator[None]:
             gc.enable()
 
 
-def _run(function: Callable[..., Any], compiled: Compiled, batch: Batch, *options: Any) -> Any:
+def _call(function: Callable[..., Any], subject: Any, batch: Batch, *options: Any) -> Any:
+    """`function(subject, batch, *options)`. On tensors it runs as a graph, which is traced only once."""
     if type(batch.data) is np.ndarray:
-        return function(compiled, batch, *options)
-    graph = in_graph(_on_tensors, function, compiled, batch.columns.tobytes(), batch.linear, options)
+        return function(subject, batch, *options)
+    graph = in_graph(_on_tensors, function, subject, batch.columns.tobytes(), batch.linear, options)
     return graph(batch.shared, batch.data)
 
 
 def _on_tensors(
     function: Callable[..., Any],
-    compiled: Compiled,
+    subject: Any,
     columns: bytes,
     linear: bool,
     options: Any,
     shared: Array,
     data: Array,
 ) -> Any:
-    return function(compiled, Batch(shared, np.frombuffer(columns, np.intp), data, linear), *options)
+    """The call in `_call`, with what is hashable first and the tensors last."""
+    return function(subject, Batch(shared, np.frombuffer(columns, np.intp), data, linear), *options)
 
 
 def _seed(name: str, value: ArrayLike, shape: Shape, each: tuple[int, ...]) -> Floats:
-    """As (samples or 1, *each)."""
+    """A cost's gradient by one of the moments, which has the shape `each`, as (samples or 1, *each)."""
     if isinstance(value, float | int):
-        (seed := np.empty((1, *each))).fill(value)
+        seed = np.empty((1, *each))
+        seed.fill(value)  # quicker than np.full
         return seed
-    if (seed := checks.floats(name, value)).shape == each:
+    seed = checks.floats(name, value)
+    if seed.shape == each:
         return np.ascontiguousarray(seed)[None]
     try:
         return np.array(np.broadcast_to(seed, shape + each), order="C").reshape(-1, *each)

@@ -1,158 +1,153 @@
-"""A Program's outcomes: which there are, what can be computed of them, and their shots."""
+"""A Program's detectors: their outcomes, the distribution of those, and the light that they meet."""
 
 import copy
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from slaen_sf import limits
-from slaen_sf.arrays import Array, Floats, Indices
-from slaen_sf.backends import time_domain
-from slaen_sf.backends.experiment import Experiment, reactions
-from slaen_sf.backends.expressions import Expressions
-from slaen_sf.backends.lowering import COUNT, READING, Lowering
-from slaen_sf.circuit import whitening
-from slaen_sf.circuit.adaptive import NO_JOINT_STATE, Conditioned, FedForward, Unavailable
-from slaen_sf.circuit.compiled import Compiled
-from slaen_sf.gaussian import gates
-from slaen_sf.gaussian.normals import standard_normal
+from slaen_sf.backends.experiment import Experiment
+from slaen_sf.circuit.conditioning import Conditioned
+from slaen_sf.circuit.distributions import NormalOutcomes, OutcomeDistribution
+from slaen_sf.circuit.observables import NO_JOINT_STATE, Observables
+from slaen_sf.compiler import instructions, time_bins
+from slaen_sf.compiler.gaussian.builder import READOUT, TableBuilder
+from slaen_sf.compiler.gaussian.unrolling import unroll
+from slaen_sf.compiler.instructions import counts_photons
+from slaen_sf.compiler.programs import commands_of
+from slaen_sf.errors import BackendError
 from slaen_sf.gaussian.table import Batch, GateTable
 
 import strawberryfields as sf
 
-_FEW = 128
-"""Up to this many outcomes, shots are drawn from their covariance."""
+_FEW_OUTCOMES = 128
+"""Up to this many, shots come from the distribution. Its covariance grows as their square, so more are
+quicker on the built-in engine, one setting at a time."""
+_NO_MOMENTS_OF_COUNTS = "photon counts are not Gaussian, so they have only shots: use sample"
 
 
 class Detectors:
-    """The outcomes are in the order of their modes, and for each mode in the order of time.
+    """Compiles a Program. Its outcomes are in the order of their modes, and for each mode in that of time.
+
+    Without detectors, the outcomes are all quadratures: every x, and then every p.
 
     Attributes:
-        compiled: gives the outcomes' moments, or says why it cannot.
-        selected: for each outcome, whether it is post-selected.
+        parameters: the names of the free parameters.
+        measured: whether the Program has detectors.
+        selected: for each detector's outcome, whether it is post-selected.
+        unconditioned: the rows of the outcomes, with no regard for post-selection or for what is counted.
     """
 
     def __init__(self, program: sf.Program) -> None:
-        self.parameters = tuple(time_domain.free_names(program))
-        self._lowering = lowering = Lowering(self.parameters)
-        in_time = isinstance(program, sf.TDMProgram)
-        if in_time and (commands := time_domain.bin_commands(program)) is not None:
-            in_space = program.space_unrolled_circuit is not None
-            time_domain.unroll(
-                lowering, program, commands, 1 if in_space else program._unrolled_shots or 1, in_space
-            )
+        self.parameters = tuple(time_bins.free_names(program))
+        self._builder = builder = _built(program, self.parameters)
+        readouts = np.asarray(builder.readouts, READOUT)
+        self._readouts = readouts[np.argsort(readouts["mode"], kind="stable")]
+        self._counted = counts_photons(self._readouts["kind"])
+        self.measured = len(readouts) > 0
+        self.selected = ~np.isnan(self._readouts["value"])
+        if self.measured:
+            rows = self._readouts["row"]
         else:
-            for command in program.circuit:
-                lowering.add(command)
-        readings = np.asarray(lowering.readings, READING)
-        self._readings = readings = readings[np.argsort(readings["mode"], kind="stable")]
-        self.measured, self._counted = len(readings) > 0, readings["kind"] >= COUNT
-        self.selected = ~np.isnan(readings["value"])
-        quadratures = [] if self.measured else lowering.rows(ref.ind for ref in program.register)
-        self._plain = Compiled.of(
-            lowering, readings["row"] if self.measured else quadratures[::2] + quadratures[1::2]
+            xpxp = builder.rows(ref.ind for ref in program.register)
+            rows = np.array(xpxp[::2] + xpxp[1::2])
+        self.unconditioned = Observables.of(builder, rows)
+        self._too_long = (
+            isinstance(program, sf.TDMProgram) and len(rows) * builder.n_rows > limits.MAX_OUTCOMES
         )
-        self._too_long = in_time and len(self._plain.rows) * lowering.n_rows > limits.MAX_OUTCOMES
-        self.compiled = self._for_moments()
 
     @cached_property
-    def informative(self) -> Compiled:
-        """The outcomes that are not post-selected."""
-        if not isinstance(self.compiled, Conditioned):
-            return self.compiled
-        return self._free(self.compiled)
+    def distribution(self) -> OutcomeDistribution:
+        """That of the outcomes. Where they have only shots, it raises a `BackendError` that says why."""
+        values = self._readouts["value"] if self.measured else np.full(len(self.unconditioned.rows), np.nan)
+        return NormalOutcomes(self.quadratures, values)
 
     @cached_property
-    def state(self) -> Compiled:
-        """Both quadratures of the light that reaches their detectors."""
+    def quadratures(self) -> Observables:
+        """The outcomes as observables, for a caller that combines them. It raises as `distribution` does."""
+        if self._why_only_shots:
+            raise BackendError(self._why_only_shots)
+        return self._given_selected(self.unconditioned.rows)
+
+    @cached_property
+    def light(self) -> Observables:
+        """Both quadratures of the detected modes that are not post-selected, or else of all modes."""
         if not self.measured:
-            return self.compiled
-        if self._lowering.feeds_forward:
-            return self._unavailable(NO_JOINT_STATE)
+            return self.quadratures
+        if self._builder.fed_forward:
+            raise BackendError(NO_JOINT_STATE)
         if self._too_long or (self._counted & self.selected).any():
-            return self.compiled
-        return (self._free(self._conditioned()) if self.selected.any() else self._plain).conjugates
-
-    def experiments(self, batch: Batch) -> list[Experiment]:
-        """One for each sample, once its values are found to be physical."""
-        table, batch = self._table, self._plain.completed(batch)
-        kinds: Array = table.gates["kind"]
-        found = []
-        for values in np.vstack([batch.values(), np.zeros(len(batch.data))]).T:
-            arguments = table.gates["offset"] + table.gates["factor"] * values[table.gates["slot"]]
-            if not np.isfinite(arguments).all() or gates.unphysical(kinds, arguments).any():
-                raise table.refusal(batch)
-            named = dict(zip(self.parameters, values, strict=False)) if self._lowering.feeds else {}
-            found.append(
-                Experiment(
-                    table.gates, arguments, table.n_rows, self._readings, reactions(self._lowering, named)
-                )
-            )
-        return found
+            raise BackendError(self._why_only_shots)
+        if self.selected.all():
+            raise BackendError("every detector is post-selected, so no outcome is left to learn from")
+        return self._given_selected(self.unconditioned.rows[~self.selected]).conjugates
 
     def sample(self, batch: Batch, shots: int, rng: np.random.Generator) -> np.ndarray:
-        """(samples, shots, k). Counts alone come as integers."""
-        if len(self._readings) <= _FEW and not isinstance(self.informative, Unavailable):
-            return self._from_moments(batch, shots, rng)
-        outcomes = np.empty(
-            (len(batch.data), shots, len(self._readings)), int if self._counted.all() else float
-        )
-        for part in limits.chunks(len(batch.data), len(self._table.gates)):
-            for sample, experiment in enumerate(
-                self.experiments(batch._replace(data=batch.data[part])), part.start
-            ):
-                outcomes[sample] = experiment.sample(shots, rng).T
+        """Outcomes (samples, shots, k). Counts alone come as integers."""
+        k = len(self._readouts)
+        if k <= _FEW_OUTCOMES and not self._why_only_shots:
+            return self.distribution.sample(batch, shots, rng)
+        outcomes = np.empty((len(batch.data), shots, k), int if self._counted.all() else float)
+        for sample, experiment in enumerate(self._experiments(batch)):
+            outcomes[sample] = experiment.sample(shots, rng).T
         return outcomes
 
-    def _from_moments(self, batch: Batch, shots: int, rng: np.random.Generator) -> Floats:
-        mean, covariance = self.informative.moments(batch)
-        drawn = standard_normal((len(batch.data), shots, mean.shape[1]), rng)
-        if mean.shape[1] == 1:
-            drawn *= np.sqrt(covariance)
-        else:
-            drawn = drawn @ whitening.square_root(self.informative, batch, covariance).mT
-        drawn += mean[:, None]
-        if not self.selected.any():
-            return drawn
-        outcomes = np.tile(self._readings["value"], (len(drawn), shots, 1))
-        outcomes[..., ~self.selected] = drawn
-        return outcomes
+    def check(self, batch: Batch) -> None:
+        """Refuses values at which a gate is not physical."""
+        for _ in self._experiments(batch):
+            pass
+
+    def _experiments(self, batch: Batch) -> Iterator[Experiment]:
+        """The circuit at each sample's values, for the built-in engine."""
+        table = self._whole_table
+        feed_forward = self._builder.feed_forward
+        for part in limits.chunks(len(batch.data), table.n_slots):
+            for values in self.unconditioned.completed(batch._replace(data=batch.data[part])).values().T:
+                named = dict(zip(self.parameters, values, strict=False)) if feed_forward else {}
+                fed = tuple(gate.given(named) for gate in feed_forward)
+                yield Experiment(table.gates, table.arguments(values), table.n_rows, self._readouts, fed)
 
     @cached_property
-    def _table(self) -> GateTable:
-        return self._lowering.table()
+    def _whole_table(self) -> GateTable:
+        """With the gates that reach no outcome too, since readouts and feed-forward go by positions in it."""
+        return self._builder.table()
 
-    def _for_moments(self) -> Compiled:
-        plain = self._plain
+    @cached_property
+    def _why_only_shots(self) -> str:
+        """Why the outcomes have no distribution in closed form. It is empty if they have one."""
         if self._counted.any():
-            return self._unavailable("photon counts are not Gaussian, so they have only shots: use sample")
-        if self._lowering.feeds:
-            return self._unavailable(
-                f"the feed-forward {self._lowering.feeds[0].expression} is not a displacement that is "
+            return _NO_MOMENTS_OF_COUNTS
+        if self._builder.feed_forward:
+            return (
+                f"the feed-forward {self._builder.feed_forward[0].expression} is not a displacement that is "
                 "linear in the outcomes, so they are not Gaussian and have only shots: use sample"
             )
         if self._too_long:
-            return self._unavailable(
-                f"the covariance of {len(plain.rows):,} outcomes is over the limit: use sample"
+            return (
+                f"the covariance of {len(self.unconditioned.rows):,} outcomes is over the limit: use sample"
             )
-        if self.selected.any():
-            return self._conditioned()
-        return FedForward(*self._fields()) if self._lowering.feeds_forward else plain
+        return ""
 
-    def _conditioned(self) -> Conditioned:
-        chosen = self._readings[self.selected]
+    def _given_selected(self, rows: np.ndarray) -> Observables:
+        plain = self.unconditioned
+        if not self.selected.any():
+            return copy.replace(plain, rows=rows)
+        chosen = self._readouts[self.selected]
+        selected, values = chosen["row"].copy(), chosen["value"].copy()
         return Conditioned(
-            *self._fields(), chosen["row"].copy(), chosen["value"].copy(), self._lowering.feeds_forward
+            plain.table, rows, plain.n_parameters, plain.expressions, plain.fed_forward, selected, values
         )
 
-    def _free(self, conditioned: Conditioned) -> Compiled:
-        if self.selected.all():
-            return self._unavailable("every detector is post-selected, so no outcome is left to learn from")
-        return copy.replace(conditioned, rows=conditioned.rows[~self.selected])
 
-    def _unavailable(self, reason: str) -> Unavailable:
-        return Unavailable(*self._fields(), reason)
-
-    def _fields(self) -> tuple[GateTable, Indices, int, Expressions]:
-        plain = self._plain
-        return plain.table, plain.rows, plain.n_parameters, plain.expressions
+def _built(program: sf.Program, parameters: tuple[str, ...]) -> TableBuilder:
+    """The gate table of a Program, with its time bins unrolled if it has any."""
+    builder = TableBuilder(parameters)
+    one_bin = time_bins.bin_commands(program)
+    if one_bin is None:
+        for instruction in instructions.read(commands_of(program.circuit)):
+            builder.add(instruction)
+    else:
+        in_space = time_bins.is_unrolled_in_space(program)
+        unroll(builder, program, one_bin, 1 if in_space else time_bins.unrolled_shots(program), in_space)
+    return builder

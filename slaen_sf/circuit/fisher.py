@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from slaen_sf.arrays import Array, constant, namespace, transposed
-from slaen_sf.circuit.compiled import Compiled
+from slaen_sf.circuit.observables import Observables
 from slaen_sf.circuit.whitening import whitened
 from slaen_sf.gaussian.gates import VACUUM_VARIANCE
 from slaen_sf.gaussian.table import Batch
@@ -13,21 +13,21 @@ from slaen_sf.gaussian.table import Batch
 _EPSILON = float(np.finfo(float).eps)
 
 
-def classical(compiled: Compiled, batch: Batch, about: Sequence[int]) -> Array:
+def classical(observables: Observables, batch: Batch, about: Sequence[int]) -> Array:
     """F_ij = d_i mu . S^-1 d_j mu + tr(S^-1 d_i S S^-1 d_j S) / 2, as (samples, about, about)."""
-    _, d_mean, d_covariance = whitened(compiled, batch, about)
+    _, d_mean, d_covariance = whitened(observables, batch, about)
     return d_mean @ transposed(d_mean) + _inner(d_covariance, d_covariance) / 2
 
 
-def quantum(compiled: Compiled, batch: Batch, about: Sequence[int]) -> Array:
+def quantum(observables: Observables, batch: Batch, about: Sequence[int]) -> Array:
     """Q_ij = d_i mu . S^-1 d_j mu + X_i : d_j S / 2, where X solves S X S - O X O^T / 16 = d S.
 
     O is the symplectic form of the observed rows. The equation is solved in Williamson's basis, whose
     own derivative is singular wherever two modes are equally mixed. So that basis is held constant, and Q is
     written so that it is stationary in X: one Newton step then makes its first three derivatives exact.
     """
-    gain, d_mean, change = whitened(compiled, batch, about)
-    xp, rows = namespace(gain), compiled.rows
+    gain, d_mean, change = whitened(observables, batch, about)
+    xp, rows = namespace(gain), observables.rows
     form = (rows[:, None] ^ 1 == rows) * (rows - rows[:, None])
     turn = (gain @ (VACUUM_VARIANCE * form) @ transposed(gain))[:, None]
     squares, basis = xp.linalg.eigh(constant(turn @ transposed(turn)))

@@ -7,9 +7,9 @@ from typing import Any
 import sympy
 
 from slaen_sf.arrays import Array, is_tensor, join
-from slaen_sf.backends.expressions import Expressions, Slots
-from slaen_sf.backends.portable import commands_of, converted, fed_from, mapped, program_of
-from slaen_sf.backends.time_domain import Timing, bin_commands, free_names
+from slaen_sf.compiler.expressions import Expressions, Slots
+from slaen_sf.compiler.programs import commands_of, converted, fed_from, mapped, program_of
+from slaen_sf.compiler.time_bins import Timing, bin_commands, free_names
 
 import strawberryfields as sf
 from strawberryfields import ops
@@ -21,7 +21,7 @@ class Template:
         self._n_modes, self._name, self._hbar = len(program.init_reg_refs), program.name, sf.hbar
         self._symbols = {name: program.free_params[name] for name in free_names(program)}
         commands, self._in_time = program.circuit, None
-        if isinstance(program, sf.TDMProgram) and (one_bin := bin_commands(program)) is not None:
+        if (one_bin := bin_commands(program)) is not None:
             commands, self._in_time = one_bin, Timing.of(program)
             self._n_modes = program.concurr_modes
         self._commands = [(fed_from(program, operation), modes) for operation, modes in commands_of(commands)]

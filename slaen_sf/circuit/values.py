@@ -9,7 +9,7 @@ import numpy as np
 
 from slaen_sf import checks, limits
 from slaen_sf.arrays import Array, Floats, Indices, as_tensor, is_tensor, tensorflow
-from slaen_sf.circuit.compiled import Compiled
+from slaen_sf.circuit.observables import Observables
 from slaen_sf.gaussian.table import Batch
 
 type Shape = tuple[Any, ...]
@@ -17,9 +17,9 @@ type Shape = tuple[Any, ...]
 
 
 class Reader:
-    def __init__(self, parameters: Sequence[str], compiled: Compiled) -> None:
+    def __init__(self, parameters: Sequence[str], observables: Observables) -> None:
         self._slots = {name: slot for slot, name in enumerate(parameters)}
-        self._compiled = compiled
+        self._observables = observables
         self._zeros, self._each = np.zeros(len(parameters)), np.arange(len(parameters))
 
     def __call__(self, values: Any) -> tuple[Batch, Shape]:
@@ -87,14 +87,14 @@ class Reader:
         if not math.isfinite(np.vdot(data, data)):
             for slot, entry in varying.items():
                 checks.finite(list(self._slots)[slot], entry)
-        columns, linear = self._compiled.columns(list(varying))
+        columns, linear = self._observables.columns(list(varying))
         return Batch(shared, columns, data.reshape(size, len(varying)), linear), shape
 
     def _tensors(self, entries: list[Array]) -> tuple[Batch, Shape]:
         tf = tensorflow()
         varying = {slot: entry for slot, entry in enumerate(entries) if len(entry.shape)}
         shared = tf.stack([as_tensor(0) if slot in varying else entry for slot, entry in enumerate(entries)])
-        columns, linear = self._compiled.columns(list(varying))
+        columns, linear = self._observables.columns(list(varying))
         if not varying:
             return Batch(shared, columns, as_tensor(np.zeros((1, 0))), linear), ()
         self._broadcast({slot: tuple(size or 1 for size in entry.shape) for slot, entry in varying.items()})

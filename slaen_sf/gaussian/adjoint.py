@@ -40,7 +40,7 @@ def pull_back(
     if not _adjoint(
         table.gates, table.n_rows, *batch[:3], rows, gain, *widths(n, k), d_mean, d_covariance, None, found
     ):
-        raise table.refusal(batch)
+        raise table.refusal(batch.values())
     return found[:, :, 0, 0]
 
 
@@ -57,7 +57,7 @@ def jacobian(
     if not _adjoint(
         table.gates, table.n_rows, *batch[:3], rows, gain, k, widths(n, k)[1], *seeds, places, found
     ):
-        raise table.refusal(batch)
+        raise table.refusal(batch.values())
     return found[..., k], found[..., :k] + found[..., :k].mT
 
 
@@ -135,7 +135,7 @@ def _adjoint(
                 place = places[place]
             if kind <= gates.SPLIT:
                 if place >= 0:  # a turn's derivative is a further quarter turn
-                    for pair in range(1 + kind):
+                    for pair in range(gates.n_pairs(kind)):
                         x, y = np.uint32(u + pair), np.uint32(v + pair)
                         _add(
                             total, place, factor, c, y, x, -1.0, pulled, x, y, places is None, k, seeds, width

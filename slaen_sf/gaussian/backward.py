@@ -53,7 +53,7 @@ def moments(table: GateTable, batch: Batch, rows: Indices, gain: Floats = EACH_R
         covariance,
         _NO_RESPONSE,
     ):
-        raise table.refusal(batch)
+        raise table.refusal(batch.values())
     return Moments(mean, covariance)
 
 
@@ -75,7 +75,7 @@ def linear_response(table: GateTable, batch: Batch, rows: Indices, gain: Floats)
         covariance,
         response,
     ):
-        raise table.refusal(batch)
+        raise table.refusal(batch.values())
     return mean, covariance, response
 
 

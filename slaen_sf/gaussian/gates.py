@@ -9,6 +9,7 @@ Each function gives that action and its derivative. It serves Numba, NumPy and T
 array library, and the argument is a number or a whole layer of them.
 """
 
+from enum import IntEnum
 from typing import Any
 
 from numba.extending import register_jitable
@@ -17,11 +18,61 @@ from slaen_sf.arrays import Array
 
 VACUUM_VARIANCE = 0.25
 
-TURN, SPLIT, SQUEEZE, SHEAR, SCALE, LOSS, NOISE, SHIFT = range(8)
-"""SPLIT, a real beam splitter, is a TURN of rows (u, v) and the same TURN of (u + 1, v + 1)."""
-UU, UV, VU, VV, NOISE_U, NOISE_V, SHIFT_U = range(7)
+
+class Kind(IntEnum):
+    """The primitive gates, each with what it does for the argument a."""
+
+    TURN = 0
+    """Rotates (u, v) by the angle a."""
+    SPLIT = 1
+    """A real beam splitter: a TURN of the rows (u, v), and the same TURN of (u + 1, v + 1)."""
+    SQUEEZE = 2
+    """Scales u by e^-a and v by e^a."""
+    SHEAR = 3
+    """Adds a u to v."""
+    SCALE = 4
+    """Scales u by a."""
+    LOSS = 5
+    """Scales both by sqrt(a), and lets in the vacuum's noise for the rest."""
+    NOISE = 6
+    """Adds noise of the variance a to u."""
+    SHIFT = 7
+    """Adds a to u."""
+
+
+TURN, SPLIT, SQUEEZE, SHEAR, SCALE, LOSS, NOISE, SHIFT = Kind
+N_ENTRIES = 7
+UU, UV, VU, VV, NOISE_U, NOISE_V, SHIFT_U = range(N_ENTRIES)
+"""The places of the entries in a gate's action."""
+LEAST_TRANSMISSIVITY = 1e-200
+"""Is added to a transmissivity under the root. At 0 itself, the chain rule would meet 0 x infinity."""
 
 type Maths = tuple[tuple[Array, ...], tuple[Array, ...]]
+"""A gate's action, and the derivative of that by its argument."""
+
+
+@register_jitable
+def is_rotation(kind: Array) -> Array:
+    """Such a gate is undone exactly by its transpose."""
+    return (kind == TURN) | (kind == SPLIT)
+
+
+@register_jitable
+def adds_noise(kind: Array) -> Array:
+    """These are also the gates whose argument has a range."""
+    return (kind == LOSS) | (kind == NOISE)
+
+
+@register_jitable
+def has_matrix(kind: Array) -> Array:
+    """Whether the gate mixes or scales its rows, and does not just add to them."""
+    return (kind != NOISE) & (kind != SHIFT)
+
+
+@register_jitable
+def n_pairs(kind: int) -> int:
+    """The pairs of rows that the gate acts on: (u, v), and for a SPLIT also (u + 1, v + 1)."""
+    return 2 if kind == SPLIT else 1
 
 
 @register_jitable
@@ -48,8 +99,9 @@ def scale(factor: Array) -> Maths:
 
 @register_jitable
 def loss(xp: Any, transmissivity: Array) -> Maths:
-    kept = xp.sqrt(transmissivity + 1e-200)  # off zero, where the chain rule would meet 0 x infinity
-    added, slope = (1 - transmissivity) * VACUUM_VARIANCE, 0.5 / kept
+    kept = xp.sqrt(transmissivity + LEAST_TRANSMISSIVITY)
+    added = (1 - transmissivity) * VACUUM_VARIANCE
+    slope = 0.5 / kept
     return (
         (kept, 0.0, 0.0, kept, added, added, 0.0),
         (slope, 0.0, 0.0, slope, -VACUUM_VARIANCE, -VACUUM_VARIANCE, 0.0),
@@ -86,4 +138,4 @@ def maths(xp: Any, kind: int, argument: Array) -> Maths:
 @register_jitable
 def unphysical(kind: Array, argument: Array) -> Array:
     """A transmissivity outside [0, 1], or a negative variance."""
-    return ((kind == LOSS) & (argument > 1)) | (((kind == LOSS) | (kind == NOISE)) & (argument < 0))
+    return ((kind == LOSS) & (argument > 1)) | (adds_noise(kind) & (argument < 0))

@@ -9,7 +9,7 @@ import numpy as np
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.backward import LANES, OPTIONS, fill, inlined, mix_rows, read_arguments
-from slaen_sf.gaussian.schedule import ACT, ENTER, schedule
+from slaen_sf.gaussian.schedule import Event, schedule
 from slaen_sf.gaussian.table import Batch, GateTable, Moments
 from slaen_sf.jit import kernel
 
@@ -34,7 +34,7 @@ class Marginals:
         n, distinct = len(batch.data), len(batch.data[:1] if batch.linear else batch.data)
         found = Moments(np.empty((n, 2, self._count)), np.empty((distinct, 2, 2, self._count)))
         if not _walk(self._gates, *batch[:3], *self._plan, *found):
-            raise self._table.refusal(batch)
+            raise self._table.refusal(batch.values())
         return found
 
 
@@ -61,12 +61,12 @@ def _walk(
         k = 1 + height * (start < len(covariance))
         for e in range(len(events)):
             event, index = events[e, 0], np.intp(events[e, 1])
-            if event == ACT:
+            if event == Event.ACT:
                 gate = table[index]
                 _act(state, gate["kind"], places[gate["u"]], places[gate["v"]], arguments, index, action, k)
                 continue
             for row in range(2 * index, 2 * index + 2):
-                if event == ENTER:
+                if event == Event.ENTER:
                     _clear(state, places[row], k)
                 elif columns[row] >= 0:
                     _record(state, (places[row], places[row ^ 1]), start, columns[row], mean, covariance)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from slaen_sf import checks
 from slaen_sf.arrays import Floats
 from slaen_sf.backends.fast_gaussian import FastGaussian
-from slaen_sf.backends.operations import unit
+from slaen_sf.compiler.programs import unit
 from slaen_sf.gaussian.states import GaussianState
 from slaen_sf.homodyne.angles import axes_of
 from slaen_sf.homodyne.light import LightSource

@@ -10,7 +10,7 @@ from scipy.special import factorial
 from thewalrus.quantum import density_matrix, photon_number_covmat, photon_number_mean_vector
 
 import slaen_sf as sl
-from slaen_sf.gaussian import counting, hafnians
+from slaen_sf.photons import counting, hafnians
 
 import strawberryfields as sf
 from strawberryfields import ops

@@ -132,8 +132,11 @@ def test_each_detectors_own_moments_are_those_in_the_joint_covariance(seed):
         program.append(sf.ops.MeasureHomodyne(rng.normal()), [mode])
     circuit = sl.Circuit(program)
     batch = circuit._read(rng.uniform(0.1, 0.9, (1 + 9 * seed, 4)))[0]
-    mean, covariance = circuit.compiled.conjugates.moments(batch)
-    compiled, blocks = circuit.compiled, np.einsum("nidjd->nijd", covariance.reshape(-1, 2, 3, 2, 3))
+    mean, covariance = circuit.detectors.quadratures.conjugates.moments(batch)
+    compiled, blocks = (
+        circuit.detectors.quadratures,
+        np.einsum("nidjd->nijd", covariance.reshape(-1, 2, 3, 2, 3)),
+    )
     for own in compiled.marginals(batch), Marginals(compiled.table, compiled.rows)(compiled.completed(batch)):
         assert_allclose(own.mean, mean.reshape(-1, 2, 3), atol=1e-12)
         assert_allclose(own.covariance, blocks, atol=1e-12)
@@ -143,9 +146,9 @@ def test_each_detectors_own_moments_are_those_in_the_joint_covariance(seed):
 def test_many_jittering_detectors_are_walked_with_few_lit_at_once(params, rng, monkeypatch):
     net = sl.SensorNetwork(8, imperfections=random_faults(40, rng, jitter=0.2), readout="local", **params)
     w, X = rng.normal(size=40), rng.normal(size=(70, 40))
-    assert net.circuit(40).compiled._marginals.height <= 16
+    assert net.circuit(40).detectors.quadratures._forward_marginals.height <= 16
     forwards = net.moments(w, X)
-    monkeypatch.setattr("slaen_sf.circuit.compiled._MOST_LIT", 0)
+    monkeypatch.setattr("slaen_sf.circuit.observables._MOST_LIT", 0)
     assert_allclose(forwards, net.moments(w, X), rtol=1e-10)
 
 

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from slaen_sf import checks, limits
 from slaen_sf.arrays import Array, Floats, as_tensor, is_tensor, numeric
-from slaen_sf.backends.errors import BackendError
 from slaen_sf.backends.portable import portable
 from slaen_sf.circuit.circuit import Circuit
+from slaen_sf.errors import BackendError
 from slaen_sf.sensing.network import overrides
 from slaen_sf.sensing.network.estimates import SampleBySample, Tuned
 from slaen_sf.sensing.network.imperfections import Imperfections

@@ -8,11 +8,11 @@ import numpy as np
 
 from slaen_sf import checks
 from slaen_sf.arrays import Array, Floats, is_tensor, join, namespace, tensorflow
-from slaen_sf.backends.errors import BackendError
 from slaen_sf.backends.portable import portable
-from slaen_sf.circuit.adaptive import Conditioned, Unavailable
 from slaen_sf.circuit.circuit import Circuit
-from slaen_sf.circuit.compiled import Compiled
+from slaen_sf.circuit.conditioning import Conditioned
+from slaen_sf.circuit.observables import Observables
+from slaen_sf.errors import BackendError
 from slaen_sf.gaussian import trajectories
 from slaen_sf.gaussian.table import Batch, Moments
 from slaen_sf.sensing.network import noise
@@ -23,7 +23,7 @@ from slaen_sf.sensing.network.wiring import Wiring
 
 import strawberryfields as sf
 
-type Walk = Callable[[Compiled, Batch], Moments]
+type Walk = Callable[[Observables, Batch], Moments]
 type Source = tuple[tuple[str, ...], Wiring | None]
 """The names of its numbers, and its wiring if `program` is overridden."""
 
@@ -51,7 +51,7 @@ class Tuned:
         elif rewired or layout.design.extras:
             drawn = self.values if layout.as_drawn is layout else layout.as_drawn.aim(weights)[0]
             batch = self.wiring.batch(drawn, 0 * weights)
-            self._calibrate(weights, self.wiring.circuit.compiled.response(batch))
+            self._calibrate(weights, self.wiring.circuit.detectors.quadratures.response(batch))
 
     def setting(self, single: bool) -> Setting:
         """If `single`, the gain is that of a plain vector of weights."""
@@ -103,16 +103,18 @@ class Tuned:
             self.wiring.batch(self.values, np.zeros((1, sensors))),
             np.arange(len(self.values))[-sensors:],
         )
-        return self.wiring.circuit.compiled.jacobian(batch, about, (self.gain * np.exp(-jitter / 2))[None])[
-            0
-        ][0]
+        gain = self.gain * np.exp(-jitter / 2)
+        d_mean, _ = self.wiring.circuit.detectors.quadratures.jacobian(batch, about, gain[None])
+        return d_mean[0]
 
     def draw(self, data: Floats, both: bool, rng: np.random.Generator) -> Floats:
         """One shot per sample of each detector's x, and then if `both` of its p."""
-        return _draw(self.wiring.circuit.compiled, self.wiring.batch(self.values, data), both, rng)
+        return _draw(
+            self.wiring.circuit.detectors.quadratures, self.wiring.batch(self.values, data), both, rng
+        )
 
     def _walk(self, data: Array, walk: Walk) -> Moments:
-        return walk(self.wiring.circuit.compiled, self.wiring.batch(self.values, data))
+        return walk(self.wiring.circuit.detectors.quadratures, self.wiring.batch(self.values, data))
 
     def _calibrate(self, weights: Array, response: Array) -> None:
         self.gain = _least_squares(self.layout.slope * weights, response * self.layout.steady)
@@ -170,8 +172,8 @@ class SampleBySample(Tuned):
         found = zip(*(walk(self._compiled(x, 0 * x), _NO_VALUES) for x in distinct), strict=True)
         return Moments(*(np.concatenate(part)[which.ravel()] for part in found))
 
-    def _compiled(self, x: Floats, nudge: Floats) -> Compiled:
-        return Circuit(self._program_for(x, nudge)).compiled
+    def _compiled(self, x: Floats, nudge: Floats) -> Observables:
+        return Circuit(self._program_for(x, nudge)).detectors.quadratures
 
 
 def tensor_moments(
@@ -188,14 +190,14 @@ def tensor_moments(
     return found
 
 
-def _observe(gain: Array, compiled: Compiled, batch: Batch) -> Moments:
+def _observe(gain: Array, compiled: Observables, batch: Batch) -> Moments:
     return (compiled if gain.shape[1] == len(compiled.rows) else compiled.conjugates).moments(
         batch, gain[None]
     )
 
 
-def _draw(compiled: Compiled, batch: Batch, both: bool, rng: np.random.Generator) -> Floats:
-    if isinstance(compiled, Conditioned | Unavailable):
+def _draw(compiled: Observables, batch: Batch, both: bool, rng: np.random.Generator) -> Floats:
+    if isinstance(compiled, Conditioned):
         raise BackendError("a network cannot post-select, count photons or feed forward non-linearly")
     rows = (compiled.conjugates if both else compiled).rows
     return trajectories.draw(compiled.table, compiled.completed(batch), rows, rng)

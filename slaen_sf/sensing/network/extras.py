@@ -9,8 +9,8 @@ import numpy as np
 
 from slaen_sf import checks
 from slaen_sf.arrays import Array, is_tensor
-from slaen_sf.backends.portable import with_arguments
 from slaen_sf.circuit.builder import Builder
+from slaen_sf.compiler.programs import with_arguments
 
 from strawberryfields import ops
 

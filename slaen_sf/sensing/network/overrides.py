@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NoReturn
 
-from slaen_sf.backends.errors import BackendError
 from slaen_sf.backends.portable import portable
 from slaen_sf.circuit.circuit import Circuit
 from slaen_sf.circuit.template import Template
+from slaen_sf.errors import BackendError
 from slaen_sf.sensing.network.extras import form
 from slaen_sf.sensing.network.wiring import Wiring
 

@@ -9,7 +9,7 @@ from slaen_sf.arrays import Floats
 from slaen_sf.backends.external import run_each
 from slaen_sf.gaussian import sampling
 from slaen_sf.gaussian.normals import standard_normal
-from slaen_sf.gaussian.table import Batch
+from slaen_sf.gaussian.table import Batch, Moments
 from slaen_sf.sensing.network.estimates import Tuned
 
 import strawberryfields as sf
@@ -23,7 +23,7 @@ def estimates(tuned: Tuned, data: Floats, backend: Any, rng: np.random.Generator
     if direct and tuned.linear and not layout.jitters:
         wiring = tuned.wiring
         batch = Batch(tuned.values, wiring.columns, data, True)
-        return sampling.draw(wiring.circuit.compiled.moments(batch, tuned.gain[None]), rng)
+        return _one_shot(wiring.circuit.detectors.quadratures.moments(batch, tuned.gain[None]), rng)
     if backend is not None:
         return outcomes(tuned, data, backend, rng) @ tuned.gain.T
     found = np.empty((len(data), k))
@@ -33,7 +33,7 @@ def estimates(tuned: Tuned, data: Floats, backend: Any, rng: np.random.Generator
         return found
     angles = _angles(tuned, len(data), rng)
     for rows in limits.chunks(len(data), k if tuned.linear else k * k):
-        drawn = sampling.draw(tuned.moments(data[rows]), rng)
+        drawn = _one_shot(tuned.moments(data[rows]), rng)
         found[rows] = drawn if angles is None else _at_angles(drawn, angles[rows])
     return found
 
@@ -58,6 +58,11 @@ def outcomes(tuned: Tuned, data: Floats, backend: Any, rng: np.random.Generator)
 
     shots = np.hstack([data, np.zeros((n, 1)) if angles is None else angles])
     return run_each(backend, program_for, shots, tuned.layout.design.detectors, rng)
+
+
+def _one_shot(moments: Moments, rng: np.random.Generator) -> Floats:
+    """For each sample, as (samples, k)."""
+    return sampling.draw(moments.mean, sampling.root_of(moments.covariance), 1, rng)[:, 0]
 
 
 def _angles(tuned: Tuned, n: int, rng: np.random.Generator) -> Floats | None:

@@ -25,7 +25,9 @@ class Wiring:
 
     @classmethod
     def of(cls, circuit: Circuit, sensors: int) -> Self:
-        return cls(circuit, *circuit.compiled.columns(range(len(circuit.parameters))[-sensors:]))
+        return cls(
+            circuit, *circuit.detectors.unconditioned.columns(range(len(circuit.parameters))[-sensors:])
+        )
 
     def batch(self, values: Array, data: Array) -> Batch:
         return Batch(values, self.columns, data, self.linear)

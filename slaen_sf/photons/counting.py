@@ -12,11 +12,11 @@ from scipy.sparse.csgraph import connected_components
 
 from slaen_sf import limits
 from slaen_sf.arrays import Floats, Indices
-from slaen_sf.gaussian import hafnians
-from slaen_sf.gaussian.clicks import click
 from slaen_sf.gaussian.gates import VACUUM_VARIANCE
 from slaen_sf.gaussian.normals import standard_normal
 from slaen_sf.jit import kernel
+from slaen_sf.photons import hafnians
+from slaen_sf.photons.clicks import click
 
 MOST_PHOTONS = 30
 """The mean number in modes that are entangled, unless they are so few that `MOST_PATTERNS` holds."""

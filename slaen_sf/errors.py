@@ -1,3 +1,6 @@
+"""The error that every engine and instrument raises."""
+
+
 class BackendError(RuntimeError, ValueError):
     """A backend or an instrument could not run a circuit, or returned something unusable.
 

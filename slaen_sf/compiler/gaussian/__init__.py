@@ -1,0 +1,1 @@
+"""The Gaussian simulator's map from instructions to a table of primitive gates."""
