@@ -99,7 +99,7 @@ def compare(
     return common.print_table(
         heading,
         rows,
-        limit if find_spec("tensorflow") else "Gradient is left out, as it needs TensorFlow.",
+        limit if find_spec("tensorflow") else "Gradient is left out: it needs TensorFlow, on Python 3.14.",
         *common.assumptions(measured_db).values(),
     )
 
