@@ -38,7 +38,7 @@ class Peer(Trainer):
                 return cost.measure(cost.constrain(theta), next(batches))
 
         else:
-            start, function, evaluations = cost.space.start, cost, cost.left
+            start, function, evaluations = cost.theta, cost, cost.left
         cost.run.step = (evaluations - self.overhead) // 2
         theta, cost.run.gains = self.descend(function, start, cost.run.step, int(rng.integers(2**32)))
         cost.publish(theta)

@@ -23,7 +23,7 @@ from slaen_sf.optimize import lbfgs
 from slaen_sf.optimize.loops import TensorLoop
 from slaen_sf.sensing.training.hyperplane import Hyperplane
 from slaen_sf.sensing.training.meter import Meter
-from slaen_sf.sensing.training.run import Run
+from slaen_sf.sensing.training.run import ModelRun
 
 import strawberryfields as sf
 
@@ -74,7 +74,7 @@ def new_weights(m):
 def gradient_step(m):
     X, y, w = sl.datasets.hyperplane(m, 256, rng=m)
     theta, y = np.append(w, 0.1), y.astype(float)
-    exact = Hyperplane(Meter(sl.SimulatedInstrument(NET, X), NET, Run()), y, 0.0).on_tensors(None, RNG)
+    exact = Hyperplane(Meter(sl.SimulatedInstrument(NET, X), NET, ModelRun()), y, 0.0).on_tensors(None, RNG)
     *simulation, center, spread, signs, shares, penalty = map(tf.constant, exact.constants)
     with tf.GradientTape() as tape:
         tape.watch(tensor := tf.constant(theta))

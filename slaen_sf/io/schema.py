@@ -14,7 +14,7 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class Array(_Strict):
+class StoredArray(_Strict):
     """Numbers that are not finite, and values that JSON has no type for, are written as text."""
 
     kind: Literal["array"] = "array"
@@ -34,42 +34,44 @@ class Checkpoints(_Strict):
     step: list[int]
     shots: list[int]
     settings: list[int]
-    cost: Array
-    weights: Array
-    intercept: Array
+    cost: StoredArray
+    weights: StoredArray
+    intercept: StoredArray
 
 
-class Run(_Strict):
+class StoredRun(_Strict):
+    """A `ModelRun`. `storage._MEMORY` says what the keys of `memory` hold."""
+
     budget: int
     shots: int
     settings: int
     step: int
-    weights: Array | None
+    weights: StoredArray | None
     intercept: float
     gains: dict[str, int | float]
-    memory: dict[str, Array]
+    memory: dict[str, StoredArray]
     history: Checkpoints
 
 
-class Logbook(_Strict):
+class StoredLogbook(_Strict):
     """The settings' weights one below the other, and all readings one after the other."""
 
-    weights: Array
+    weights: StoredArray
     rows_per_setting: list[int]
     setting_of_reading: list[int]
     shots_per_reading: list[int]
     samples: list[int]
     outcomes: list[float]
-    tally: Array
+    tally: StoredArray
 
 
 class Training(_Strict):
-    runs: list[Run]
-    use: Run
+    runs: list[StoredRun]
+    use: StoredRun
     generator: dict[str, Any]
     trained_on: dict[str, bool | int | str]
     attributes: dict[str, Value]
-    logbook: Logbook | None = None
+    logbook: StoredLogbook | None = None
 
 
 class Object(_Strict):
@@ -86,7 +88,7 @@ Value = (
     | float
     | str
     | list[float]
-    | Annotated[Array | Missing | Object, Field(discriminator="kind")]
+    | Annotated[StoredArray | Missing | Object, Field(discriminator="kind")]
 )
 
 

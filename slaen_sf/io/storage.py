@@ -30,7 +30,16 @@ from slaen_sf.sensing.network.imperfections import Imperfections
 from slaen_sf.sensing.network.rescale import Rescale
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.network.transducers import MachZehnder, PhaseShift, RFPhotonic
-from slaen_sf.sensing.training.run import Checkpoint, Run
+from slaen_sf.sensing.training.run import (
+    ComponentScores,
+    ComponentSizes,
+    MarginSums,
+    ModelCheckpoint,
+    ModelRun,
+    ReadingSums,
+    Screening,
+    Standardisation,
+)
 from slaen_sf.sensing.training.tomography import Tomography
 
 import strawberryfields as sf
@@ -45,6 +54,33 @@ _STORABLE: dict[str, type] = {
 }  # fmt: skip
 _ENGINES = ("gaussian", "bosonic", "fock", "tf", FastGaussian.short_name)
 _DISPENSABLE = ("callback", "random_state")
+"""Parameters without which a model still opens, with a warning."""
+
+_MEMORY: dict[str, tuple[type, dict[str, str]]] = {
+    "iterate": (Iterate, {"theta": "theta", "average": "average"}),
+    "standardisation": (
+        Standardisation,
+        {
+            "center": "center",
+            "spread": "spread",
+            "glitch_distance": "reach",
+            "whitening": "whitening",
+            "probation": "doubts",
+        },
+    ),
+    "margin_sums": (
+        MarginSums,
+        {"noise": "noise", "products": "products", "count": "read", "share_inside": "yield"},
+    ),
+    "component_sizes": (ComponentSizes, {"scatter": "scatter", "gradient_length": "pull"}),
+    "reading_sums": (ReadingSums, {"sums": "sums", "counts": "counts", "votes": "votes"}),
+    "screening": (
+        Screening,
+        {"margins": "screened", "precisions": "screening_precision", "shot_noise": "shot_noise"},
+    ),
+    "component_scores": (ComponentScores, {"components": "components", "scores": "scores"}),
+}
+"""A file keeps a run's typed parts as one flat `memory`. For each part: its class, and each field's key."""
 
 
 def save(model: SensorNetwork | SensorModel, path: str | os.PathLike[str]) -> list[str]:
@@ -176,8 +212,8 @@ def _decode(name: str, value: Any, given: dict[str, Any], unused: set[str]) -> A
             raise ValueError(message)
         warnings.warn(message, stacklevel=2)
         return None
-    if isinstance(value, schema.Array):
-        return _decode_array(value) if value.shape else _decode_array(value).item()
+    if isinstance(value, schema.StoredArray):
+        return _decode_number_or_array(value)
     if not isinstance(value, schema.Object):
         return tuple(value) if isinstance(value, list) else value
     params = {key: _decode(key, item, given, unused) for key, item in value.params.items()}
@@ -206,7 +242,7 @@ def _with_numbers_as(kind: type, state: dict[str, Any]) -> dict[str, Any]:
     return state | {"state": {key: kind(number) for key, number in state["state"].items()}}
 
 
-def _encode_array(value: Any) -> schema.Array:
+def _encode_array(value: Any) -> schema.StoredArray:
     array = np.asarray(value)
     if array.dtype.kind == "S":
         values = np.strings.decode(array, "latin-1").ravel().tolist()
@@ -214,45 +250,66 @@ def _encode_array(value: Any) -> schema.Array:
         values = [number if math.isfinite(number) else str(number) for number in array.ravel().tolist()]
     else:
         values = (array if array.dtype.kind in "biufO" else array.astype(str)).ravel().tolist()
-    return schema.Array(dtype=array.dtype.str, shape=list(array.shape), values=values)
+    return schema.StoredArray(dtype=array.dtype.str, shape=list(array.shape), values=values)
 
 
-def _decode_array(stored: schema.Array) -> np.ndarray:
+def _decode_array(stored: schema.StoredArray) -> np.ndarray:
     values = [text.encode("latin-1") for text in stored.values] if "S" in stored.dtype else stored.values
     return np.array(values, dtype=stored.dtype).reshape(stored.shape)
 
 
-def _encode_run(run: Run) -> schema.Run:
+def _decode_number_or_array(stored: schema.StoredArray) -> Any:
+    return _decode_array(stored) if stored.shape else _decode_array(stored).item()
+
+
+def _encode_run(run: ModelRun) -> schema.StoredRun:
     history: dict[str, Any] = {
-        name: [getattr(point, name) for point in run.history] for name in Checkpoint._fields
+        name: [getattr(point, name) for point in run.history] for name in ModelCheckpoint._fields
     }
     history |= {name: _encode_array(history[name]) for name in ("cost", "weights", "intercept")}
-    memory = run.memory | (vars(run.iterate) if run.iterate else {})
-    arrays = {
-        "weights": None if run.weights is None else _encode_array(run.weights),
-        "memory": {name: _encode_array(array) for name, array in memory.items() if array is not None},
-        "history": history,
-    }
-    plain = {name: getattr(run, name) for name in schema.Run.model_fields}
-    return schema.Run.model_validate(plain | arrays)
-
-
-def _decode_run(stored: schema.Run) -> Run:
-    columns = (
-        _decode_array(column) if isinstance(column, schema.Array) else column for _, column in stored.history
+    memory = {}
+    for attribute, (_, keys) in _MEMORY.items():
+        part = getattr(run, attribute)
+        for field, key in keys.items():
+            if part is not None and getattr(part, field) is not None:
+                memory[key] = _encode_array(getattr(part, field))
+    return schema.StoredRun(
+        budget=run.budget,
+        shots=run.shots,
+        settings=run.settings,
+        step=run.step,
+        weights=None if run.weights is None else _encode_array(run.weights),
+        intercept=run.intercept,
+        gains=run.gains,
+        memory=memory,
+        history=schema.Checkpoints(**history),
     )
-    arrays: dict[str, Any] = {
-        "weights": stored.weights and _decode_array(stored.weights),
-        "memory": {name: _decode_array(array) for name, array in stored.memory.items()},
-        "history": [Checkpoint(*point) for point in zip(*columns, strict=True)],
-    }
-    if "theta" in arrays["memory"]:
-        arrays["iterate"] = Iterate(arrays["memory"].pop("theta"), arrays["memory"].pop("average", None))
-    return Run(**dict(stored) | arrays)
 
 
-def _encode_logbook(book: Logbook) -> schema.Logbook:
-    return schema.Logbook(
+def _decode_run(stored: schema.StoredRun) -> ModelRun:
+    columns = [
+        _decode_array(column) if isinstance(column, schema.StoredArray) else column
+        for _, column in stored.history
+    ]
+    run = ModelRun(
+        budget=stored.budget,
+        shots=stored.shots,
+        settings=stored.settings,
+        step=stored.step,
+        weights=None if stored.weights is None else _decode_array(stored.weights),
+        intercept=stored.intercept,
+        gains=stored.gains,
+        history=[ModelCheckpoint(*point) for point in zip(*columns, strict=True)],
+    )
+    memory = {key: _decode_number_or_array(array) for key, array in stored.memory.items()}
+    for attribute, (kind, keys) in _MEMORY.items():
+        if fields := {field: memory[key] for field, key in keys.items() if key in memory}:
+            setattr(run, attribute, kind(**fields))
+    return run
+
+
+def _encode_logbook(book: Logbook) -> schema.StoredLogbook:
+    return schema.StoredLogbook(
         weights=_encode_array(np.concatenate(book.settings or [np.zeros(0)])),
         rows_per_setting=list(map(len, book.settings)),
         setting_of_reading=[number for number, _, _ in book.readings],
@@ -263,7 +320,7 @@ def _encode_logbook(book: Logbook) -> schema.Logbook:
     )
 
 
-def _decode_logbook(stored: schema.Logbook) -> Logbook:
+def _decode_logbook(stored: schema.StoredLogbook) -> Logbook:
     def pieces(values: Any, sizes: list[int]) -> list[Any]:
         return np.split(np.array(values), np.cumsum(sizes, dtype=int))[:-1]
 

@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 import slaen_sf as sl
 from slaen_sf.sensing.training.hyperplane import Hyperplane
 from slaen_sf.sensing.training.meter import Meter
-from slaen_sf.sensing.training.run import Run
+from slaen_sf.sensing.training.run import ModelRun
 from slaen_sf.sensing.training.statistics import normal_curves
 
 from strawberryfields import ops
@@ -61,7 +61,7 @@ def test_sample_weights_move_the_boundary(trainer, rng):
     signs = np.resize([1.0, -1.0], 4000)
     X, weights = signs[:, None] + rng.normal(size=(4000, 1)), np.where(signs > 0, 6.0, 1.0)
     X[:400], weights[:400] = -3 * signs[:400, None], 0
-    network, run = sl.SensorNetwork(), Run(budget=60_000)
+    network, run = sl.SensorNetwork(), ModelRun(budget=60_000)
     meter = Meter(sl.SimulatedInstrument(network, X, 0), network, run)
     trainer.train([Hyperplane(meter, signs, 0.1, weights)], rng)
     assert -run.intercept / run.weights.item() == pytest.approx(-np.log(6) / 2, abs=0.2)

@@ -20,32 +20,41 @@ from slaen_sf.sensing.models.logbook import Logbook, Logged, Tallied
 from slaen_sf.sensing.network.instruments import Instrument, SimulatedInstrument
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.training.meter import Meter
-from slaen_sf.sensing.training.run import Checkpoint, Run
+from slaen_sf.sensing.training.run import ModelCheckpoint, ModelRun
 from slaen_sf.sensing.training.tasks import Task
 
 if TYPE_CHECKING:
     import pandas as pd
 
 LARGEST_DEFAULT_BUDGET = 20_000_000
+"""Shots. A larger budget has to be asked for."""
 
 _DEFAULTS: dict[str, tuple[type, type]] = {
     "network": (SensorNetwork, SensorNetwork),
     "trainer": (Trainer, SPSA),
 }
+"""For the parameters that may be None: the type that they must have, and that of their default."""
 _LEARNT = ("n_features_in_", "feature_names_in_", "classes_", "pca_")
+"""The fitted attributes that do not follow from the runs."""
 
 
 class Progress(NamedTuple):
-    """All that a model holds beyond its parameters."""
+    """All that a model holds beyond its parameters.
 
-    runs: list[Run]
-    use: Run
+    Attributes:
+        runs: the training of each hyperplane or component.
+        use: counts the shots since the training.
+        generator: the state of its bit generator.
+        trained_on: facts about the training that `resume` must find unchanged.
+        attributes: the fitted ones that do not follow from the runs.
+    """
+
+    runs: list[ModelRun]
+    use: ModelRun
     generator: dict[str, Any]
-    """The state of its bit generator."""
     trained_on: dict[str, Any]
     logbook: Logbook
     attributes: dict[str, Any]
-    """The fitted ones that do not follow from the runs."""
 
 
 class SensorModel(BaseEstimator):
@@ -63,8 +72,8 @@ class SensorModel(BaseEstimator):
     shots: int | None
     random_state: Any
 
-    _runs: list[Run]
-    _use: Run
+    _runs: list[ModelRun]
+    _use: ModelRun
     """Counts the shots spent after training."""
     _rng: np.random.Generator
     _trained_on: dict[str, Any]
@@ -80,7 +89,7 @@ class SensorModel(BaseEstimator):
             for number, run in enumerate(self._runs)
             for point in run.history
         ]
-        return pd.DataFrame(rows, columns=["run", *Checkpoint._fields])
+        return pd.DataFrame(rows, columns=["run", *ModelCheckpoint._fields])
 
     @property
     def gains_(self) -> dict[str, float] | list[dict[str, float]]:
@@ -124,10 +133,13 @@ class SensorModel(BaseEstimator):
 
     def set_progress(self, progress: Progress) -> None:
         """Go on from what `get_progress` returned, as `load` does."""
-        self._runs, self._use, state, self._trained_on, self._logbook, attributes = progress
+        self._runs = progress.runs
+        self._use = progress.use
+        self._trained_on = progress.trained_on
+        self._logbook = progress.logbook
         self._rng = generator(None if self.random_state is None else 0)
-        self._rng.bit_generator.state = state
-        self.__dict__.update(attributes)
+        self._rng.bit_generator.state = progress.generator
+        self.__dict__.update(progress.attributes)
         self._publish()
 
     def __sklearn_tags__(self) -> Tags:
@@ -152,15 +164,17 @@ class SensorModel(BaseEstimator):
     def _repr_html_(self) -> str | None:
         return self._repr_mimebundle_().get("text/html")
 
-    def _all_runs(self) -> list[Run]:
+    def _all_runs(self) -> list[ModelRun]:
         return self._runs
 
     def _on_sensors(self, weights: np.ndarray) -> np.ndarray:
+        """A run's weights, in the form that users see."""
         return weights[0] if len(weights) == 1 else weights
 
     def _part(self, name: str) -> Any:
         """The network or the trainer, or its default."""
-        value, (kind, default) = getattr(self, name), _DEFAULTS[name]
+        value = getattr(self, name)
+        kind, default = _DEFAULTS[name]
         if value is not None and not isinstance(value, kind):
             raise ValueError(
                 f"{name} must be an object such as {default.__name__}(), got {checks.shown(value)}"
@@ -173,14 +187,16 @@ class SensorModel(BaseEstimator):
         before = dict(vars(self))
         for name in [name for name in before if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
-        self._runs, self._use, self._trained_on, self._logbook = [], Run(), {}, Logbook()
+        self._runs = []
+        self._use = ModelRun()
+        self._trained_on = {}
+        self._logbook = Logbook()
         try:
             if self.random_state is None:
                 self._rng = generator(None)
             else:
-                self._rng = np.random.default_rng(
-                    np.random.default_rng(self.random_state).integers(2**63, size=4)
-                )
+                seeds = np.random.default_rng(self.random_state).integers(2**63, size=4)
+                self._rng = np.random.default_rng(seeds)  # its own, even if random_state is a generator
             yield
         except BaseException:
             if not any(run.shots or run.step for run in self._all_runs()):
@@ -189,6 +205,7 @@ class SensorModel(BaseEstimator):
             raise
 
     def _instrument(self, X: Any, reset: bool = False) -> Instrument:
+        """X if it is an instrument, and else the network's simulation on that array."""
         if isinstance(X, Instrument):
             if reset:
                 self.n_features_in_ = X.n_sensors
@@ -216,6 +233,7 @@ class SensorModel(BaseEstimator):
         return isinstance(instrument, SimulatedInstrument) and instrument._rng is self._rng
 
     def _around(self, x: ArrayLike | None) -> tuple[SensorNetwork, ArrayLike]:
+        """The network and the sample for a trained Program. Without a sample there is no signal."""
         check_is_fitted(self)
         network = self._part("network")
         return (network.direct(), np.zeros(self._trained_on["sensors"])) if x is None else (network, x)
@@ -253,7 +271,8 @@ class SensorModel(BaseEstimator):
 
     def _share_budget(self, tasks: Sequence[Task], held_back: int) -> None:
         """Divide the budget, less what is held back for other uses, equally among the tasks."""
-        trainer, shots = self._part("trainer"), self.budget_
+        trainer = self._part("trainer")
+        shots = self.budget_
         self._unchanged(trainer=type(trainer).__name__)
         share = (shots - held_back) // len(tasks)
         for task in tasks:

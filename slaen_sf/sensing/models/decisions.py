@@ -17,12 +17,16 @@ from slaen_sf.sensing.training.meter import Meter
 
 _NEGLIGIBLE = 1e-7
 """A rival is left out if it is this much less likely to win than the strongest."""
-_GRID = 1024
+_SOBOL_POINTS = 1024
 _NODES = np.linspace(-8, 8, 257)
-_SHARES = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
+_NODE_WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
+"""The trapezoid rule for the mean over a unit normal."""
+_TINY, _LEAST_POINT, _JITTER = 1e-300, 1e-16, 1e-9
+"""Keep a variance or a chance, a quasi-random number and a correlation matrix's eigenvalues above 0."""
 
 
 def measure_scores(meter: Meter, weights: Floats) -> Floats:
+    """An estimate (samples, K) of each hyperplane's w.x, from K shots on each sample."""
     samples = np.arange(meter.n_samples)
     if meter.network.probe == "entangled":
         return np.hstack([meter.measure(row[None], samples) for row in weights])
@@ -32,7 +36,10 @@ def measure_scores(meter: Meter, weights: Floats) -> Floats:
 def exact_errors(
     simulation: SimulatedInstrument, weights: Floats, intercepts: Floats, classes: Indices, repeats: int
 ) -> Floats:
-    network, data, k = simulation.network, simulation.data, len(weights)
+    """Each sample's chance that `measure_scores`, with the mean of `repeats`, does not give its class."""
+    network = simulation.network
+    data = simulation.data
+    k = len(weights)
     if k == 1 and repeats == 1:
         return network.sign_errors(weights[0], data, 2 * classes - 1, intercepts[0])
     if network.heavy_tailed:
@@ -59,74 +66,96 @@ def exact_errors(
 def _overtaken_independently(means: Floats, variances: Floats, own: Indices) -> Floats:
     """For each row of independent normal scores (n, k), the chance that its `own` is not the highest.
 
-    That is exact against the strongest rival. What the others add is an integral over the own score.
+    That is exact against the strongest rival. What the others add is an integral over the own score, of the
+    chance that it beats the strongest rival but not all the rest.
     """
-    sample, sigmas = np.arange(len(own))[:, None], np.sqrt(variances)
-    leads, own_sigma = means[sample, own[:, None]] - means, sigmas[sample, own[:, None]]
-    threats = special.ndtr(-leads / np.hypot(sigmas, own_sigma))
-    errors = threats[sample, (order := _ranked(threats, own))[:, :1]][:, 0]
-    for rows, count in _groups(threats[sample, order], len(_NODES)):
-        chosen = rows[:, None], order[rows, :count]
-        ahead = special.ndtr(
-            (leads[chosen][..., None] + own_sigma[rows, None] * _NODES) / sigmas[chosen][..., None]
-        )
-        errors[rows] += ahead[:, 0] * (1 - ahead[:, 1:].prod(1)) @ _SHARES
+    sample = np.arange(len(own))[:, None]
+    sigmas = np.sqrt(variances)
+    own_sigma = sigmas[sample, own[:, None]]
+    leads = means[sample, own[:, None]] - means
+    order, threats = _ranked(special.ndtr(-leads / np.hypot(sigmas, own_sigma)), own)
+    errors = threats[:, 0].copy()
+    for rows, count in _groups(threats, len(_NODES)):
+        rivals = rows[:, None], order[rows, :count]
+        lead_at_nodes = leads[rivals][..., None] + own_sigma[rows, None] * _NODES
+        beats = special.ndtr(lead_at_nodes / sigmas[rivals][..., None])
+        errors[rows] += beats[:, 0] * (1 - beats[:, 1:].prod(1)) @ _NODE_WEIGHTS
     return errors.clip(0, 1)
 
 
 def _overtaken(means: Floats, covariances: Floats, own: Indices, rank: int) -> Floats:
-    """The same for correlated scores of this rank. With several rivals, it is good to about 1% of itself.
+    """For each row of normal scores (n, k) with a covariance of this rank, the chance that a rival wins.
 
-    Each row shifts the quasi-random grid, so that these errors average out over the rows.
+    With several rivals it is a quasi-random integral, good to about 1% of itself. Each row shifts the Sobol
+    points at random, so that these errors average out over the rows.
     """
     from scipy.stats import qmc
 
-    sample, index = np.arange(len(own))[:, None], np.arange(means.shape[1])
-    leads, shared = means[sample, own[:, None]] - means, covariances[sample, own[:, None], index]
-    spreads = covariances[:, index, index] + (own_variance := shared[sample, own[:, None]]) - 2 * shared
-    threats = special.ndtr(-leads / np.sqrt(spreads.clip(1e-300)))
-    errors = threats[sample, (order := _ranked(threats, own))[:, :1]][:, 0]
-    grid, rng = qmc.Sobol(2 + min(rank, len(index)), scramble=False).random(_GRID).T, np.random.default_rng(0)
-    for rows, count in _groups(threats[sample, order], _GRID):
+    sample = np.arange(len(own))[:, None]
+    index = np.arange(means.shape[1])
+    leads = means[sample, own[:, None]] - means
+    with_own = covariances[sample, own[:, None], index]
+    own_variance = with_own[sample, own[:, None]]
+    lead_variances = covariances[:, index, index] + own_variance - 2 * with_own
+    order, threats = _ranked(special.ndtr(-leads / np.sqrt(lead_variances.clip(_TINY))), own)
+    errors = threats[:, 0].copy()
+
+    sobol = qmc.Sobol(2 + min(rank, len(index)), scramble=False).random(_SOBOL_POINTS).T
+    rng = np.random.default_rng(0)  # an integral, the same in every call
+    for rows, count in _groups(threats, _SOBOL_POINTS):
         rivals = order[rows, :count]
-        common = shared[rows[:, None], rivals]
-        between = covariances[rows[:, None, None], rivals[:, :, None], rivals[:, None]]
-        between += own_variance[rows, None] - common[:, :, None] - common[:, None]
-        points = grid[: 2 + count] + rng.random((len(rows), len(grid[: 2 + count]), 1))
-        errors[rows] = _any_exceeds(leads[rows[:, None], rivals], between, (points % 1).clip(1e-16))
+        common = with_own[rows[:, None], rivals]
+        lead_covariances = covariances[rows[:, None, None], rivals[:, :, None], rivals[:, None]]
+        lead_covariances += own_variance[rows, None] - common[:, :, None] - common[:, None]
+        needed = sobol[: 2 + count]
+        points = (needed + rng.random((len(rows), len(needed), 1))) % 1
+        errors[rows] = _any_exceeds(leads[rows[:, None], rivals], lead_covariances, points.clip(_LEAST_POINT))
     return errors
 
 
-def _ranked(threats: Floats, own: Indices) -> Indices:
-    """Each row's rivals, the strongest first."""
-    return np.argsort(np.where(np.arange(threats.shape[1]) == own[:, None], 1, -threats), kind="stable")[
-        :, :-1
-    ]
+def _ranked(threats: Floats, own: Indices) -> tuple[Indices, Floats]:
+    """Each row's rivals (n, k - 1), the strongest first, and each one's chance to beat the own score."""
+    is_own = np.arange(threats.shape[1]) == own[:, None]
+    order = np.argsort(np.where(is_own, 1, -threats), kind="stable")[:, :-1]
+    return order, np.take_along_axis(threats, order, 1)
 
 
 def _groups(threats: Floats, points: int) -> Iterator[tuple[Indices, int]]:
     """Rows in which more than one of the ranked rivals matters, and how many do, in small pieces."""
-    counts = (threats > _NEGLIGIBLE * threats[:, :1]).sum(1) * (threats[:, 0] < 1 - _NEGLIGIBLE)
+    is_open = threats[:, 0] < 1 - _NEGLIGIBLE
+    counts = (threats > _NEGLIGIBLE * threats[:, :1]).sum(1) * is_open
     for count in np.unique(counts[counts > 1]).tolist():
         rows = np.flatnonzero(counts == count)
-        yield from ((rows[piece], count) for piece in limits.chunks(len(rows), count * points))
+        for piece in limits.chunks(len(rows), count * points):
+            yield rows[piece], count
 
 
 def _any_exceeds(bounds: Floats, covariances: Floats, points: Floats) -> Floats:
-    """For each row, the chance that a centred normal vector exceeds any of its bounds.
+    """For each row, the chance that a centred normal vector exceeds any of its `bounds` (rows, size).
 
-    Each point makes one entry exceed its bound, in proportion to its chance, and counts for one over the
-    number that then do. So a rare error is found as exactly as a common one.
+    Each point makes one entry exceed its bound, chosen in proportion to its chance P_j. If S entries then do,
+
+        P(any) = sum(P_j) * mean(1 / S)
+
+    So a rare error is found as exactly as a common one (Owen, Maximov and Chertkov, Electron. J. Statist. 13,
+    231, 2019). Where sum(P_j) exceeds 1, plain counting is better.
+
+    Args:
+        points: uniform numbers (rows, 2 + dimensions, count). The first two choose the entry and its value.
     """
-    row, size = np.arange(len(bounds))[:, None], bounds.shape[1]
-    sigmas = np.sqrt(np.diagonal(covariances, 0, 1, 2).clip(1e-300))
-    bounds, correlations = bounds / sigmas, covariances / sigmas[:, None] / sigmas[..., None]
-    factor = np.linalg.cholesky(correlations + 1e-9 * np.eye(size))[..., : points.shape[1] - 2]
-    drawn = (factor @ special.ndtri(points[:, 2:])).mT
-    plainly = (drawn > bounds[:, None]).any(2).mean(1)
-    edges = (chances := special.ndtr(-bounds)).cumsum(1)
-    forced = (edges[:, None, :-1] < (points[:, 0] * edges[:, -1:])[..., None]).sum(2)
-    value = -special.ndtri((points[:, 1] * chances[row, forced]).clip(1e-300))
+    row = np.arange(len(bounds))[:, None]
+    sigmas = np.sqrt(np.diagonal(covariances, 0, 1, 2).clip(_TINY))
+    bounds = bounds / sigmas
+    correlations = covariances / sigmas[:, None] / sigmas[..., None]
+    factor = np.linalg.cholesky(correlations + _JITTER * np.eye(bounds.shape[1]))
+    drawn = (factor[..., : points.shape[1] - 2] @ special.ndtri(points[:, 2:])).mT
+    by_counting = (drawn > bounds[:, None]).any(2).mean(1)
+
+    chances = special.ndtr(-bounds)
+    edges = chances.cumsum(1)
+    total = edges[:, -1]
+    forced = (edges[:, None, :-1] < (points[:, 0] * total[:, None])[..., None]).sum(2)
+    value = -special.ndtri((points[:, 1] * chances[row, forced]).clip(_TINY))
     drawn += correlations[row, forced] * (value[..., None] - np.take_along_axis(drawn, forced[..., None], 2))
     exceeding = (drawn > bounds[:, None]).sum(2).clip(1)
-    return np.where(edges[:, -1] < 1, edges[:, -1] * (1 / exceeding).mean(1), plainly)
+    return np.where(total < 1, total * (1 / exceeding).mean(1), by_counting)

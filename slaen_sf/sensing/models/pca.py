@@ -16,12 +16,20 @@ from slaen_sf.sensing.network.instruments import Instrument
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.training.components import Components
 from slaen_sf.sensing.training.meter import Meter
-from slaen_sf.sensing.training.run import Run
+from slaen_sf.sensing.training.run import ComponentScores, ModelRun
 
 import strawberryfields as sf
 
-_LEAST_READINGS = 8
+_SCORING_DIVISOR, _LEAST_SCORING_SHOTS = 10, 8
+"""A tenth of the budget measures the components' means and variances: at least 4 samples twice, for each."""
+_FEWEST_SCORED = 50
+"""However faint the signal, its variance is taken over this many samples, if each can be read twice."""
+_LAST_CHECKPOINTS = 10
+"""Their costs tell how faint the signal is."""
+_SAME_COMPONENT = 1e-12
+"""Components that differ by no more than this rounding still have the variances that were measured."""
 _SHOTS_PER_WEIGHT, _LEAST_DEFAULT = 2000, 40_000
+"""The default budget, with which SPSA finds the paper's component."""
 
 
 class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
@@ -104,7 +112,8 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         }
 
     def _train(self, instrument: Instrument) -> Self:
-        k, trainer = checks.count("n_components", self.n_components), self._part("trainer")
+        k = checks.count("n_components", self.n_components)
+        trainer = self._part("trainer")
         if k > instrument.n_sensors or instrument.n_samples < 2:
             raise ValueError(
                 f"PCA needs 2 samples or more, and n_components={k} at most the number of sensors: got "
@@ -112,12 +121,13 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
             )
         self._unchanged(n_components=k)
         if not self._runs:  # the last one measures the means and variances
-            self._runs = [Run() for _ in range(2 if trainer.finds_all_components else k + 1)]
+            self._runs = [ModelRun() for _ in range(2 if trainer.finds_all_components else k + 1)]
         self._check_same_samples(instrument)
-        logged, budget = self._logged(instrument), self.budget_
+        logged = self._logged(instrument)
+        budget = self.budget_
         *meters, scoring = (Meter(logged, self._part("network"), run) for run in self._runs)
         tasks = [Components(meter, self._runs[:j], k // len(meters)) for j, meter in enumerate(meters)]
-        reserve = max(budget // 10, _LEAST_READINGS * k)
+        reserve = max(budget // _SCORING_DIVISOR, _LEAST_SCORING_SHOTS * k)
         self._share_budget(tasks, scoring.run.shots + reserve)
         with self._keeping_progress():
             trainer.train(tasks, self._rng, in_turns=False)
@@ -132,10 +142,10 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         )
 
     def _measure_scores(self, meter: Meter, shots: int) -> None:
-        if self._part("trainer").uses_shots and shots < _LEAST_READINGS:
+        if self._part("trainer").uses_shots and shots < _LEAST_SCORING_SHOTS:
             raise ValueError(f"shots must be raised to measure the components' variances, got {self.shots}")
         scores = np.transpose([self._score(meter, row, shots) for row in self.components_])
-        meter.run.memory = {"components": self.components_, "scores": scores}
+        meter.run.component_scores = ComponentScores(self.components_, scores)
 
     def _score(self, meter: Meter, component: Floats, shots: int) -> tuple[float, float, float]:
         """The signal's mean and variance along a component, and that variance's standard error.
@@ -144,37 +154,43 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         """
         if not self._part("trainer").uses_shots:
             signal = meter.simulation().network.moments(component, meter.simulation().X)[0]
-            (mean,), (variance,) = glitches.centre_and_variance(
-                signal[:, None], glitches.trust(signal[:, None])
-            )
+            column = signal[:, None]
+            [mean], [variance] = glitches.centre_and_variance(column, glitches.trust(column))
             return mean, variance, 0.0
-        roughly = np.nanmean([-point.cost for point in self._runs[0].history[-10:]]) / self.n_components
+        roughly = (
+            np.nanmean([-point.cost for point in self._runs[0].history[-_LAST_CHECKPOINTS:]])
+            / self.n_components
+        )
         faintness = meter.noise(component[None])[0] / roughly if roughly > 0 else np.inf
-        n = min(int(shots / np.clip(1 + faintness, 2, max(2, shots / 50))), meter.n_samples)
+        n = min(int(shots / np.clip(1 + faintness, 2, max(2, shots / _FEWEST_SCORED))), meter.n_samples)
         repeats = shots // n
         samples = meter.shuffled(n, self._rng).repeat(repeats)
         outcomes = meter.measure(component[None], samples).reshape(n, repeats)
-        means, noise = outcomes.mean(1), outcomes.var(1, ddof=1) / repeats
+        means = outcomes.mean(1)
+        noise = outcomes.var(1, ddof=1) / repeats
         shares = glitches.trust(means[:, None])
         shares /= shares.sum()
-        mean, unbiased = shares @ means, 1 / (1 - shares @ shares)
+        mean = shares @ means
+        unbiased = 1 / (1 - shares @ shares)  # Bessel's correction, for weighted samples
         excess = (means - mean) ** 2 * unbiased - noise
         variance = shares @ excess
         stderr = np.sqrt(shares**2 @ (excess - variance) ** 2 * unbiased)
         return float(mean), max(float(variance), 0), float(stderr)
 
     def _publish(self) -> None:
-        if not (found := [run.weights for run in self._runs if run.weights is not None]):
+        found = [run.weights for run in self._runs if run.weights is not None]
+        if not found:
             return
         axes = np.linalg.qr(np.concatenate(found).T)[0].T
-        self.components_ = axes * np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(1), None])
+        largest_entries = axes[np.arange(len(axes)), np.abs(axes).argmax(1)]
+        self.components_ = axes * np.sign(largest_entries)[:, None]
         self.n_components_ = self._n_features_out = len(axes)
-        measured = self._runs[-1].memory
+        measured = self._runs[-1].component_scores
         names = "score_means_", "explained_variance_", "explained_variance_stderr_"
         for name in names:
             self.__dict__.pop(name, None)
-        if measured and np.allclose(measured["components"], self.components_, rtol=0, atol=1e-12):
-            self.__dict__.update(zip(names, measured["scores"], strict=True))
+        if measured and np.allclose(measured.components, self.components_, rtol=0, atol=_SAME_COMPONENT):
+            self.__dict__.update(zip(names, measured.scores, strict=True))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "components_")

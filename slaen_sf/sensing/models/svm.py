@@ -24,7 +24,7 @@ from slaen_sf.sensing.network.instruments import Instrument, SimulatedInstrument
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.training.hyperplane import Hyperplane
 from slaen_sf.sensing.training.meter import Meter
-from slaen_sf.sensing.training.run import Run
+from slaen_sf.sensing.training.run import ModelRun
 
 import strawberryfields as sf
 
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SHOTS_PER_INPUT, _LEAST_PER_HYPERPLANE, _LEAST_DEFAULT = 5000, 25_000, 50_000
+"""The default budget, with which SPSA comes near the least error on the paper's task."""
 _LARGEST_PCA_SHARE = 0.8
 """Of the budget, for a `pca` that has none of its own."""
 
@@ -105,7 +106,7 @@ class SensorSVM(ClassifierMixin, SensorModel):
                 raise ValueError(
                     f"y must have at least two classes, got one class: {checks.shown(self.classes_)}"
                 )
-            self._runs = [Run() for _ in range(1 if len(self.classes_) == 2 else len(self.classes_))]
+            self._runs = [ModelRun() for _ in range(1 if len(self.classes_) == 2 else len(self.classes_))]
             self._trained_on["on_instrument"] = not self._simulates(instrument)
             return self._train(instrument, y, weights)
 
@@ -148,7 +149,8 @@ class SensorSVM(ClassifierMixin, SensorModel):
         """A table of `error_probability` at each checkpoint, as `error` beside `step` and `shots`."""
         import pandas as pd
 
-        errors, rows = self._exact_errors(X, y), []
+        errors = self._exact_errors(X, y)
+        rows = []
         for i in range(max(len(run.history) for run in self._runs)):
             points = [run.history[min(i, len(run.history) - 1)] for run in self._runs]
             weights = np.array([self._on_sensors(point.weights) for point in points])
@@ -186,17 +188,18 @@ class SensorSVM(ClassifierMixin, SensorModel):
                 self._reduce(instrument)
             logged = self._logged(instrument)
             positives = [1] if len(self._runs) == 1 else range(len(self._runs))
-            tasks = [
-                Hyperplane(
-                    self._meter(logged, run, self._basis), 2.0 * (classes == k) - 1, regularization, weights
+            tasks = []
+            for positive, run in zip(positives, self._runs, strict=True):
+                signs = np.where(classes == positive, 1.0, -1.0)
+                tasks.append(
+                    Hyperplane(self._meter(logged, run, self._basis), signs, regularization, weights)
                 )
-                for k, run in zip(positives, self._runs, strict=True)
-            ]
             self._share_budget(tasks, self._pca_shots)
             self._part("trainer").train(tasks, self._rng, in_turns=True)
         return self
 
     def _reduce(self, instrument: Instrument) -> None:
+        """Set `pca_`: go on with a half-trained one, take a fitted one as it is, or train a new one."""
         if not isinstance(self.pca, SensorPCA):
             raise ValueError(f"pca must be None or a SensorPCA, got {checks.shown(self.pca)}")
         if hasattr(self, "pca_"):
@@ -206,7 +209,8 @@ class SensorSVM(ClassifierMixin, SensorModel):
             self._unchanged(sensors=self.pca.components_.shape[1], pca_trained_here=False)
             self.pca_ = copy.copy(self.pca)
         else:
-            total, shots = self.budget_, self.pca._budget(instrument.n_sensors)
+            total = self.budget_
+            shots = self.pca._budget(instrument.n_sensors)
             if self.pca.shots is None:
                 shots = min(shots, int(_LARGEST_PCA_SHARE * total))
             elif self.pca._part("trainer").uses_shots and shots >= total:
@@ -217,7 +221,8 @@ class SensorSVM(ClassifierMixin, SensorModel):
             self.pca_.fit(instrument)
 
     def _default_budget(self, sensors: int) -> int:
-        inputs, for_pca = sensors, 0
+        inputs = sensors
+        for_pca = 0
         if isinstance(self.pca, SensorPCA):
             inputs = checks.count("n_components", self.pca.n_components)
             if self._trained_on.get("pca_trained_here", not self.pca.__sklearn_is_fitted__()):
@@ -225,14 +230,16 @@ class SensorSVM(ClassifierMixin, SensorModel):
         each = max(_SHOTS_PER_INPUT * inputs, _LEAST_PER_HYPERPLANE)
         return max(for_pca + each * len(self._runs), _LEAST_DEFAULT)
 
-    def _meter(self, instrument: Instrument, run: Run, basis: Floats | None = None) -> Meter:
-        repeats, estimator = checks.count("repeats", self.repeats), resolve(self.combine)
+    def _meter(self, instrument: Instrument, run: ModelRun, basis: Floats | None = None) -> Meter:
+        repeats = checks.count("repeats", self.repeats)
+        estimator = resolve(self.combine)
         combine = (
             None if isinstance(estimator, Mean) else lambda outcomes: location(outcomes, estimator).value
         )
         return Meter(instrument, self._part("network"), run, basis, repeats, combine)
 
     def _exact_errors(self, X: ArrayLike, y: ArrayLike) -> Callable[[Floats, Floats], Floats]:
+        """A function from weights and intercepts to each sample's chance of a wrong label."""
         check_is_fitted(self)
         simulation = self._instrument(X)
         if not isinstance(simulation, SimulatedInstrument):
@@ -249,7 +256,8 @@ class SensorSVM(ClassifierMixin, SensorModel):
         return partial(decisions.exact_errors, simulation, classes=classes, repeats=self.repeats)
 
     def _check_network_fits(self, simulation: SimulatedInstrument, wanted: str) -> None:
-        if (ratio := self._logbook.contradiction(simulation.network, simulation.X)) is not None:
+        ratio = self._logbook.contradiction(simulation.network, simulation.X)
+        if ratio is not None:
             remedy = (
                 "measure with score(instrument, y), or correct the description with set_params(network=...)"
                 if self._logbook.readings
@@ -265,7 +273,8 @@ class SensorSVM(ClassifierMixin, SensorModel):
         return self.shots_used_ - sum(run.shots for run in self._runs)
 
     def _class_numbers(self, y: np.ndarray) -> Indices:
-        if not (known := np.isin(y, self.classes_)).all():
+        known = np.isin(y, self.classes_)
+        if not known.all():
             raise ValueError(
                 f"y must hold the classes {checks.shown(self.classes_)}, got {checks.shown(y[~known][0])}"
             )
@@ -285,10 +294,10 @@ class SensorSVM(ClassifierMixin, SensorModel):
     def _on_sensors(self, weights: np.ndarray) -> np.ndarray:
         return weights[0] if self._basis is None else weights[0] @ self._basis
 
-    def _all_runs(self) -> list[Run]:
-        return self._runs + (
-            getattr(self.pca_, "_runs", []) if self._trained_on.get("pca_trained_here") else []
-        )
+    def _all_runs(self) -> list[ModelRun]:
+        if not self._trained_on.get("pca_trained_here"):
+            return self._runs
+        return self._runs + getattr(self.pca_, "_runs", [])
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
@@ -302,8 +311,10 @@ def _checked_labels(y: Any, n_samples: int) -> np.ndarray:
         raise ValueError(f"y must have one label for each of the {n_samples} samples, got {len(y)}")
     if y.dtype.kind == "f":
         checks.finite("y", y)
-    elif y.dtype == object and len(kinds := sorted({type(label).__name__ for label in y})) > 1:
-        raise ValueError(f"y must have labels of one type, and none missing, got {', '.join(kinds)}")
+    elif y.dtype == object:
+        kinds = sorted({type(label).__name__ for label in y})
+        if len(kinds) > 1:
+            raise ValueError(f"y must have labels of one type, and none missing, got {', '.join(kinds)}")
     if y.dtype.kind not in "fS" or len(np.unique(y)) > 2:  # two values are classes, even 0.5 and 1.5
         check_classification_targets(y)
     return y

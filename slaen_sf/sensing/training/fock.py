@@ -16,7 +16,9 @@ from strawberryfields import ops
 
 def truncated_moments(network: SensorNetwork, samples: Floats, truncation: Truncation) -> Array:
     """As `network.moments`, on eager tensors. The cutoff rises if one strays from the exact value."""
-    tf, (tolerance, max_memory_gb), (n_samples, n_sensors) = tensorflow(), truncation, samples.shape
+    tf = tensorflow()
+    tolerance, max_memory_gb = truncation
+    n_samples, n_sensors = samples.shape
     if network.heavy_tailed or network.thermal_photons:
         raise ValueError(
             'method="fock" has no phase noise, outlier states or thermal loss: use method="gaussian"'
@@ -26,7 +28,8 @@ def truncated_moments(network: SensorNetwork, samples: Floats, truncation: Trunc
     program = network.program(largest if largest.any() else np.ones(n_sensors), largest)
 
     def affordable(cutoff: int) -> int:
-        if (needed := bytes_needed(program, cutoff, n_samples)) > max_memory_gb * 10**9:
+        needed = bytes_needed(program, cutoff, n_samples)
+        if needed > max_memory_gb * 10**9:
             size = f"{needed / 10**9:.3g}" if needed < 10**100 else "over 1e90"
             raise ValueError(
                 f"tolerance={tolerance} needs a cutoff of {cutoff} on {program.num_subsystems} modes, "
@@ -51,6 +54,8 @@ def truncated_moments(network: SensorNetwork, samples: Floats, truncation: Trunc
             cutoff = affordable(cutoff + 1)
 
     def quiet(weights: Array, data: Array) -> tuple[Array, Array]:
+        """`moments`, without TensorFlow's warnings about complex casts, also in its gradient."""
+
         @tf.custom_gradient
         def of_weights(weights: Array) -> Array:
             with quiet_casts(), tf.GradientTape() as tape:
@@ -69,9 +74,13 @@ def truncated_moments(network: SensorNetwork, samples: Floats, truncation: Trunc
 
 
 def _moments_at(cutoff: int, network: SensorNetwork, w: Array, data: Array) -> tuple[Array, Array]:
-    tf, tuned, found = tensorflow(), network.tuned_by_tensor(w), []
+    """Each sample's mean and variance, from its own Program in Fock space with this cutoff."""
+    tf = tensorflow()
+    tuned = network.tuned_by_tensor(w)
+    found = []
     for x in as_tensor(data):
-        program, gain = tuned.wiring.circuit.program(join([tuned.values[: -len(x)], x])), tuned.gain[0]
+        program = tuned.wiring.circuit.program(join([tuned.values[: -len(x)], x]))
+        gain = tuned.gain[0]
         if tuned.layout.design.entangled and len(gain) > 1:
             program, gain = _summed_by_splitters(program, gain)
         found.append(fock_moments(program, gain, cutoff))

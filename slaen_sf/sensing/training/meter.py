@@ -10,11 +10,12 @@ from slaen_sf.arrays import Floats, Indices
 from slaen_sf.backends.external import checked_outcomes, is_simulator
 from slaen_sf.sensing.network.instruments import Instrument, SimulatedInstrument
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
-from slaen_sf.sensing.training.run import Run
+from slaen_sf.sensing.training.run import ModelRun
 
 
 class Meter:
-    """
+    """A learner's only way to the samples. An *estimate* is one shot's outcome, or `repeats` combined.
+
     Args:
         network: describes the apparatus behind `instrument`.
         run: where shots and circuit settings are counted.
@@ -26,7 +27,7 @@ class Meter:
         self,
         instrument: Instrument,
         network: SensorNetwork,
-        run: Run,
+        run: ModelRun,
         basis: Floats | None = None,
         repeats: int = 1,
         combine: Callable[[Floats], Floats] | None = None,
@@ -47,7 +48,7 @@ class Meter:
         return max(self.run.budget - self.run.shots, 0) // self.repeats
 
     def measure(self, weights: Floats, samples: Indices) -> Floats:
-        """As `Instrument.measure`."""
+        """Estimates (samples, rows) of each row of `weights` (rows, inputs) times each sample."""
         probed = samples.copy() if self.repeats == 1 else samples.repeat(self.repeats)
         shape = len(probed), len(weights)
         self.run.shots += len(probed)

@@ -8,46 +8,62 @@ from slaen_sf import limits
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.jit import kernel
 from slaen_sf.sensing.training.meter import Meter
+from slaen_sf.sensing.training.run import ReadingSums
 
 _CONTRADICTION = 6
-"""Standard deviations of a reading."""
+"""A reading this many standard deviations from the mean so far contradicts it."""
+
+
+def input_blocks(meter: Meter, squeezers: int | None) -> list[Indices]:
+    """The groups of inputs that share a shot. An entangled probe reads one input for each squeezer."""
+    per_shot = min(meter.n_inputs, limits.MAX_WEIGHTS // meter.n_sensors)
+    if meter.network.probe == "entangled" and squeezers:
+        per_shot = min(per_shot, squeezers)
+    return np.array_split(np.arange(meter.n_inputs), math.ceil(meter.n_inputs / per_shot))
 
 
 class Readings:
-    """Reads every input of a sample, up to `squeezers` inputs per shot. The sums live in the run's memory."""
+    """Reads every input of a sample, and keeps the sums in the meter's run.
+
+    Attributes:
+        price: the estimates in one full reading.
+        noise: the variance of one reading of each input.
+        counts: the readings of each sample so far.
+    """
 
     def __init__(self, meter: Meter, squeezers: int | None) -> None:
         self.meter = meter
-        inputs = meter.n_inputs
-        rows = min(inputs, limits.MAX_WEIGHTS // meter.n_sensors)
-        if meter.network.probe == "entangled" and squeezers:
-            rows = min(rows, squeezers)
-        self.blocks = np.array_split(np.arange(inputs), math.ceil(inputs / rows))
-        self.cost = len(self.blocks)
-        """Estimates per full reading."""
+        self._blocks = input_blocks(meter, squeezers)
+        self.price = len(self._blocks)
+        self.noise = np.concatenate([meter.noise(self._weights(block)) for block in self._blocks])
 
-    def open(self) -> None:
-        meter, memory = self.meter, self.meter.run.memory
-        self.sums = memory.setdefault("sums", np.zeros((meter.n_samples, meter.n_inputs)))
-        self.counts = memory.setdefault("counts", np.zeros(meter.n_samples))
-        self.noise = np.concatenate([meter.noise(self._weights(block)) for block in self.blocks])
-        """The variance of one reading of each input."""
+        run = meter.run
+        if run.reading_sums is None:
+            run.reading_sums = ReadingSums(
+                np.zeros((meter.n_samples, meter.n_inputs)), np.zeros(meter.n_samples)
+            )
+        kept = run.reading_sums
         misfires = bool(meter.network.outlier_rate)
-        self._votes = memory.setdefault("votes", self.counts[:, None] + 0 * self.sums) if misfires else None
+        if misfires and kept.votes is None:
+            kept.votes = np.repeat(kept.counts[:, None], meter.n_inputs, axis=1)
+        self.counts = kept.counts
+        self._sums = kept.sums
+        self._votes = kept.votes if misfires else None
 
     @property
     def left(self) -> int:
-        return self.meter.estimates_left // self.cost
+        """The full readings that the budget still allows."""
+        return self.meter.estimates_left // self.price
 
     def read(self, samples: Indices) -> None:
         for piece in limits.chunks(len(samples), self.meter.n_inputs // 8):
-            outcomes = [self.meter.measure(self._weights(block), samples[piece]) for block in self.blocks]
-            _accumulate(self.sums, self.counts, samples[piece], np.hstack(outcomes), self.noise, self._votes)
+            outcomes = [self.meter.measure(self._weights(block), samples[piece]) for block in self._blocks]
+            _accumulate(self._sums, self.counts, samples[piece], np.hstack(outcomes), self.noise, self._votes)
 
     def means(self) -> tuple[Indices, Floats, Floats]:
         """The samples that have been read, their mean readings, and how many readings each had."""
         read = np.flatnonzero(self.counts)
-        return read, self.sums[read] / self.counts[read, None], self.counts[read]
+        return read, self._sums[read] / self.counts[read, None], self.counts[read]
 
     def _weights(self, block: Indices) -> Floats:
         return np.eye(len(block), self.meter.n_inputs, block[0])
@@ -57,7 +73,11 @@ class Readings:
 def _accumulate(
     sums: Floats, counts: Floats, samples: Indices, outcomes: Floats, noise: Floats, votes: Floats | None
 ) -> None:
-    """With `votes`, a reading that contradicts the mean so far counts against it, until one side has won."""
+    """Add the outcomes (samples, inputs) to the sums.
+
+    With `votes`, outlier states are voted out as in the majority algorithm of Boyer and Moore: a reading that
+    contradicts the mean so far takes a vote from it, and replaces it once it has none to spare.
+    """
     for i, sample in enumerate(samples):
         for m in range(sums.shape[1]):
             outcome = outcomes[i, m]
@@ -66,7 +86,8 @@ def _accumulate(
                 if not counts[sample] or (outcome - mean) ** 2 < _CONTRADICTION**2 * noise[m]:
                     votes[sample, m] += 1
                 elif votes[sample, m] > 1:
-                    votes[sample, m], outcome = votes[sample, m] - 1, mean
+                    votes[sample, m] -= 1
+                    outcome = mean
                 else:
                     sums[sample, m] = counts[sample] * outcome
             sums[sample, m] += outcome

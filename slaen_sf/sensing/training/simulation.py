@@ -13,23 +13,33 @@ from slaen_sf.sensing.training.meter import Meter
 
 type Mixture = tuple[Array, Array, Array]
 """Each sample's estimate as a mixture of normals: chances (parts,), means and variances (parts, samples)."""
-type Moments = Callable[[Array, Array], tuple[Array, Array]]
+type MomentsFunction = Callable[[Array, Array], tuple[Array, Array]]
+"""From weights and samples to the mean and the variance of each sample's outcome."""
 
 _QUANTILES = np.array([0.002, 0.01, 0.03, 0.1, 0.3, 0.7, 0.9, 0.97, 0.99, 0.998])
+"""Cut a robust estimator's distribution into parts that are each about normal, the finest in its tails."""
 _DRAWS, _KNOTS = 3000, 25
+"""Simulated estimates at each of so many distances of the outliers."""
+_NEGLIGIBLE_CHANCE = 1e-12
+"""Numbers of outliers among the repeats that are rarer than this are left out."""
 
 
 class Simulation:
-    """What `meter` would measure with endless shots."""
+    """What `meter` would measure with endless shots.
+
+    A shot comes from one of two *sources*: the sound network, or with the chance `outlier_rate` a misfire.
+    """
 
     def __init__(self, meter: Meter, truncation: Truncation | None) -> None:
         instrument = meter.simulation()
         network = instrument.network.numeric().direct().replace(backend=None)
-        self._meter, self._data, self._rate = meter, instrument.data, float(network.outlier_rate)
+        self._meter = meter
+        self._data = instrument.data
+        self._rate = float(network.outlier_rate)
         self._sources: list[SensorNetwork] = [network.replace(outlier_rate=0)]
         if self._rate:
             self._sources.append(network.replace(outlier_rate=1))
-        self._moments: list[Moments] = [source.moments for source in self._sources]
+        self._moments: list[MomentsFunction] = [source.moments for source in self._sources]
         if truncation:
             from slaen_sf.sensing.training.fock import truncated_moments
 
@@ -48,7 +58,7 @@ class Simulation:
         return np.transpose([mean for mean, _ in moments]), noise
 
     def constants(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        """The arguments of `mixture`, for use around these weights."""
+        """The further arguments of `mixture` around these weights: the samples, the basis and a table."""
         basis = np.zeros((0, self._data.shape[1])) if self._meter.basis is None else self._meter.basis
         return self._data, basis, self._combined(weights)
 
@@ -66,15 +76,18 @@ class Simulation:
         In units of a sound shot's noise, that depends on how far off the outliers are. For each knot of that
         distance, the table has the knot, and the mean and variance of each quantile range of the estimates.
         """
-        repeats, combine = self._meter.repeats, self._meter.combine
+        repeats = self._meter.repeats
+        combine = self._meter.combine
         if repeats == 1 or combine is None:
             return np.zeros((3, 0, 0))
         moments = [self._on_arrays(source, weights) for source in self._sources]
-        (mean, variance), (off_mean, off_variance) = moments[0], moments[-1]
+        mean, variance = moments[0]
+        off_mean, off_variance = moments[-1]
         farthest = np.arcsinh(10 + 4 * np.median(abs(off_mean - mean) / np.sqrt(variance)))
         knots = np.sinh(np.linspace(-farthest, farthest, _KNOTS)) if self._rate else np.zeros(1)
         rng = np.random.default_rng(0)  # a table of integrals, the same in every fit
-        noise, faulty = rng.standard_normal((_DRAWS, repeats)), rng.random((_DRAWS, repeats)) < self._rate
+        noise = rng.standard_normal((_DRAWS, repeats))
+        faulty = rng.random((_DRAWS, repeats)) < self._rate
         noise[faulty] *= np.sqrt(np.median(off_variance / variance))
         estimates = np.sort(combine(noise + knots[:, None, None] * faulty))
         parts = np.split(estimates, (_QUANTILES * _DRAWS).round().astype(int), axis=1)
@@ -83,25 +96,38 @@ class Simulation:
 
 @dataclass(frozen=True)
 class _Mixer:
-    moments: list[Moments]
+    """Mixes the moments of the sound source and, if `rate` is not 0, those of the misfiring one."""
+
+    moments: list[MomentsFunction]
     rate: float
     repeats: int
 
     def __call__(self, weights: Array, data: Array, basis: Array, table: Array) -> Mixture:
-        tf = tensorflow()
-        weights = tf.linalg.matvec(basis, weights, transpose_a=True) if basis.shape[0] else weights
+        if basis.shape[0]:
+            weights = tensorflow().linalg.matvec(basis, weights, transpose_a=True)
         sources = [moments(weights, data) for moments in self.moments]
-        (mean, variance), (off_mean, off_variance) = sources[0], sources[-1]
+        mean, variance = sources[0]
+        off_mean, off_variance = sources[-1]
         if table.shape[1]:
-            knots, sigma = table[0], tf.sqrt(variance)
-            passed = (tf.reduce_mean((off_mean - mean) / sigma) - knots[:-1]) / (knots[1:] - knots[:-1])
-            ramps = tf.clip_by_value(passed, 0, 1) * (table[1:, 1:] - table[1:, :-1])
-            shifts, widths = tf.unstack((table[1:, 0] + tf.reduce_sum(ramps, 1))[:, :, None])
-            return np.diff(_QUANTILES, prepend=0, append=1), mean + shifts * sigma, widths * variance
+            return _from_table(table, mean, variance, off_mean)
         if not self.rate:
             return np.ones(1), mean[None], variance[None] / self.repeats
+
+        # The mean of the repeats is normal for each number of misfires, and that number is binomial.
         chances = stats.binom.pmf(np.arange(self.repeats + 1), self.repeats, self.rate)
-        faulty = np.flatnonzero(chances > 1e-12)
-        share = faulty[:, None] / self.repeats
+        misfires = np.flatnonzero(chances > _NEGLIGIBLE_CHANCE)
+        share = misfires[:, None] / self.repeats
         variances = (variance + share * (off_variance - variance)) / self.repeats
-        return chances[faulty], mean + share * (off_mean - mean), variances
+        return chances[misfires], mean + share * (off_mean - mean), variances
+
+
+def _from_table(table: Array, mean: Array, variance: Array, off_mean: Array) -> Mixture:
+    """The mixture of `Simulation._combined`, interpolated linearly at the outliers' mean distance."""
+    tf = tensorflow()
+    knots = table[0]
+    sigma = tf.sqrt(variance)
+    distance = tf.reduce_mean((off_mean - mean) / sigma)
+    passed = tf.clip_by_value((distance - knots[:-1]) / (knots[1:] - knots[:-1]), 0, 1)
+    interpolated = table[1:, 0] + tf.reduce_sum(passed * (table[1:, 1:] - table[1:, :-1]), 1)
+    shifts, variance_ratios = tf.unstack(interpolated[:, :, None])
+    return np.diff(_QUANTILES, prepend=0, append=1), mean + shifts * sigma, variance_ratios * variance

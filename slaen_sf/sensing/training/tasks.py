@@ -10,17 +10,25 @@ import numpy as np
 from slaen_sf.arrays import Array, Floats, Indices
 from slaen_sf.optimize.costs import SampledCost, TensorCost, Truncation
 from slaen_sf.sensing.training.meter import Meter
-from slaen_sf.sensing.training.run import Checkpoint, Run
+from slaen_sf.sensing.training.run import ModelCheckpoint, ModelRun
 from slaen_sf.sensing.training.simulation import Mixture, Simulation
 
 LEAST_READINGS = 4
+"""Samples that must be read in full, to give each input a centre and a spread."""
+LEAST_SCREENING = 3
+"""Estimates along the present weights that go with each full reading of a measured gradient."""
 
 
 class Task(SampledCost):
-    run: Run
+    """The cost of one hyperplane or component, which reaches the samples only through a `Meter`.
+
+    Attributes:
+        reads: the estimates of each sample in one measurement of the cost.
+    """
+
+    run: ModelRun
     unit: ClassVar = "shots"
     reads: ClassVar[int]
-    """Estimates per sample in one measurement of the cost."""
 
     def __init__(self, meter: Meter) -> None:
         self.meter = meter
@@ -36,7 +44,7 @@ class Task(SampledCost):
 
     @property
     def price_of_gradient(self) -> int:
-        return (self.meter.n_inputs + 3) * self.meter.repeats
+        return (self.meter.n_inputs + LEAST_SCREENING) * self.meter.repeats
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Indices:
         return rng.integers(self.meter.n_samples, size=shape)
@@ -45,21 +53,27 @@ class Task(SampledCost):
         run = self.run
         if run.weights is not None:
             run.history.append(
-                Checkpoint(run.step, run.shots, run.settings, estimate, run.weights, run.intercept)
+                ModelCheckpoint(run.step, run.shots, run.settings, estimate, run.weights, run.intercept)
             )
 
     def on_tensors(self, truncation: Truncation | None, rng: np.random.Generator) -> TensorCost:
         simulation = Simulation(self.meter, truncation)
-        start, constants = self._prepare_exact(*simulation.signals(), rng)
-        start = start if self.run.iterate is None else self.run.iterate.theta
-        function = partial(_exact_cost, self.exact_cost, simulation.mixture())
-        constants = *simulation.constants(self.weights(start)), *constants
-        key = None if (identity := simulation.key()) is None else (self.exact_cost, identity)
-        return TensorCost(function, start, constants, key=key, compiles=truncation is None)
+        signals, noise = simulation.signals()
+        start, own_constants = self._prepare_exact(signals, noise, rng)
+        if self.run.iterate is not None:
+            start = self.run.iterate.theta
+        identity = simulation.key()
+        return TensorCost(
+            function=partial(_exact_cost, self.exact_cost, simulation.mixture()),
+            start=start,
+            constants=(*simulation.constants(self.weights(start)), *own_constants),
+            key=None if identity is None else (self.exact_cost, identity),
+            compiles=truncation is None,
+        )
 
     @abstractmethod
     def weights(self, theta: Floats) -> Floats:
-        """Those on the meter's inputs."""
+        """The weights on the meter's inputs that theta stands for."""
 
     @abstractmethod
     def _prepare_exact(
@@ -70,7 +84,7 @@ class Task(SampledCost):
     @staticmethod
     @abstractmethod
     def exact_cost(theta: Array, mixture: Callable[[Array], Mixture], *constants: Array) -> Array:
-        """The expectation of `measure` over all samples, on tensors."""
+        """The expectation of `measure` over all samples, on tensors. `mixture` takes a row of weights."""
 
 
 def random_direction(size: int, rng: np.random.Generator) -> Floats:
@@ -79,6 +93,13 @@ def random_direction(size: int, rng: np.random.Generator) -> Floats:
 
 
 def _exact_cost(
-    cost: Callable[..., Array], mixture: Callable[..., Mixture], theta: Array, *constants: Array
+    cost: Callable[..., Array],
+    mixture: Callable[..., Mixture],
+    theta: Array,
+    data: Array,
+    basis: Array,
+    table: Array,
+    *own_constants: Array,
 ) -> Array:
-    return cost(theta, lambda weights: mixture(weights, *constants[:3]), *constants[3:])
+    """Deals out the constants of a `TensorCost`: the simulation's come first, and then the task's."""
+    return cost(theta, lambda weights: mixture(weights, data, basis, table), *own_constants)

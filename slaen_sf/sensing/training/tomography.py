@@ -11,7 +11,7 @@ from slaen_sf.optimize.costs import Cost
 from slaen_sf.optimize.trainer import Trainer
 from slaen_sf.sensing.training.components import Components
 from slaen_sf.sensing.training.hyperplane import Hyperplane
-from slaen_sf.sensing.training.readings import Readings
+from slaen_sf.sensing.training.readings import Readings, input_blocks
 from slaen_sf.sensing.training.tasks import LEAST_READINGS, Task
 from slaen_sf.sensing.training.tomography_pca import find_components
 from slaen_sf.sensing.training.tomography_svm import find_hyperplane
@@ -45,12 +45,11 @@ class Tomography(Trainer):
     def least_budget(self, cost: Cost) -> int:
         if not isinstance(cost, Task):
             raise ValueError("Tomography trains only SensorSVM and SensorPCA: use SPSA or MeasuredGradient")
-        return LEAST_READINGS * Readings(cost.meter, self.squeezers).cost * cost.meter.repeats
+        return LEAST_READINGS * len(input_blocks(cost.meter, self.squeezers)) * cost.meter.repeats
 
     def improve(self, cost: Cost, rng: np.random.Generator) -> Iterator[float]:
         assert isinstance(cost, Hyperplane | Components)
         readings = Readings(cost.meter, self.squeezers)
-        readings.open()
         if isinstance(cost, Hyperplane):
             return find_hyperplane(cost, readings, rng)
         return find_components(cost, readings, rng)
