@@ -12,10 +12,14 @@ from slaen_sf.arrays import Floats, Indices
 from slaen_sf.homodyne import scan
 from slaen_sf.homodyne.angles import TO_MATRIX, Quadratures, axes_of, harmonics, turned, unexplained
 from slaen_sf.jit import kernel
-from slaen_sf.robust import iteration, separation
+from slaen_sf.robust import iteration, regression, separation
 from slaen_sf.robust.cells import Cells, Design, Sides, gather, railed
 
 _FEWEST_IN_GROUP = 8
+_SOFTENING = 0.02
+"""This share of the mean distance is added to each, or a shot on the curve would get all the weight."""
+_RIDGE = 1e-12
+"""As a share of all weight. It matters only where the angles leave a term open."""
 
 
 class Frame(NamedTuple):
@@ -90,9 +94,9 @@ class Record:
         shots = np.random.default_rng(0).integers(len(self.outcomes), size=400)
         shots = shots[np.isfinite(self.outcomes[shots]) & (self.sides[shots] == 0)]
         outcomes, design = self.outcomes[shots], np.vstack([self.axes(shots), np.ones(len(shots))])
-        if len(shots) < 20 or np.mean(_nearest(design[2], design[:2], 1)[1] ** 2) < 1e-3:
+        if len(shots) < 20 or np.mean(_l1_regression(design[2], design[:2], 0)[1] ** 2) < 1e-3:
             return 0.0
-        (_, without), (coefficients, left) = (_nearest(outcomes, design[:size], 5) for size in (2, 3))
+        (_, without), (coefficients, left) = (_l1_regression(outcomes, design[:size], 4) for size in (2, 3))
         return coefficients[2] if np.mean(without - left) > 0.25 * np.median(left) else 0.0
 
     def _rows(self) -> Iterator[slice | Indices]:
@@ -197,17 +201,19 @@ def _is_noisy(scale: float, step: float, size: float) -> bool:
     return separation.is_smooth(scale, step) and scale > 1e-11 * size
 
 
-def _nearest(outcomes: Floats, design: Floats, steps: int) -> tuple[Floats, Floats]:
-    """From least squares towards least distances: the coefficients, and the distances."""
-    weights = np.ones(len(outcomes))
-    for _ in range(steps):
-        weighted = design * weights
-        coefficients = np.linalg.solve(
-            weighted @ design.T + 1e-12 * weights.sum() * np.eye(len(design)), weighted @ outcomes
-        )
-        distances = np.abs(outcomes - coefficients @ design)
-        weights = 1 / (distances + 0.02 * distances.sum() / len(distances) + 1e-100)
-    return coefficients, distances
+def _l1_regression(outcomes: Floats, design: Floats, steps: int) -> tuple[Floats, Floats]:
+    """Least squares, then so many steps towards least distances: the coefficients, and the distances."""
+
+    def inverse_distances(residuals: Floats) -> Floats:
+        distances = np.abs(residuals)
+        return 1 / (distances + _SOFTENING * distances.sum() / len(distances) + 1e-100)
+
+    def ridge(weights: Floats) -> float:
+        return _RIDGE * weights.sum()
+
+    start, _ = regression.reweighted(outcomes, design, np.zeros(len(design)), np.ones_like, 1, ridge)
+    coefficients, residuals = regression.reweighted(outcomes, design, start, inverse_distances, steps, ridge)
+    return coefficients, np.abs(residuals)
 
 
 @kernel(nogil=True, error_model="numpy")

@@ -9,8 +9,11 @@ from slaen_sf import limits
 from slaen_sf.arrays import Floats
 from slaen_sf.homodyne.angles import unexplained
 from slaen_sf.jit import kernel
+from slaen_sf.robust import regression
 
 _SHORTEST = 12
+_RIDGE = 1e-3
+"""In shots. It keeps a block that sees just one quadrature at its start in the other."""
 _CANDIDATES = 16
 _STRETCH = 10_000
 """A long record's blocks are chosen on four stretches of this many shots."""
@@ -140,15 +143,13 @@ def _block_fits(outcomes: Floats, cos: Floats, sin: Floats, rng: np.random.Gener
     closest = np.sort(distances)[..., : int(0.6 * length) + 1]
     best = closest.sum(2).argmin(1)[:, None]
     x, p, scale = x[rows, best], p[rows, best], closest[rows, best, -1] / 0.84 * (1 + 5 / length) + 1e-300
-    for _ in range(3):
-        residuals = outcomes - x * cos - p * sin
-        w = (1 - np.minimum(np.abs(residuals) / 4, scale) ** 2 / np.maximum(scale**2, 1e-300)) ** 2
-        cc, cs, ss, cr, sr = (np.vecdot(w * a, b)[:, None] for a, b in (
-            (cos, cos), (cos, sin), (sin, sin), (cos, residuals), (sin, residuals)
-        ))  # fmt: skip
-        cc, ss = cc + 1e-3, ss + 1e-3
-        x, p = x + (ss * cr - cs * sr) / (cc * ss - cs**2), p + (cc * sr - cs * cr) / (cc * ss - cs**2)
-    return np.array([x, p, scale])[..., 0]
+
+    def bisquare(residuals: Floats) -> Floats:
+        return (1 - np.minimum(np.abs(residuals) / 4, scale) ** 2 / np.maximum(scale**2, 1e-300)) ** 2
+
+    design = np.stack([cos, sin], 1)
+    quadratures, _ = regression.reweighted(outcomes, design, np.hstack([x, p]), bisquare, 3, lambda _: _RIDGE)
+    return np.vstack([quadratures.T, scale.T])
 
 
 def smooth(
