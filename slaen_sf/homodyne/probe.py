@@ -78,7 +78,9 @@ def fit_probe(
         )
     limit = special.fdtri(1, freedom, confidence)
 
-    equals = own.peaks[own.heights(own.peaks) > own.heights(own.peaks[0]) - own.scale(factor, added) / 2]
+    equals = own.peaks[
+        own.log_likelihoods(own.peaks) > own.log_likelihoods(own.peaks[0]) - own.scale(factor, added) / 2
+    ]
     shift = min(equals, key=lambda peak: (round(abs(peak), 5), -peak))
     found, widenings = own.ranges(limit * misfit * own.scale(factor, added)), []
     own_width = _width(found, probe.period)
@@ -118,17 +120,17 @@ class _Likelihood:
             design.variances @ moments.values[size:],
         )
         self._grid = (np.arange(_GRID) / _GRID - 0.5) * probe.period
-        self._on_grid = self.heights(self._grid)
+        self._on_grid = self.log_likelihoods(self._grid)
         tops = (self._on_grid >= np.roll(self._on_grid, 1)) & (self._on_grid > np.roll(self._on_grid, -1))
         peaks, span = self._grid[tops | (np.arange(_GRID) == self._on_grid.argmax())], probe.period / _GRID
         for _ in range(7):
             near = peaks[:, None] + span * _ZOOM
-            peaks, span = near[np.arange(len(near)), self.heights(near).argmax(1)], span / 16
+            peaks, span = near[np.arange(len(near)), self.log_likelihoods(near).argmax(1)], span / 16
         peaks = probe.period / 2 - (probe.period / 2 - peaks) % probe.period
-        self.peaks = peaks[np.argsort(-self.heights(peaks))]
+        self.peaks = peaks[np.argsort(-self.log_likelihoods(peaks))]
         """The local maxima, the highest first."""
 
-    def heights(self, shifts: Array) -> Array:
+    def log_likelihoods(self, shifts: Array) -> Array:
         means, variances = self._expected(np.ravel(shifts))
         excess = (self._variances + (self._means - means) ** 2) / variances + np.log(variances)
         return (excess @ self.frame.cells.sizes).reshape(np.shape(shifts)) / -2
@@ -166,7 +168,7 @@ class _Likelihood:
 
     def ranges(self, limit: float) -> list[tuple[float, float]]:
         """Around each peak, the shifts whose likelihood-ratio statistic is below `limit`."""
-        level, period = self.heights(self.peaks[0]) - limit / 2, self.probe.period
+        level, period = self.log_likelihoods(self.peaks[0]) - limit / 2, self.probe.period
         rejected = self._grid[self._on_grid < level]
         if not len(rejected):
             return [(-period / 2, period / 2)]
@@ -174,12 +176,14 @@ class _Likelihood:
         def end(peak: float, sign: int) -> float:
             steps = np.geomspace(1e-13, 1, 65) * np.min(sign * (rejected - peak) % period)
             for _ in range(2):
-                outside = self.heights(peak + sign * steps) < level
+                outside = self.log_likelihoods(peak + sign * steps) < level
                 first = max(int(np.argmax(outside)), 1) if outside.any() else -1
                 steps = np.linspace(steps[first - 1], steps[first], 65)
             return float(peak + sign * steps[32])
 
-        return [(end(peak, -1), end(peak, 1)) for peak in self.peaks[self.heights(self.peaks) >= level]]
+        return [
+            (end(peak, -1), end(peak, 1)) for peak in self.peaks[self.log_likelihoods(self.peaks) >= level]
+        ]
 
     def _expected(self, shifts: Floats, derivative: int = 0) -> tuple[Floats, Floats]:
         frame, (parts, terms) = self.frame, self.probe.shifted(shifts, derivative)

@@ -9,7 +9,7 @@ of independent values, and `tau * variance` is the long-run variance.
 
 `long_run_variance` takes one series as it was measured. `autocorrelation_time` is the estimate behind it, for
 many rows of scores at once, and `autocorrelation_time_in_pieces` is that for scores too long to hold.
-`time_of_slow_wander` extends it to the slowest scales, which have too few values for an autoregression.
+`slow_wander` extends it to the slowest scales, which have too few values for an autoregression.
 """
 
 from collections.abc import Callable
@@ -74,6 +74,22 @@ class LongRunVariance(NamedTuple):
         return float(widening * np.sqrt(self.variance / self.length))
 
 
+class Wander(NamedTuple):
+    """What `slow_wander` found, for each row.
+
+    Attributes:
+        time: the posterior mean of the autocorrelation time, given that the row wanders.
+        log_evidence: the logarithm of the Bayes factor for wander against none.
+    """
+
+    time: Floats
+    log_evidence: Floats
+
+    def time_if(self, least_evidence: Floats | float) -> Floats:
+        """`time` where the Bayes factor exceeds this, and 1 elsewhere."""
+        return np.where(self.log_evidence > np.log(least_evidence), self.time, 1)
+
+
 def long_run_variance(series: ArrayLike) -> LongRunVariance:
     """The long-run variance of a series of 2 values or more, in the order in which they were measured.
 
@@ -99,7 +115,7 @@ def autocorrelation_time_in_pieces(
     """`autocorrelation_time` of rows of n scores, which `scores(columns)` makes on demand.
 
     Long rows are kept only as sums over a few neighbours, since the whole sum is the same. With `wanders`,
-    the rows are the scores of phases, and `time_of_slow_wander` counts too.
+    the rows are the scores of phases, and `slow_wander` counts too.
 
     Returns:
         Shape (3, rows): the times, their degrees of freedom, and each row's centred sum of squares.
@@ -117,14 +133,14 @@ def autocorrelation_time_in_pieces(
     power = power - mean**2 * n / block**2
     time, freedom = autocorrelation_time(sums)
     if wanders:
-        time = np.maximum(time, time_of_slow_wander(sums, EVIDENCE_OF_WANDER))
+        time = np.maximum(time, slow_wander(sums).time_if(EVIDENCE_OF_WANDER))
     if block > 1:
         time = np.fmax(time * np.vecdot(sums, sums) / np.maximum(power, np.finfo(float).tiny), 1)
     return np.array([time, freedom, power])
 
 
-def time_of_slow_wander(rows: Floats, least_evidence: Floats | float) -> Floats:
-    """The autocorrelation time of each row of scores, if they wander on the scale of the record, or else 1.
+def slow_wander(rows: Floats) -> Wander:
+    """Whether each row of scores (rows, n) with mean 0 wanders on the scale of the record, and how much.
 
     A phase that wanders by less than one shot can resolve hardly correlates neighbours, yet it may dominate
     the error of their sum. It shows in the row's slowest cosine components. Those are taken on a clock that
@@ -133,14 +149,13 @@ def time_of_slow_wander(rows: Floats, least_evidence: Floats | float) -> Floats:
 
         1 + power / (1 + (k / corner)^2),
 
-    which is white noise and a Lorentzian. Whittle's likelihood weighs a grid of powers and corners. If their
-    Bayes factor against no wander exceeds `least_evidence`, the time is the posterior mean at k = 0.
+    which is white noise and a Lorentzian. Whittle's likelihood weighs a grid of powers and corners.
     """
     n_rows, n = rows.shape
     squares = rows**2
     total = squares.sum(1, keepdims=True)
     if n < _SLOW_BINS or not np.isfinite(total).all():
-        return np.ones(n_rows)
+        return Wander(np.ones(n_rows), np.full(n_rows, -np.inf))
     total[total == 0] = 1
     clock = (squares.cumsum(1) - squares / 2) / total
     bins = np.minimum(clock * _SLOW_BINS, _SLOW_BINS - 1).astype(np.intp)
@@ -157,7 +172,7 @@ def time_of_slow_wander(rows: Floats, least_evidence: Floats | float) -> Floats:
     posterior = prior / prior.sum() * np.exp(log_ratios - highest[:, None])
     log_evidence = highest + np.log(posterior.sum(1))
     time = fast_time * (posterior @ (1 + powers)) / posterior.sum(1)
-    return np.where(log_evidence > np.log(least_evidence), np.minimum(time, n), 1)
+    return Wander(np.minimum(time, n), log_evidence)
 
 
 @kernel(**_FAST)

@@ -23,8 +23,10 @@ _MOST_BLOCKS = 4096
 """Scores are summed over this many spans of time. Their scatter then shows a faster correlation to 2%."""
 _SIGMAS_OF_EXCESS = 3.0
 """By so many standard errors, scores must scatter more than the model says before that is believed."""
-_EVIDENCE_OF_OTHER_DRIFT = 10.0
-"""The Bayes factor from which an unknown that is no angle is taken to wander. Phases do so far more often."""
+_EVIDENCE_OF_OTHER_DRIFT = 4.0
+"""The Bayes factor from which an unknown that is no angle is taken to wander. Phases do so more often."""
+_EVIDENCE_BEYOND_DOUBT = 20.0
+"""The Bayes factor of one unknown from which the bench is known to wander, so that all are taken to."""
 _MOST_JUDGED_ALONE = 10
 """Up to so many unknowns, each one's correlation is judged by itself."""
 _PROFILE_ACCURACY = 0.005
@@ -103,19 +105,25 @@ def excess_variance(peak: Peak, covariance: Floats, is_angle: np.ndarray) -> Exc
     influence = in_stderrs @ peak.likelihood.scores_in_time(peak.prediction, blocks).T
     influence -= influence.mean(1, keepdims=True)
     time, freedom = correlation.autocorrelation_time(influence)
-    # Among many unknowns, some look correlated by chance. One of them must then be so beyond doubt.
     squared_sigmas = np.log(time) ** 2 * freedom / 2
     if len(time) <= _MOST_JUDGED_ALONE:
-        evidence = np.where(is_angle, correlation.EVIDENCE_OF_WANDER, _EVIDENCE_OF_OTHER_DRIFT)
-        time = np.maximum(time, correlation.time_of_slow_wander(influence, evidence))
+        time = np.maximum(time, _time_of_wander(influence, is_angle))
     elif squared_sigmas.max() < _SIGMAS_OF_EXCESS**2 + 2 * np.log(len(time)):
-        time = np.ones(len(time))
+        time = np.ones(len(time))  # among many unknowns, some look correlated by chance
     scatter = np.sum(influence**2, 1)  # 1, if the model holds
     scatter_stderr = np.sqrt(blocks) * np.std(influence**2, 1)
     is_excessive = (time > 1) | (scatter > 1 + _SIGMAS_OF_EXCESS * scatter_stderr)
     return Excess(
         np.where(is_excessive, np.maximum(time * scatter, 1), 1), np.where(time > 1, freedom, np.inf)
     )
+
+
+def _time_of_wander(influence: Floats, is_angle: np.ndarray) -> Floats:
+    """Each unknown's autocorrelation time from a slow wander, or 1 if there is no sign of any."""
+    wander = correlation.slow_wander(influence)
+    if wander.log_evidence.max() > np.log(_EVIDENCE_BEYOND_DOUBT):
+        return wander.time
+    return wander.time_if(np.where(is_angle, correlation.EVIDENCE_OF_WANDER, _EVIDENCE_OF_OTHER_DRIFT))
 
 
 class Profile(NamedTuple):
