@@ -191,11 +191,11 @@ def hard(seed, runs):
 
 
 def wandering(seed, runs):
-    header("20,000 shots of squeezed light", "Wander", "`fit`: phi", "r", "eta", "`estimate_state`: angle")
+    header("Squeezed vacuum", "Wander", "`fit`: phi", "r", "eta", "`estimate_state`: angle")
     circuit, truth = squeezer(), {"phi": 1.0, "r": 1.0, "eta": 0.7}
-    for turns in 0.5, 10:
-        angles = np.linspace(0, 2 * np.pi * turns, 20_000)
-        for wanders in False, True:
+    for shots, turns, cases in (20_000, 1, (False, True)), (10_000, 10, (True,)), (4000, 1, (False, True)):
+        angles = np.linspace(0, 2 * np.pi * turns, shots)
+        for wanders in cases:
             covered = []
             for run in range(runs):
                 rng = np.random.default_rng(seed + run)
@@ -206,7 +206,7 @@ def wandering(seed, runs):
                 by_state = abs(state.angle - truth["phi"] / 2) < 1.96 * state.angle_stderr
                 covered.append([*(covers([fit], name, value) for name, value in truth.items()), by_state])
             shares = (f"{share:.1%}" for share in np.mean(covered, 0))
-            row(f"a scan of {2 * turns:g} pi", f"{WANDER} rad" if wanders else "none", *shares)
+            row(f"{shots:,} shots over {2 * turns} pi", f"{WANDER} rad" if wanders else "none", *shares)
 
 
 def speed(seed, runs):

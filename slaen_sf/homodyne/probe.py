@@ -78,9 +78,8 @@ def fit_probe(
         )
     limit = special.fdtri(1, freedom, confidence)
 
-    equals = own.peaks[
-        own.log_likelihoods(own.peaks) > own.log_likelihoods(own.peaks[0]) - own.scale(factor, added) / 2
-    ]
+    levels = own.log_likelihoods(own.peaks)
+    equals = own.peaks[levels > levels[0] - own.scale(factor, added) / 2]
     shift = min(equals, key=lambda peak: (round(abs(peak), 5), -peak))
     found, widenings = own.ranges(limit * misfit * own.scale(factor, added)), []
     own_width = _width(found, probe.period)

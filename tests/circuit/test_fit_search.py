@@ -142,3 +142,9 @@ def test_error_bars_count_a_wandering_oscillator_where_every_mean_is_0(rng):
         state = sl.estimate_state(outcomes, angles)
         pulls.append([(fit.values["phi"] - 1) / fit.stderr["phi"], (state.angle - 0.5) / state.angle_stderr])
     assert_allclose(np.sqrt(np.mean(np.square(pulls), 0)), 1, atol=0.45)  # it is 2 for independent shots
+
+
+def test_a_size_far_beyond_its_unit_is_found_once(rng):
+    fit = fitted(one_mode(lambda n: [ops.Thermal(n)]), {"n": 5000}, {"angle": 0}, {"n": 0}, rng)
+    assert_finds(fit, {"n": 5000}, 200)
+    assert fit.alternatives == []

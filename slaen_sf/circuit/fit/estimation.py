@@ -74,7 +74,7 @@ class _Assessment:
 
     def _is_broad(self) -> np.ndarray:
         """For each unknown, whether the peak is too broad in it to be trusted as a lone parabola."""
-        unit = self.model.scale.unit
+        unit = self.model.scale.unit_at(self.peak.values)
         is_weak = self.peak.information.diagonal() * (_WEAK * unit) ** 2 < self.profile.excess.factor
         return is_weak | (self.stderr > _LOOSE * unit) | ~self.curvature.is_fixed
 

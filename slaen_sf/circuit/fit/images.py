@@ -59,7 +59,7 @@ class Neighbourhood:
         self._model = model
         self._values = values
         self._state = model.state(values)
-        unit = model.scale.unit
+        unit = model.scale.unit_at(values)
         stderr = np.minimum(np.sqrt(covariance.diagonal()), unit)
         self._reach = np.where(is_fixed, _SAME_WITHIN * stderr, np.inf)
 

@@ -19,9 +19,12 @@ from slaen_sf.gaussian.table import Batch, Moments
 type Settings = Any
 """Some of the settings: a slice, or an array of their numbers."""
 
-_RANGES = {gates.LOSS: (1e-9, 1.0), gates.NOISE: (0.0, np.inf)}
+_RANGES: dict[int, tuple[float, float]] = {gates.LOSS: (1e-9, 1.0), gates.NOISE: (0.0, np.inf)}
 """Of the gates' arguments. At a transmissivity of 0 itself, the mean's slope would be infinite."""
-_NATURAL_SIZES = {gates.SHIFT: gates.VACUUM_VARIANCE**0.5, gates.NOISE: gates.VACUUM_VARIANCE}
+_NATURAL_SIZES: dict[int, float] = {
+    gates.SHIFT: gates.VACUUM_VARIANCE**0.5,
+    gates.NOISE: gates.VACUUM_VARIANCE,
+}
 """A change of a gate's argument that alters the light markedly. For the other gates it is 1."""
 _ANGLES = (gates.TURN, gates.SPLIT)
 _PERIODIC = (sympy.sin, sympy.cos, sympy.tan, sympy.sinc)

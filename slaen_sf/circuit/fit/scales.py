@@ -39,6 +39,11 @@ class Scale(NamedTuple):
     def is_angle(self) -> np.ndarray:
         return np.isfinite(self.radian)
 
+    def unit_at(self, values: Floats) -> Floats:
+        """`unit`, but a size that is far from its origin, such as 5,000 photons, is its own unit."""
+        is_size = ~self.is_angle & ~self.is_swept
+        return np.where(is_size, np.maximum(self.unit, np.abs(values - self.origin)), self.unit)
+
 
 def scale_of(
     start: float, arguments: Callable[[Floats], Floats], natural_sizes: Floats, is_angle: np.ndarray

@@ -46,7 +46,7 @@ says nothing of its range, as a pulse may come at any time."""
 _SCAN_FACTOR = 3.0
 """A scan also reaches this many times the start's distance from the origin, to either side."""
 _SCAN_WORK = 3e6
-"""The most points times settings in one scan, which is about a second."""
+"""The most points times settings in one scan, which takes a second or two."""
 _WORK_OF_A_CALL = 500
 """In settings: what any evaluation costs."""
 _PEAKS_PER_SCAN = 8
