@@ -21,11 +21,12 @@ _FALSE_ALARMS = 1e-4
 """Below this p-value, the model is said not to fit."""
 _SUSPICIOUS = 0.02
 """Below this p-value, a better peak is looked for."""
-_WEAK = 0.1
-"""In units. An unknown that has a larger standard error even if all others are known acts so weakly that the
-tests may miss a wrong value, and that its information changes within its error bar."""
 _LOOSE = 0.3
-"""In units. The same goes for an unknown that has a larger standard error among the others."""
+"""In units. An unknown with a larger standard error acts so weakly that the tests may miss a wrong value."""
+_SHARP = 0.1
+"""In units. Within a smaller standard error, the likelihood is near enough to a parabola."""
+_STEADY_INFORMATION = 2.0
+"""So it is too if the information changes by less than this factor within one standard error."""
 _SEEN_BY_TESTS = 10.0
 """A wrong frequency leaves its signal in the noise, whose sum is known to about the root of the shots. So
 the tests notice it only if the information per squared radian is this many times that root."""
@@ -70,13 +71,25 @@ class _Assessment:
             return True
         if len(self.stderr) > search.FEW_UNKNOWNS:
             return False
-        return self.verdict.p_value < _SUSPICIOUS or bool(self._is_broad().any())
+        is_loose = ~self.curvature.is_fixed | (self.stderr > _LOOSE * scale.unit_at(self.peak.values))
+        return self.verdict.p_value < _SUSPICIOUS or bool(is_loose.any())
 
-    def _is_broad(self) -> np.ndarray:
-        """For each unknown, whether the peak is too broad in it to be trusted as a lone parabola."""
+    def _is_no_parabola(self) -> np.ndarray:
+        """For each unknown, whether its information changes too much within its error bar."""
         unit = self.model.scale.unit_at(self.peak.values)
-        is_weak = self.peak.information.diagonal() * (_WEAK * unit) ** 2 < self.profile.excess.factor
-        return is_weak | (self.stderr > _LOOSE * unit) | ~self.curvature.is_fixed
+        is_broad = self.curvature.is_fixed & (self.stderr > _SHARP * unit)
+        if not is_broad.any():
+            return is_broad
+        likelihood = self.peak.likelihood
+        informations = [self.peak.information.diagonal()]
+        for sign in 1, -1:
+            aside = self.peak.values + sign * is_broad * np.minimum(self.stderr, unit)
+            prediction = likelihood.predict(aside.clip(*self.model.bounds))
+            if prediction is None:
+                return is_broad
+            informations.append(likelihood.score(prediction)[1].diagonal())
+        changes = np.max(informations, 0) > _STEADY_INFORMATION**2 * np.min(informations, 0)
+        return is_broad & changes
 
     def as_fit(self, rivals: list[Peak] | None = None, is_alternative: bool = False) -> Fit:
         """`rivals` are the other high peaks, if a search has run. An alternative has none of its own."""
@@ -107,7 +120,7 @@ class _Assessment:
         """
         stderr = self.stderr.copy()
         if len(stderr) <= search.FEW_UNKNOWNS:
-            for unknown in np.flatnonzero(self.curvature.is_fixed & self._is_broad()).tolist():
+            for unknown in np.flatnonzero(self._is_no_parabola()).tolist():
                 ends = np.array(self.profile.interval(unknown, _USUAL_CONFIDENCE))
                 reach = np.abs(ends - self.peak.values[unknown]).max()
                 if np.isfinite(reach):

@@ -19,6 +19,8 @@ from slaen_sf.circuit.fit.uncertainty import curvature
 FEW_UNKNOWNS = 10
 """With more, random starts cannot cover the angles' range. They stay near the given start, and are few."""
 _MOST_STARTS = 48
+_QUICK_STARTS = 6
+"""Enough to check a peak that passes the tests."""
 _STARTS_AMONG_MANY = 4
 _NEAR = 0.5
 """In units: the scatter of a random start around the given one."""
@@ -137,7 +139,7 @@ def _by_random_starts(model: CircuitModel, best: Peak, is_thorough: bool) -> lis
 
     After n starts have found w peaks, the expected number of all peaks is w (n - 1) / (n - w - 2) (Boender
     and Rinnooy Kan, Math. Program. 37, 59, 1987). It stops once that is below w + 1/2. Peaks are counted by
-    their levels, which mirror images share, so a thorough search counts one more.
+    their levels, which mirror images share, so w is taken as one more than those.
     """
     rng = np.random.default_rng(int(is_thorough))  # a thorough search may follow a quick one
     likelihood = best.likelihood
@@ -145,13 +147,14 @@ def _by_random_starts(model: CircuitModel, best: Peak, is_thorough: bool) -> lis
         likelihood = likelihood.at_settings(rng.choice(likelihood.n_settings, _SETTINGS_FOR_STARTS, False))
     is_few = len(model.start) <= FEW_UNKNOWNS
     peaks: list[Peak] = []
-    for n in range(1, 1 + (_MOST_STARTS if is_few else _STARTS_AMONG_MANY)):
+    most_starts = _MOST_STARTS if is_thorough else _QUICK_STARTS
+    for n in range(1, 1 + (most_starts if is_few else _STARTS_AMONG_MANY)):
         start = _random_start(model, best.values, rng, is_near=not is_few or n % 4 == 1)
         peak = _rough_peak(model, likelihood, likelihood.better_start(start) if n % 2 else start)
         if peak is not None:
             peaks.append(peak)
         levels = np.sort([peak.log_likelihood for peak in peaks])
-        w = 1 + is_thorough + np.count_nonzero(np.diff(levels) > _SAME_LEVEL)
+        w = 2 + np.count_nonzero(np.diff(levels) > _SAME_LEVEL)
         if w * (n - 1) < (w + 1 / 2) * (n - w - 2):
             break
     return peaks
