@@ -15,11 +15,12 @@ from slaen_sf.optimize.function import Function
 from slaen_sf.robust.correlation import long_run_variance
 
 _BUDGET_PER_READING, _MOST_READINGS = 60, 100
-_BUDGET_PER_PAIR, _FEWEST_PAIRS, _MOST_PAIRS = 100, 4, 40
+_BUDGET_PER_PAIR, _FEWEST_PAIRS, _MOST_PAIRS = 70, 4, 30
+"""The final readings take a sixtieth of the budget, and the pairs about 3%."""
 _LEAST_BUDGET_FOR_PAIRS = 150
 """Below it, four pairs would take more than 5% from the training."""
-_FALSE_ALARMS = 0.01
-"""The share of trainings under white noise whose pairs pass for correlated."""
+_FALSE_ALARMS, _FALSE_ALARMS_IF_SUSPECT = 0.03, 0.2
+"""The level of the test for slow noise, and that if the final readings are themselves correlated."""
 
 
 class FinalReadings:
@@ -60,13 +61,11 @@ class FinalReadings:
             return readings[0], math.nan
         if not np.ptp(readings):
             return readings[0], 0.0
-        own = long_run_variance(readings)
-        slow = _stderr_from_pairs(readings, np.array(self._pairs), own.autocorrelation_time > 1)
-        return readings.mean(), max(own.stderr, slow)
+        return readings.mean(), _stderr(readings, np.array(self._pairs))
 
 
-def _stderr_from_pairs(readings: Floats, pairs: Floats, known_to_correlate: bool) -> float:
-    """The standard error of the readings' mean, or 0 if an F test finds no slow noise in the pairs (k, 2).
+def _stderr(readings: Floats, pairs: Floats) -> float:
+    """The standard error of the readings' mean: their own, unless an F test finds slow noise in the pairs.
 
     With the noise's whole variance V, and its variance F from one reading to the next, neighbours correlate
     by rho = 1 - F / V. The mean of n readings then has the larger of two variances:
@@ -74,23 +73,22 @@ def _stderr_from_pairs(readings: Floats, pairs: Floats, known_to_correlate: bool
         V / n * (1 + 2 * sum over k < n of (1 - k / n) * rho^k)    for an autoregression of order 1
         V - (the variance among those n)                           for any noise, but less precisely
     """
+    own = long_run_variance(readings)
+    n = len(readings)
     count = len(pairs)
     if count < 2:
-        return 0.0
-    within = np.mean(np.diff(pairs) ** 2) / 2
+        return own.stderr
+    fast = (np.sum(np.diff(pairs) ** 2) + np.sum(np.diff(readings) ** 2)) / 2 / (count + n - 1)
+    fast_freedom = count + 2 * (n - 1) / 3  # successive differences overlap
     between = 2 * pairs.mean(1).var(ddof=1)
-    if between <= within:
-        return 0.0
-    significant = not within or special.fdtrc(count - 1, count, between / within) < _FALSE_ALARMS
-    if not (significant or known_to_correlate):
-        return 0.0
+    chance = special.fdtrc(count - 1, fast_freedom, between / fast)
+    if chance > (_FALSE_ALARMS if own.autocorrelation_time == 1 else _FALSE_ALARMS_IF_SUSPECT):
+        return own.stderr
 
-    n = len(readings)
-    whole = (between + within) / 2
-    fast = (count * within + np.sum(np.diff(readings) ** 2) / 2) / (count + n - 1)
+    whole = (between + fast) / 2
     lags = np.arange(1, n)
     correlations = max(1 - fast / whole, 0) ** lags
     autoregressive = whole / n * (1 + 2 * np.sum((1 - lags / n) * correlations))
-    variance = max(autoregressive, whole - readings.var()) if significant else autoregressive
+    variance = max(autoregressive, whole - readings.var())
     student = special.stdtrit(count - 1, 0.975) / special.ndtri(0.975)
     return float(student * math.sqrt(variance))

@@ -6,7 +6,7 @@ that trust. It is checked for noise, its gradient is checked against its values,
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,8 @@ _CHECK_STEPS = 1e-2, 1e-3, 1e-5, 1e-7, 1e-9, 1e-11, 1e-13
 """The first stands out of single precision's rounding. The others serve sharper and sharper costs."""
 _CHECK_TOLERANCE = 1e-3
 """A share of the predicted change."""
+_FEW_DIGITS_TOLERANCE = 0.05
+"""That share for the best step, if short ones leave the cost unchanged, as in single precision."""
 _SINGLE_ROUNDING = 4e-7
 """A share of the cost: the last few digits of single precision."""
 
@@ -50,6 +52,14 @@ _STEPS_PER_SURVEY, _LEAST_STEPS_PER_SURVEY = 10, 200
 """Per dial, and in all. A search that takes longer may be slowed by its scales."""
 _OFF_ZERO = 1e-100
 """How far L-BFGS stays from a bound of 0. From any other it stays by the last digit."""
+
+
+class _Miss(NamedTuple):
+    """A step over which the cost's change is not what the gradient promised, by this share of its terms."""
+
+    change: float
+    promised: float
+    share: float
 
 
 class ExactCost:
@@ -176,7 +186,7 @@ class ExactFunction(ExactCost):
         rescaled = self._surveyor.survey(cost.left if stalled else cost.left // 4, keep_steps=stalled)
         if rescaled or not np.array_equal(cost.theta, before):
             self._follow_space()
-            value = self._surveyor.value
+            value = self._surveyor.reader.value
         if stalled:
             self._check_gradient()
         return value, rescaled
@@ -219,7 +229,7 @@ class ExactFunction(ExactCost):
                 f"and a gradient of length {np.linalg.norm(gradient)}"
             )
         self.publish(theta)
-        self._surveyor.first_value = value
+        self._surveyor.reader.first_value = value
 
         by_xla = False
         if isinstance(self.loop, TensorLoop):
@@ -246,7 +256,7 @@ class ExactFunction(ExactCost):
         """
         if not self._needs_checks:
             return
-        misses: list[tuple[float, float]] = []
+        misses: list[_Miss] = []
         for size in _CHECK_STEPS:
             if self.cost.left < 3:  # the budget ends before a verdict, and so before convergence
                 return
@@ -261,20 +271,24 @@ class ExactFunction(ExactCost):
                 continue
             if not math.isfinite(at_b - at_a) or not np.isfinite(terms).all():
                 continue
+            magnitude = max(abs(at_a), abs(self._surveyor.reader.first_value or 0))
             allowed = _CHECK_TOLERANCE * math.hypot(*terms)
             if size == _CHECK_STEPS[0]:
                 allowed += _SINGLE_ROUNDING * abs(at_a)
             miss = abs(at_b - at_a - terms.sum())
             if miss <= allowed:
                 return
-            if miss <= _ROUNDING * max(abs(at_a), abs(self._surveyor.first_value or 0)):
+            if miss <= _ROUNDING * magnitude:
                 break  # too short a step to show anything
-            misses.append((at_b - at_a, terms.sum()))
+            misses.append(_Miss(at_b - at_a, terms.sum(), miss / (math.hypot(*terms) or miss)))
         if len(misses) < 2:  # the longest step alone may miss by the third order
+            return
+        has_few_digits = misses[-1].change == 0
+        if has_few_digits and min(miss.share for miss in misses) < _FEW_DIGITS_TOLERANCE:
             return
         if not self.cost.jac:
             raise lost_gradient()
-        change, promised = misses[1]
+        change, promised, _ = misses[1]
         raise ValueError(
             f"the gradient does not belong to the cost: over a short step the cost changed by {change:.4g}, "
             f"where the gradient gives {promised:.4g}. Check its signs, factors and order."
@@ -284,7 +298,8 @@ class ExactFunction(ExactCost):
     def _value_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
         """One evaluation, which on tensors is eager."""
         if not isinstance(self.loop, TensorLoop):
-            return self.cost.value_and_gradient(theta)
+            value, gradient = self.cost.value_and_gradient(theta)
+            return float(value), gradient
         self.cost.evaluations += 1
         value, gradient = differentiate(self.cost.of_tensor, self.loop.constants, as_tensor(theta))
         return float(value), gradient.numpy()

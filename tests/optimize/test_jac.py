@@ -63,6 +63,17 @@ def test_a_wrong_gradient_is_refused(spoil, size):
         sl.minimize(lambda x: (rosen(x), spoil(rosen_der(x))), np.zeros(size), jac=True, random_state=0)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_right_gradient_is_not_refused_where_single_precision_runs_out_of_digits(seed):
+    def cost(x):
+        angles = x.astype(np.float32) - np.float32(0.3)
+        return float(np.sum(2 - np.cos(angles))) - 2, np.sin(angles)
+
+    found = sl.minimize(cost, np.zeros(2), jac=True, random_state=seed)
+    assert found.status == "converged"
+    assert_allclose(found.values, 0.3, atol=2e-3)
+
+
 def test_it_needs_no_tensorflow():
     run_python(
         "import sys, slaen_sf as sl; found = sl.minimize(lambda x: (x * x, 2 * x), 1.0, jac=True); "
