@@ -28,7 +28,8 @@ def read(
 
 def check_for_pca(data: SensorData) -> None:
     """Components compare the sensors as they stand, and no label shows which way the table lies."""
-    [file, *_], (rows, width) = data.reading.files, data.X.shape
+    file = data.reading.files[0]
+    rows, width = data.X.shape
     units = {unit for use in file.used if use.role == "sensors" and (unit := unit_of(use.unit or ""))}
     if len({unit.base for unit in units}) < len(units):
         listed = " and ".join(sorted(unit.symbol for unit in units))
@@ -86,7 +87,8 @@ def apply(
     model: Any, file: Path, label: str | None, columns: str | None, seed: int, as_json: bool, **options: Any
 ) -> None:
     """Print a prediction, or the components' scores, for each row of the file."""
-    names, data = list(getattr(model, "feature_names_in_", ())), None
+    names = list(getattr(model, "feature_names_in_", ()))
+    data: SensorData | None = None
     if names and not columns:
         with suppress(ValueError):  # a file without these names has its sensors in the model's order
             data = read(file, label, names, labelled=False, **options)

@@ -50,8 +50,8 @@ _TINY_START = 2e-3
 
 _NEXT_TO_ZERO = 1e-11
 """A start below this is taken for 0."""
-_FIRST_READINGS = 4
-"""Of the cost where a survey begins, which give the noise."""
+_FIRST_READINGS, _PER_FURTHER_READING = 4, 40
+"""Of the noise, where a survey begins. It takes one more for each 40 evaluations it may make, up to 8."""
 _EVALUATIONS_PER_CHECK, _MOST_QUICK_CHECKS = 20, 3
 """A section gets a check for every 20 evaluations that the budget has for its dial."""
 
@@ -74,6 +74,8 @@ _TO_FIND_ONE = 30
 """Evaluations for one dial in other units. A later survey must afford them within a quarter of the budget."""
 _AMPLE = 150
 """Evaluations per dial, with which a survey is made when it is due, also without a stall."""
+_AMPLE_IF_CLEAR, _CLEAR = 50, 40
+"""Fewer are ample if the cost is 40 times its noise, as a survey is then quick."""
 _STALLED = 5e-3
 """A training has stalled if its last third gains under this share of all its gain, noise included."""
 _FEWEST_FOR_NO_GAIN = 12
@@ -89,6 +91,7 @@ class Surveyor:
 
     Attributes:
         reader: holds the cost at the start, and at the point where the last survey ended.
+        is_clear: whether a spot check has found the cost far above its noise.
         finished: whether that survey got through all dials.
     """
 
@@ -111,6 +114,7 @@ class Surveyor:
         self._is_first = True
         self._is_guess = np.zeros(cost.n_parameters, bool)
         self.finished = False
+        self.is_clear = False
 
     def has_cause(self) -> bool:
         """Whether to survey before the training. In doubt, a spot check moves all dials at once."""
@@ -129,6 +133,7 @@ class Surveyor:
         shifts = _WIDTH * self._rng.uniform(-1, 1, (1 + _SPOT_CHECKS, cost.n_parameters))
         whole = abs(reader.change_at(reader.theta + shifts[0]))
         small = [reader.change_at(reader.theta + _SPOT_WIDTH * shift) for shift in shifts[1:]]
+        self.is_clear = max(whole, abs(reader.value)) > _CLEAR * reader.noise
         rms = math.hypot(*small) / math.sqrt(_SPOT_CHECKS)
         return whole > _STEEP * abs(reader.value) > 0 or rms > max(
             VISIBLE * reader.noise, _SPOT_EFFECT * whole
@@ -159,7 +164,9 @@ class Surveyor:
         self._is_first = False
         self._sections.clear()
         with suppress(OutOfEvaluations):
-            reader.begin(_FIRST_READINGS, evaluations)
+            reader.begin(
+                _FIRST_READINGS + min(evaluations // _PER_FURTHER_READING, _FIRST_READINGS), evaluations
+            )
             for dial in range(cost.n_parameters):
                 self._first_look(dial)
             self._equalise()
@@ -205,14 +212,14 @@ class Surveyor:
                 self._narrow(dial, section, self._common_bend)
         bend = self._common_bend()
         for dial, section in list(self._sections.items()):
-            if section.height < max(bend / _TOLERATED**2, VISIBLE * reader.noise):
+            is_faint = section.height < max(bend / _TOLERATED**2, VISIBLE * reader.noise)
+            may_be_noise = section.height < min(bend / 2, 2 * CERTAIN * reader.noise)  # if that was misjudged
+            if is_faint or may_be_noise:
                 self._widen(dial, section, bend)
-            elif (
-                section.width > reader.first_widths[dial] and VISIBLE * reader.noise < section.bend < bend / 2
-            ):
+            elif section.width > reader.first_widths[dial] and abs(section.bend) < bend / 2:
                 # It has followed a slope, and stopped up to a stride short.
-                width = min(section.width * min(math.sqrt(bend / section.bend), STRIDE), reader.widest(dial))
-                self._try_wider(dial, width)
+                short = math.sqrt(bend / max(abs(section.bend), bend / STRIDE**2))
+                self._try_wider(dial, min(short * section.width, reader.widest(dial)))
 
     def _common_bend(self) -> float:
         """The bend that all sections should have: the median one, if that suits how far the cost falls."""
@@ -299,13 +306,13 @@ def with_surveys(
     """
     budget = cost.run.budget
     surveyor = Surveyor(cost, cost, rng, exact=False)
-    if surveyor.has_cause():
-        surveyor.survey(int(_FIRST_SHARE * cost.left))
+    has_other_units = surveyor.has_cause() and surveyor.survey(int(_FIRST_SHARE * cost.left))
     checkpoints = train()
     estimates: list[float] = []
     is_affordable = budget // 4 >= _LEAST_PER_DIAL * cost.n_parameters + _TO_FIND_ONE
     earliest = _EARLIEST * budget if is_affordable else math.inf
-    due = _DUE * budget if budget >= _AMPLE * cost.n_parameters else math.inf
+    is_ample = budget >= (_AMPLE_IF_CLEAR if surveyor.is_clear else _AMPLE) * cost.n_parameters
+    due = _DUE * budget if has_other_units or is_ample else math.inf
     while (estimate := next(checkpoints, None)) is not None:
         yield estimate
         estimates.append(estimate)
@@ -313,11 +320,14 @@ def with_surveys(
             surveyor.reader.first_value = estimate
         if earliest <= cost.spent <= _LATEST * budget and (cost.spent >= due or _has_stalled(estimates)):
             earliest = math.inf
-            if surveyor.survey(min(cost.left // 2, budget // 4), keep_steps=False):
+            evaluations = cost.left // 2 if has_other_units else min(cost.left // 2, budget // 4)
+            if surveyor.survey(evaluations, keep_steps=False):
+                has_other_units = True
                 checkpoints.close()
                 checkpoints = train()
                 estimates.clear()
                 earliest = cost.spent + _EARLIEST * budget
+                due = min(due, _DUE * budget)
 
 
 def _has_stalled(estimates: list[float]) -> bool:
