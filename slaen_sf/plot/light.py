@@ -12,6 +12,7 @@ from slaen_sf import checks
 from slaen_sf.arrays import Floats
 from slaen_sf.backends.fast_gaussian import FastGaussian
 from slaen_sf.compiler.programs import unit
+from slaen_sf.gaussian import jitter
 from slaen_sf.gaussian.states import GaussianState
 from slaen_sf.homodyne.angles import axes_of
 from slaen_sf.homodyne.light import LightSource
@@ -51,10 +52,14 @@ def phase_space(
 
 
 def _jittered(mean: Floats, covariance: Floats, phase_noise: float) -> tuple[Floats, Floats]:
-    """The moments after a turn by a normal angle, which evens out the second moment about the origin."""
-    outer, kept = np.outer(mean, mean), np.exp(-(phase_noise**2))
-    even = np.trace(covariance + outer) / 2 * np.eye(2)
-    return mean * np.sqrt(kept), kept**2 * covariance + (1 - kept**2) * even - kept * (1 - kept) * outer
+    """The moments after a turn by a normal angle. Its sine brings in the state as turned by a right angle."""
+    right_angle = np.array([[0, 1], [-1, 0]])
+    turned_mean = right_angle @ mean
+    turned_covariance = right_angle @ covariance @ right_angle.T
+    jittered = jitter.of_one_angle(np, phase_noise**2).covariance(
+        covariance, turned_covariance, np.outer(mean, mean), np.outer(turned_mean, turned_mean)
+    )
+    return mean * jitter.mean_cosine(np, phase_noise**2), jittered
 
 
 def histogram(

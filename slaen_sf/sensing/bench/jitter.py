@@ -6,19 +6,15 @@ import numpy as np
 
 from slaen_sf.arrays import Floats
 from slaen_sf.circuit.fit import CircuitModel
+from slaen_sf.gaussian import jitter
 from slaen_sf.gaussian.table import Moments
 
 
 class JitteredModel(CircuitModel):
     """The moments of x cos d + p sin d at each detector, from a circuit that observes every x and then p.
 
-    The angles d are normal with the covariance C = shared^2 + diag(own^2), so that
-
-        <cos d_i> = k_i = e^(-C_ii / 2),
-        <cos d_i cos d_j> = k_i k_j cosh C_ij,    <sin d_i sin d_j> = k_i k_j sinh C_ij,
-
-    and all that is odd in d vanishes. Such outcomes are not quite normal, but the normal likelihood still
-    peaks at the right values.
+    The angles d are normal with the covariance shared^2 + diag(own^2). Such outcomes are not quite normal,
+    but the normal likelihood still peaks at the right values.
 
     Args:
         shared: the rms angle that all detectors have in common.
@@ -31,10 +27,9 @@ class JitteredModel(CircuitModel):
     def __init__(self, shared: float, own: Floats, *arguments: Any) -> None:
         super().__init__(*arguments)
         angle_covariance = shared**2 + np.diag(own**2)
-        self._mean_cosine = np.exp(-angle_covariance.diagonal() / 2)
-        self._independent = np.outer(self._mean_cosine, self._mean_cosine)
-        self._cosines = self._independent * np.cosh(angle_covariance)
-        self._sines = self._independent * np.sinh(angle_covariance)
+        variances = angle_covariance.diagonal()
+        self._mean_cosine = jitter.mean_cosine(np, variances)
+        self._averages = jitter.between(np, variances[:, None], variances, angle_covariance)
 
     def moments(self, unknowns: Floats, settings: slice) -> Moments:
         mean, covariance = super().moments(unknowns, settings)
@@ -50,7 +45,5 @@ class JitteredModel(CircuitModel):
         """Linear in the mean, the covariance and the products of means, so it serves their slopes too."""
         detectors = len(self._mean_cosine)
         x, p = slice(detectors), slice(detectors, None)
-        from_x = self._cosines * covariance[..., x, x]
-        from_p = self._sines * (covariance + products)[..., p, p]
-        from_signal = (self._cosines - self._independent) * products[..., x, x]
-        return self._mean_cosine * mean[..., x], from_x + from_p + from_signal
+        blocks = covariance[..., x, x], covariance[..., p, p], products[..., x, x], products[..., p, p]
+        return self._mean_cosine * mean[..., x], self._averages.covariance(*blocks)

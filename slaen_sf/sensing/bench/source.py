@@ -19,6 +19,7 @@ from scipy import optimize, special
 from slaen_sf import checks
 from slaen_sf.arrays import Floats
 from slaen_sf.display import html_summary
+from slaen_sf.gaussian.jitter import of_one_angle
 
 _DB = 10 / math.log(10)
 """Decibels per unit of a variance's natural logarithm."""
@@ -239,7 +240,7 @@ def _least_efficiency(levels: Floats) -> Floats:
 
 
 def _mixing(jitter: float) -> float:
-    return -math.expm1(-2 * jitter**2) / 2
+    return float(of_one_angle(np, jitter**2).sines)
 
 
 def _jitter(mixing: Any) -> Any:
