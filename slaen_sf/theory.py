@@ -14,11 +14,15 @@ from slaen_sf import checks
 from slaen_sf.arrays import Floats, numeric
 from slaen_sf.circuit.circuit import Circuit
 from slaen_sf.compiler.programs import program_of
-from slaen_sf.sensing.network import noise
+from slaen_sf.sensing.network import pipeline
+from slaen_sf.sensing.network.exact import sign_errors
+from slaen_sf.sensing.network.frozen import is_imperfect
+from slaen_sf.sensing.network.sensor_circuit import SensorCircuit
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.network.setting import Setting
-from slaen_sf.sensing.network.transducers import MachZehnder, PhaseShift
-from slaen_sf.sensing.network.wiring import Wiring
+from slaen_sf.sensing.network.subclasses import changes_circuit
+from slaen_sf.sensing.network.transducers import MachZehnder, PhaseShift, transduce
+from slaen_sf.sensing.network.variants import without_tensors
 
 from strawberryfields import ops
 
@@ -42,7 +46,7 @@ def variance(network: SensorNetwork, w: ArrayLike) -> float:
         0.042893
     """
     network = _at_the_sensors(network)
-    if network.modified or network.imperfect:
+    if changes_circuit(network) or is_imperfect(network):
         return float(numeric(network.variance(w)))
     setting, w, jitter = network.setting(w), checks.finite("w", w), network.phase_noise**2
     g, by_carrier = np.exp(2 * setting.squeezing) if len(setting.squeezing) else 1.0, 0.0
@@ -63,7 +67,7 @@ def phase_sensitivity(network: SensorNetwork, w: ArrayLike) -> float:
         >>> round(sl.theory.phase_sensitivity(sl.SensorNetwork(0, transducer=sl.MachZehnder(100)), [1.0]), 6)
         0.1
     """
-    network = network.numeric()
+    network = without_tensors(network)
     if not isinstance(network.transducer, PhaseShift | MachZehnder):
         raise ValueError(
             f"a phase sensor's transducer is PhaseShift or MachZehnder, got {network.transducer}"
@@ -111,7 +115,7 @@ def advantage_db(
         10.0
     """
     rival = network.replace(probe=over, allocation="optimal", corrected_for=network.imperfections)
-    if over == "vacuum" and network.modified and not isinstance(network.transducer, PhaseShift):
+    if over == "vacuum" and changes_circuit(network) and not isinstance(network.transducer, PhaseShift):
         rival = rival.replace(probe=network.probe, photons=0)
     signal = checks.non_negative("signal", signal)
     return 10 * math.log10(_referred_noise(rival, w, signal) / _referred_noise(network, w, signal, setting))
@@ -151,10 +155,10 @@ def error_per_sample(
         array([0.159, 0.023])
     """
     w, X, y = checks.finite("w", w), checks.finite("X", X), checks.floats("y", y)
-    network.numeric().moments(w, X[:1])  # checks the shapes
+    without_tensors(network).moments(w, X[:1])  # checks the shapes
     if w.ndim != 1 or y.shape != (len(X),) or np.any(np.abs(y) != 1):
         raise ValueError(f"w must be one row, and y one +1 or -1 per sample, got {checks.shown(y)}")
-    return network.sign_errors(w, network.transduce(X), y, intercept)
+    return sign_errors(network, w, transduce(network.transducer, X), y, intercept)
 
 
 def homodyne_error(network: SensorNetwork, difference: ArrayLike) -> float:
@@ -181,12 +185,12 @@ def helstrom_error(network: SensorNetwork, difference: ArrayLike) -> float:
         >>> round(sl.theory.helstrom_error(sl.SensorNetwork(photons=0), [0.6, 0.8]), 4)
         0.1025
     """
-    network = network.numeric()
+    network = without_tensors(network)
     if (
         np.any(network.transmissivity * network.transmissivity_before < 1)
         or network.phase_noise
-        or network.modified
-        or network.imperfect
+        or changes_circuit(network)
+        or is_imperfect(network)
         or isinstance(network.transducer, PhaseShift)
     ):
         raise ValueError(
@@ -213,9 +217,9 @@ def cramer_rao_bound(network: SensorNetwork, w: ArrayLike) -> float:
     if isinstance(network.transducer, PhaseShift):
         information = circuit.quantum_fisher_information(values, circuit.parameters[-len(w) :])
         return float(w @ np.linalg.lstsq(information, w)[0])
-    batch = Wiring.of(circuit, len(w)).batch(values, np.zeros((1, len(w))))
-    response = circuit.detectors.quadratures.response(batch)
-    [covariance] = circuit.detectors.quadratures.moments(batch).covariance
+    probe = SensorCircuit(circuit, (("others", len(values) - len(w)), ("data", len(w))))
+    response = probe.response(values, np.zeros((1, len(w))))
+    covariance = circuit.moments(values).covariance
     return float(w @ np.linalg.solve(response @ np.linalg.solve(covariance, response.T), w))
 
 
@@ -269,18 +273,17 @@ def photons_for_error(
 
 def _at_the_sensors(network: SensorNetwork) -> SensorNetwork:
     """Without tensors and outlier states, and taking displacements, or for `PhaseShift` phases."""
-    network = network.numeric()
+    network = without_tensors(network)
     transducer = network.transducer if isinstance(network.transducer, PhaseShift) else None
     return network.replace(outlier_rate=0, transducer=transducer)
 
 
 def _response(network: SensorNetwork, w: Floats | Setting) -> tuple[float, Floats, float]:
     """At zero signal: the estimate's mean, its slope by each sensed value, and its variance."""
-    tuned = network.tuned(w)
+    [(_, tuned)] = pipeline.emissions_at(network, w)
     if len(tuned.gain) != 1:
         raise ValueError(f"w must be one row of weights, got {len(tuned.gain)}")
-    zero = np.zeros((1, tuned.layout.design.sensors))
-    offset, spread = noise.moments(np, [(1.0, tuned.moments(zero))], network.phase_noise)
+    offset, spread = tuned.mean_and_variance(np.zeros((1, tuned.circuit.sensors)))
     return offset.item(), tuned.slopes()[:, 0], spread.item()
 
 
@@ -288,7 +291,7 @@ def _referred_noise(
     network: SensorNetwork, w: ArrayLike, signal: float = 0.0, setting: Setting | None = None
 ) -> float:
     """The variance, and the leak from other directions, once the gain is put right for signals along w."""
-    if not network.imperfect and setting is None:
+    if not is_imperfect(network) and setting is None:
         return variance(network, w)
     w = checks.finite("w", w)
     _, slopes, spread = _response(_at_the_sensors(network), setting or w)

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from slaen_sf.files import plain_cell, write_atomically
 from slaen_sf.sensing.models.pca import SensorPCA
 from slaen_sf.sensing.models.svm import SensorSVM
+from slaen_sf.sensing.network.programs import dial_gates
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 
 import strawberryfields as sf
@@ -62,11 +63,11 @@ def export_settings(model: SensorSVM | SensorPCA, path: str | os.PathLike[str] |
     if isinstance(model, SensorSVM):
         basis = model.pca_.components_ if hasattr(model, "pca_") else None
         circuits = [
-            (network.elements(w if basis is None else basis @ w, basis), w[None]) for w in model.coef_
+            (dial_gates(network, w if basis is None else basis @ w, basis), w[None]) for w in model.coef_
         ]
         outputs, offsets = model.classes_[-len(model.coef_) :].tolist(), model.intercept_
     else:
-        circuits = [(network.elements(model.components_), model.components_)]
+        circuits = [(dial_gates(network, model.components_), model.components_)]
         outputs, offsets = list(range(model.n_components_)), -model.score_means_
     rows: list[dict[str, object]] = []
     for number, (elements, weights) in enumerate(circuits):

@@ -8,7 +8,7 @@ from slaen_sf.circuit.circuit import Circuit
 from slaen_sf.plot import style
 from slaen_sf.reproduce.sensor_figures import SEEDS, Result, median_curve
 from slaen_sf.sensing.models.svm import SensorSVM
-from slaen_sf.sensing.network.apparatus import PROBES
+from slaen_sf.sensing.network.parameter_checks import PROBES
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.network.transducers import PhaseShift, RFPhotonic
 

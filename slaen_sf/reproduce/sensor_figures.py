@@ -9,7 +9,7 @@ from slaen_sf import datasets, plot, studies, theory
 from slaen_sf.plot import style
 from slaen_sf.sensing.models.pca import SensorPCA
 from slaen_sf.sensing.models.svm import SensorSVM
-from slaen_sf.sensing.network.apparatus import PROBES
+from slaen_sf.sensing.network.parameter_checks import PROBES
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 
 type Result = tuple[Any, pd.DataFrame, str]

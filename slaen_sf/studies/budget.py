@@ -12,6 +12,7 @@ from slaen_sf import checks, theory
 from slaen_sf.arrays import Floats
 from slaen_sf.sensing.network.imperfections import FAULTS, PHASES_AND_ANGLES, Fault, Imperfections
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.network.variants import without_tensors
 
 _OF_THE_NETWORK = {
     "transmissivity_before": Fault(ideal=1.0, low=1e-6, high=1.0, unit="of the light", dials=()),
@@ -66,7 +67,7 @@ def error_budget(
         [0.1, 2.788, 0.168]
     """
     w = checks.finite("w", w)
-    network = network.numeric()
+    network = without_tensors(network)
     if w.ndim != 1:
         raise ValueError(f"w must be one row of weights, got shape {w.shape}")
 

@@ -18,8 +18,10 @@ from slaen_sf.optimize.trainer import Trainer
 from slaen_sf.robust.glitches import trust
 from slaen_sf.sensing.models.pca import SensorPCA
 from slaen_sf.sensing.models.svm import SensorSVM
-from slaen_sf.sensing.network.apparatus import PROBES
+from slaen_sf.sensing.network.parameter_checks import PROBES
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.network.transducers import transduce
+from slaen_sf.sensing.network.variants import behind_transducer
 from slaen_sf.sensing.training.tomography import Tomography
 
 TRAINING_SAMPLES = 1000
@@ -335,9 +337,9 @@ def _scores_on(split: _Split, shots: int | None, rng: Seed, keep_models: bool) -
 
 def _principal_axes(network: SensorNetwork, X: Floats) -> Floats:
     """Those of the noiseless signal without its glitches, as rows, the strongest first."""
-    data = network.transduce(X)
+    data = transduce(network.transducer, X)
     each_sensor = np.eye(data.shape[1])
-    signal, _ = network.replace(probe="vacuum").direct().moments(each_sensor, data)
+    signal, _ = behind_transducer(network.replace(probe="vacuum")).moments(each_sensor, data)
     covariance = np.cov(signal.T, aweights=trust(signal, same_units=True))
     return np.linalg.eigh(np.atleast_2d(covariance)).eigenvectors.T[::-1]
 

@@ -20,6 +20,7 @@ from slaen_sf.robust import glitches
 from slaen_sf.sensing.models.pca import SensorPCA
 from slaen_sf.sensing.models.svm import SensorSVM
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.network.transducers import transduce
 
 _SCORING_SHOTS = 20_000
 """For the held-out error of a readout that has no exact one."""
@@ -128,7 +129,7 @@ class ModelProblem(Problem):
             X, y, test_size=self.held_out, stratify=y, random_state=int(rng.integers(2**32))
         )
         network = self.model.network or SensorNetwork()
-        sensors = network.transduce(X[:1]).shape[1]
+        sensors = transduce(network.transducer, X[:1]).shape[1]
 
         def train(trainer: Trainer, shots: int, seed: int) -> ScoredRun:
             model = clone(self.model).set_params(trainer=trainer, shots=shots, random_state=seed)

@@ -1,5 +1,6 @@
 import copy
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -255,3 +256,14 @@ def test_a_parameter_that_is_changed_in_place_or_replaced_is_never_stale():
     for eta in np.linspace(0.1, 1, 100):  # each array is freed, and leaves its id to a later one
         net.transmissivity = [eta, 1]
         assert net.variance([1, 0]) == pytest.approx(0.25 / eta)
+
+
+def test_only_what_the_manual_shows_is_public():
+    network = sl.SensorNetwork()
+    public = {name for name in dir(network) if name[0] != "_"} - set(network.get_params())
+    page = (Path(__file__).parents[2] / "docs" / "api.md").read_text("utf-8")
+    assert {name for name in public if f"`.{name}" not in page} == {
+        "get_params",
+        "set_params",
+        "squeezing_db",
+    }

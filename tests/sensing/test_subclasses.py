@@ -230,3 +230,9 @@ def test_a_parameter_may_be_annotated_with_a_type_that_only_the_type_checker_see
 
     assert Lossy(efficiency=0.5).get_params()["efficiency"] == 0.5
     assert Lossy().efficiency == 0.8
+
+
+def test_a_hook_may_be_set_on_one_network():
+    network = sl.SensorNetwork(10)
+    network.before_detectors = lambda modes: [(ops.LossChannel(0.8), 0)]
+    assert network.variance([1.0]) == pytest.approx(ByHook(10).variance([1.0]))

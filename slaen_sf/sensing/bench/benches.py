@@ -12,6 +12,7 @@ from slaen_sf.backends.external import checked_outcomes
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.network.setting import Setting
 from slaen_sf.sensing.network.transducers import PhaseShift
+from slaen_sf.sensing.network.variants import behind_transducer
 
 
 class Bench(Protocol):
@@ -57,7 +58,7 @@ class SimulatedBench:
     ) -> None:
         self.n_sensors = checks.count("n_sensors", n_sensors)
         self.shots = 0
-        self._network = network.direct().replace()
+        self._network = behind_transducer(network).replace()
         self._rng = np.random.default_rng(rng)
         self._shot_time = checks.non_negative("shot_time", shot_time)
 

@@ -21,6 +21,7 @@ from slaen_sf.sensing.bench.shot_log import ShotLog, keeping_shots
 from slaen_sf.sensing.network.imperfections import FAULTS, PHASES_AND_ANGLES, Imperfections
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.network.setting import Setting
+from slaen_sf.sensing.network.variants import behind_transducer, without_tensors
 
 FITTED = ("splitter_errors", "path_phases", "insertion_loss", "detector_efficiency", "source")
 
@@ -79,9 +80,11 @@ def calibrate(
     names = [checks.one_of("faults", name, FITTED) for name in names]
 
     # A fault that is an array has its gates in the circuit, even while it is ideal.
-    believed = _believed(network.numeric())
+    believed = _believed(without_tensors(network))
     believed = believed.replace(**{name: believed.each(name, sensors) for name in names if name in FAULTS})
-    model = network.numeric().direct().replace(imperfections=believed, corrected_for=believed, outlier_rate=0)
+    model = behind_transducer(without_tensors(network)).replace(
+        imperfections=believed, corrected_for=believed, outlier_rate=0
+    )
     unknowns = Unknowns.among(names, model, sensors)
     counts = _shots_at_each_setting(shots, settings, len(unknowns.names))
 

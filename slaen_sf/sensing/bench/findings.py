@@ -14,10 +14,10 @@ from slaen_sf import checks
 from slaen_sf.arrays import Floats
 from slaen_sf.circuit.fit import Fit
 from slaen_sf.sensing.bench.benches import squeezed_photons, with_photons
-from slaen_sf.sensing.network.chains import pairs
 from slaen_sf.sensing.network.imperfections import FAULTS, PHASES_AND_ANGLES, Imperfections
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.network.setting import Setting
+from slaen_sf.sensing.network.splitters import pairs
 from slaen_sf.sensing.network.transducers import PhaseShift
 
 _SIGNIFICANT = 4

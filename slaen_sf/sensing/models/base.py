@@ -19,6 +19,7 @@ from slaen_sf.randomness import generator
 from slaen_sf.sensing.models.logbook import Logbook, Logged, Tallied
 from slaen_sf.sensing.network.instruments import Instrument, SimulatedInstrument
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.network.variants import behind_transducer
 from slaen_sf.sensing.training.meter import Meter
 from slaen_sf.sensing.training.run import ModelCheckpoint, ModelRun
 from slaen_sf.sensing.training.tasks import Task
@@ -236,7 +237,9 @@ class SensorModel(BaseEstimator):
         """The network and the sample for a trained Program. Without a sample there is no signal."""
         check_is_fitted(self)
         network = self._part("network")
-        return (network.direct(), np.zeros(self._trained_on["sensors"])) if x is None else (network, x)
+        return (
+            (behind_transducer(network), np.zeros(self._trained_on["sensors"])) if x is None else (network, x)
+        )
 
     def _unchanged(self, **facts: Any) -> None:
         """Note these facts at the start of a fit, and refuse any later call that contradicts them."""

@@ -12,7 +12,10 @@ from scipy import special
 
 from slaen_sf import limits
 from slaen_sf.arrays import Floats, Indices
+from slaen_sf.sensing.network import pipeline
+from slaen_sf.sensing.network.exact import sign_errors
 from slaen_sf.sensing.network.instruments import SimulatedInstrument
+from slaen_sf.sensing.network.variants import is_heavy_tailed
 from slaen_sf.sensing.training.meter import Meter
 
 _NEGLIGIBLE = 1e-7
@@ -41,8 +44,8 @@ def exact_errors(
     data = simulation.data
     k = len(weights)
     if k == 1 and repeats == 1:
-        return network.sign_errors(weights[0], data, 2 * classes - 1, intercepts[0])
-    if network.heavy_tailed:
+        return sign_errors(network, weights[0], data, 2 * classes - 1, intercepts[0])
+    if is_heavy_tailed(network):
         raise ValueError(
             "with phase noise or outlier states, only a single shot has an exact error: use score"
         )
@@ -57,7 +60,7 @@ def exact_errors(
             errors[rows] = _overtaken_independently(means + intercepts, variances / repeats, classes[rows])
         return errors
     for rows in limits.chunks(len(data), k * k // 16):
-        [(_, (means, covariances))] = network.sources(weights, data[rows])
+        means, covariances = pipeline.tune(network, weights).quadrature_moments(data[rows])
         covariances = np.broadcast_to(covariances / k / repeats, (len(means), k, k))
         errors[rows] = _overtaken(means + intercepts, covariances, classes[rows], rank=weights.shape[1])
     return errors

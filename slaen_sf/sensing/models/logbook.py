@@ -17,6 +17,7 @@ from slaen_sf.arrays import Floats, Indices
 from slaen_sf.backends.external import checked_outcomes
 from slaen_sf.sensing.network.instruments import Instrument, SimulatedInstrument
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.network.variants import behind_transducer, is_heavy_tailed, without_heavy_tails
 
 _WATCHED = 200
 """The first samples to be probed are followed through the fit, as only repeated readings show the noise."""
@@ -158,8 +159,8 @@ def _tally_terms(
     """
     freedom, squares, quiet_squares, loudness = misfits(network)
     variance = np.zeros(len(squares))
-    if network.heavy_tailed:
-        quiet_squares = np.maximum(quiet_squares, misfits(network.steadied()).quiet_squares)
+    if is_heavy_tailed(network):
+        quiet_squares = np.maximum(quiet_squares, misfits(without_heavy_tails(network)).quiet_squares)
         variance = (squares - freedom) ** 2
     return np.array([freedom, squares, variance, quiet_squares]), loudness
 
@@ -202,7 +203,7 @@ class Tallied:
 
         compared = self._book.tally[0]
         if compared < _CAPACITY:
-            terms, _ = _tally_terms(self._simulation.network.direct(), misfits)
+            terms, _ = _tally_terms(behind_transducer(self._simulation.network), misfits)
             self._book.tally = self._book.tally + terms.sum(1)
         return outcomes
 

@@ -10,27 +10,40 @@ from slaen_sf import checks
 from slaen_sf.arrays import Array, Seed, as_tensor, is_tensor, numeric
 from slaen_sf.display import html_summary
 
+MOST_JITTER = 1.5
+"""In radians rms. Past this, hardly any signal is left."""
+_LEAST_EFFICIENCY = 1e-6
+_MOST_LOSS = 0.999
+_MOST_DARK_NOISE = 1e6
+"""These keep the gain that makes up for a fault finite."""
+
 
 class Fault(NamedTuple):
+    """One kind of fault: its ideal value, its range and its unit.
+
+    Attributes:
+        dials: its names in the circuit. A splitter's fault has one for the probe, and one for the readout.
+    """
+
     ideal: float
     low: float
     high: float
     unit: str
     dials: tuple[str, ...]
-    """Its names in the circuit. A splitter's fault has one for the probe, and one for the readout."""
 
     def shape(self, sensors: int) -> tuple[int, ...]:
+        """Of its values at every splitter on both sides, or on every path."""
         return (2, sensors - 1) if len(self.dials) == 2 else (sensors,)
 
 
 FAULTS = {
     "splitter_errors": Fault(0.0, -np.inf, np.inf, "rad", ("probe_error", "readout_error")),
-    "insertion_loss": Fault(0.0, 0.0, 0.999, "of the light", ("probe_loss", "readout_loss")),
+    "insertion_loss": Fault(0.0, 0.0, _MOST_LOSS, "of the light", ("probe_loss", "readout_loss")),
     "path_phases": Fault(0.0, -np.inf, np.inf, "rad", ("path_phase",)),
     "drift": Fault(0.0, -np.inf, np.inf, "rad per unit of time", ("drift",)),
-    "detector_efficiency": Fault(1.0, 1e-6, 1.0, "of the light", ("efficiency",)),
-    "dark_noise": Fault(0.0, 0.0, 1e6, "of the vacuum's variance", ("dark_noise",)),
-    "jitter": Fault(0.0, 0.0, 1.5, "rad rms", ("jitter",)),
+    "detector_efficiency": Fault(1.0, _LEAST_EFFICIENCY, 1.0, "of the light", ("efficiency",)),
+    "dark_noise": Fault(0.0, 0.0, _MOST_DARK_NOISE, "of the vacuum's variance", ("dark_noise",)),
+    "jitter": Fault(0.0, 0.0, MOST_JITTER, "rad rms", ("jitter",)),
 }
 PHASES_AND_ANGLES = ("splitter_errors", "path_phases", "drift")
 """The faults that settings can undo, and of which they know nothing unless they are told."""
@@ -91,7 +104,8 @@ class Imperfections:
         Draws are cut off at the fault's range. One fault's draw does not depend on which others are named.
         """
         n_sensors = checks.count("n_sensors", n_sensors)
-        streams, changes = dict(zip(FAULTS, np.random.default_rng(rng).spawn(len(FAULTS)), strict=True)), {}
+        streams = dict(zip(FAULTS, np.random.default_rng(rng).spawn(len(FAULTS)), strict=True))
+        changes = {}
         for name, spread in rms.items():
             fault = FAULTS[checks.one_of("a fault to scatter", name, FAULTS)]
             drawn = streams[name].normal(0, checks.non_negative(name, spread), fault.shape(n_sensors))
@@ -106,18 +120,16 @@ class Imperfections:
 
     def present(self) -> dict[str, Any]:
         """The faults that are not plainly ideal. An array counts, whatever it holds."""
-        return {
-            name: value
-            for name, fault in FAULTS.items()
-            if type(value := getattr(self, name)) is not float or value != fault.ideal
-        }
+        values = {name: getattr(self, name) for name in FAULTS}
+        return {name: value for name, value in values.items() if not _is_plainly_ideal(name, value)}
 
     def numbers(self, sensors: int, prefix: str = "") -> dict[str, Array]:
-        """Those faults, by their names in the circuit."""
+        """The `present` faults, by their names in the circuit with `prefix` in front."""
         numbers = {}
         for name, value in self.present().items():
             value = as_tensor(value) if is_tensor(value) else value
-            _check_shape(name, shape := tuple(getattr(value, "shape", ())), sensors)
+            shape = tuple(getattr(value, "shape", ()))
+            _check_shape(name, shape, sensors)
             for side, dial in enumerate(FAULTS[name].dials):
                 numbers[prefix + dial] = value[side] if len(shape) == 2 else value
         if prefix + "drift" in numbers:
@@ -136,9 +148,13 @@ class Imperfections:
         return html_summary("Imperfections", rows)
 
 
+def _is_plainly_ideal(name: str, value: Any) -> bool:
+    return type(value) is float and value == FAULTS[name].ideal
+
+
 def _checked(name: str, value: Any) -> Any:
     fault = FAULTS[name]
-    if type(value) is float and value == fault.ideal:
+    if _is_plainly_ideal(name, value):
         return value
     array = checks.finite(name, value).copy()
     if not np.all((fault.low <= array) & (array <= fault.high)):

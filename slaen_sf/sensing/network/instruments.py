@@ -8,7 +8,12 @@ from numpy.typing import ArrayLike
 from slaen_sf import checks, limits
 from slaen_sf.arrays import Floats, Indices, Seed
 from slaen_sf.randomness import generator
+from slaen_sf.sensing.network import shots
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.network.transducers import transduce
+
+_MOST_VALUES_COPIED = 16 * limits.CHUNK
+"""Of the chosen samples at once. A larger request is measured in halves."""
 
 
 @runtime_checkable
@@ -63,7 +68,7 @@ class SimulatedInstrument:
         self.X = checks.finite("X", X)
         if self.X.ndim != 2:
             raise ValueError(f"X must have shape (n, sensors), got {self.X.shape}")
-        self.data = np.ascontiguousarray(network.transduce(self.X))
+        self.data = np.ascontiguousarray(transduce(network.transducer, self.X))
         self._rng = generator(rng)
         self.n_samples, self.n_sensors = self.data.shape
         limits.enforce("the number of sensors", self.n_sensors, limits.MAX_SENSORS, "use fewer sensors")
@@ -74,10 +79,13 @@ class SimulatedInstrument:
         if weights.shape[1:] != (self.n_sensors,):
             raise ValueError(f"weights must have shape (k, {self.n_sensors}), got {weights.shape}")
         n = self.n_samples
-        if len(samples) == n > 0 and samples[-1] == n - 1 and np.array_equal(samples, np.arange(n)):
-            limits.enforce_outcomes(len(samples), len(weights))
-            return self.network.shoot(weights, self.data, self._rng)  # as in a prediction: no copy is needed
-        if len(samples) * self.n_sensors <= 16 * limits.CHUNK or len(samples) == 1:
-            return self.network.shoot(weights, self.data.take(samples, 0), self._rng)
+        is_each_in_turn = (
+            len(samples) == n > 0 and samples[-1] == n - 1 and np.array_equal(samples, np.arange(n))
+        )
+        if is_each_in_turn:  # as in a prediction, where no copy is needed
+            limits.enforce_outcomes(n, len(weights))
+            return shots.estimates(self.network, weights, self.data, self._rng)
+        if len(samples) * self.n_sensors <= _MOST_VALUES_COPIED or len(samples) == 1:
+            return shots.estimates(self.network, weights, self.data.take(samples, 0), self._rng)
         limits.enforce_outcomes(len(samples), len(weights))
         return np.concatenate([self.measure(weights, half) for half in np.array_split(samples, 2)])

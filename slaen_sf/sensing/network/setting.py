@@ -47,6 +47,7 @@ class Setting:
 
     @classmethod
     def of(cls, dials: Mapping[str, Floats], gain: Floats | float) -> Self:
+        """From a circuit's dials by name, of which it keeps copies of those that can be turned."""
         return cls(
             gain=gain, **{field: np.array(dials.get(name, ()), float) for field, name in DIALS.items()}
         )
@@ -56,10 +57,12 @@ class Setting:
         """That of the weights that it is for: (rows, sensors)."""
         rows, detectors = np.atleast_2d(self.gain).shape
         splitters = np.size(self.probe_angles)
-        return rows, (2 * splitters // rows + rows + 1) // 2 if splitters else detectors
+        if not splitters:
+            return rows, detectors
+        return rows, (2 * splitters // rows + rows + 1) // 2  # the inverse of `splitters.count`
 
     def dials(self) -> dict[str, Floats]:
-        """By their names in the circuit."""
+        """The fields other than the gain, by their names in the circuit."""
         return {name: np.asarray(getattr(self, field), float) for field, name in DIALS.items()}
 
     def _repr_html_(self) -> str:

@@ -1,6 +1,7 @@
-"""Takes the shots of a tuned network, on the built-in engine or on a backend."""
+"""Takes a network's shots, on the built-in engine or on its backend."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,74 +10,111 @@ from slaen_sf.arrays import Floats
 from slaen_sf.backends.external import run_each
 from slaen_sf.gaussian import sampling
 from slaen_sf.gaussian.normals import standard_normal
-from slaen_sf.gaussian.table import Batch, Moments
-from slaen_sf.sensing.network.estimates import Tuned
+from slaen_sf.gaussian.table import Moments
+from slaen_sf.sensing.network import pipeline
+from slaen_sf.sensing.network.tuned import Jitter, TunedNetwork
 
 import strawberryfields as sf
 from strawberryfields import ops
 
+if TYPE_CHECKING:
+    from slaen_sf.sensing.network.sensor_network import SensorNetwork
 
-def estimates(tuned: Tuned, data: Floats, backend: Any, rng: np.random.Generator) -> Floats:
-    """Of w.x, as (samples, rows). Where it can, it draws them directly, without each detector's outcome."""
-    layout, k = tuned.layout, len(tuned.gain)
-    direct = backend is None and layout.own_jitter is None
-    if direct and tuned.linear and not layout.jitters:
-        wiring = tuned.wiring
-        batch = Batch(tuned.values, wiring.columns, data, True)
-        return _one_shot(wiring.circuit.detectors.quadratures.moments(batch, tuned.gain[None]), rng)
+type TakeShots = Callable[[TunedNetwork, Floats, Any, np.random.Generator], Floats]
+"""From a tuned network, transduced data (n, sensors), a backend and a generator, to a row for each sample."""
+
+_CHUNKS_AT_ONCE = 8
+"""A walk through the gates has a fixed cost, so it takes larger pieces than `limits.chunks` makes."""
+
+
+def estimates(network: SensorNetwork, weights: Floats, data: Floats, rng: np.random.Generator) -> Floats:
+    """One shot per sample: estimates of w.x (n, k), for checked weights (k, sensors) and transduced data."""
+    return _from_emissions(_estimates, pipeline.emissions(network, weights), data, network.backend, rng)
+
+
+def outcomes(emissions: pipeline.Emissions, data: Floats, backend: Any, rng: np.random.Generator) -> Floats:
+    """One shot per sample: each detector's own outcome, (n, detectors)."""
+    return _from_emissions(_outcomes, emissions, data, backend, rng)
+
+
+def _from_emissions(
+    take: TakeShots, emissions: pipeline.Emissions, data: Floats, backend: Any, rng: np.random.Generator
+) -> Floats:
+    """Decide for each shot whether the source misfires, and take it from that network."""
+    _, sound = emissions[0]
+    if len(emissions) == 1:
+        return take(sound, data, backend, rng)
+    rate, misfiring = emissions[1]
+    misfires = rng.random(len(data)) < rate
+    # On the built-in engine, simulating spare shots is quicker than copying the data.
+    others = slice(None) if backend is None else ~misfires
+    sound_shots = take(sound, data[others], backend, rng)
+    shots = np.empty((len(data), sound_shots.shape[1]))
+    shots[others] = sound_shots
+    shots[misfires] = take(misfiring, data[misfires], backend, rng)
+    return shots
+
+
+def _estimates(tuned: TunedNetwork, data: Floats, backend: Any, rng: np.random.Generator) -> Floats:
+    """A sum of normal outcomes is normal. So where it can, this draws the k sums and not every detector."""
     if backend is not None:
-        return outcomes(tuned, data, backend, rng) @ tuned.gain.T
+        return _outcomes(tuned, data, backend, rng) @ tuned.gain.T
+    shared_jitter, own_jitter = tuned.jitter
+    is_linear = tuned.circuit.is_linear
+    if is_linear and shared_jitter is None and own_jitter is None:
+        return _one_shot(tuned.observe(data, tuned.gain), rng)
+
+    k, detectors = tuned.gain.shape
     found = np.empty((len(data), k))
-    if not direct:
-        for rows in limits.chunks(len(data), layout.design.detectors // 8):
-            found[rows] = outcomes(tuned, data[rows], None, rng) @ tuned.gain.T
+    if own_jitter is not None:
+        for samples in limits.chunks(len(data), detectors // _CHUNKS_AT_ONCE):
+            found[samples] = _outcomes(tuned, data[samples], None, rng) @ tuned.gain.T
         return found
-    angles = _angles(tuned, len(data), rng)
-    for rows in limits.chunks(len(data), k if tuned.linear else k * k):
-        drawn = _one_shot(tuned.moments(data[rows]), rng)
-        found[rows] = drawn if angles is None else _at_angles(drawn, angles[rows])
+    angles = _oscillator_angles(tuned.jitter, len(data), rng)
+    for samples in limits.chunks(len(data), k if is_linear else k * k):
+        drawn = _one_shot(tuned.quadrature_moments(data[samples]), rng)
+        found[samples] = drawn if angles is None else _at_angles(drawn, angles[samples])
     return found
 
 
-def outcomes(tuned: Tuned, data: Floats, backend: Any, rng: np.random.Generator) -> Floats:
-    """Each detector's own, as (samples, detectors)."""
-    angles, (n, sensors) = _angles(tuned, len(data), rng), data.shape
+def _outcomes(tuned: TunedNetwork, data: Floats, backend: Any, rng: np.random.Generator) -> Floats:
+    angles = _oscillator_angles(tuned.jitter, len(data), rng)
     if backend is None:
-        return (
-            tuned.draw(data, False, rng)
-            if angles is None
-            else _at_angles(tuned.draw(data, True, rng), angles)
-        )
+        drawn = tuned.circuit.draw(tuned.values, data, angles is not None, rng)
+        return drawn if angles is None else _at_angles(drawn, angles)
+
+    n_shots, sensors = data.shape
 
     def program_for(shot: Floats) -> sf.Program:
-        program = tuned.program(shot[:sensors])
+        """`shot` is the sensed values, and then one angle for all detectors or one for each."""
+        sensed, turns = np.split(shot, [sensors])
+        program = tuned.circuit.program(tuned.values, sensed)
         for command in program.circuit:
-            if isinstance(detector := command.op, ops.MeasureHomodyne):
-                angle = detector.p[0] + shot[min(sensors + command.reg[0].ind, len(shot) - 1)]
-                command.op = ops.MeasureHomodyne(float(angle), detector.select)
+            if isinstance(command.op, ops.MeasureHomodyne):
+                turn = turns[min(command.reg[0].ind, len(turns) - 1)]
+                command.op = ops.MeasureHomodyne(float(command.op.p[0] + turn), command.op.select)
         return program
 
-    shots = np.hstack([data, np.zeros((n, 1)) if angles is None else angles])
-    return run_each(backend, program_for, shots, tuned.layout.design.detectors, rng)
+    shots = np.hstack([data, np.zeros((n_shots, 1)) if angles is None else angles])
+    return run_each(backend, program_for, shots, tuned.gain.shape[1], rng)
 
 
 def _one_shot(moments: Moments, rng: np.random.Generator) -> Floats:
-    """For each sample, as (samples, k)."""
+    """One draw for each sample from the normal distribution with these moments, as (n, k)."""
     return sampling.draw(moments.mean, sampling.root_of(moments.covariance), 1, rng)[:, 0]
 
 
-def _angles(tuned: Tuned, n: int, rng: np.random.Generator) -> Floats | None:
+def _oscillator_angles(jitter: Jitter, n_shots: int, rng: np.random.Generator) -> Floats | None:
     """How far the local oscillators are off in each shot: (n, detectors or 1), or None if they never are."""
-    layout = tuned.layout
-    angles = rng.normal(0, layout.phase_noise, (n, 1)) if layout.jitters else None
-    if layout.own_jitter is None:
-        return angles
-    own = standard_normal((n, len(layout.own_jitter)), rng) * layout.own_jitter
-    return own if angles is None else own + angles
+    shared = None if jitter.shared is None else rng.normal(0, jitter.shared, (n_shots, 1))
+    if jitter.own is None:
+        return shared
+    own = standard_normal((n_shots, len(jitter.own)), rng) * jitter.own
+    return own if shared is None else own + shared
 
 
 def _at_angles(quadratures: Floats, angles: Floats) -> Floats:
-    """Homodyne outcomes, from a draw of the x and then the p observables.
+    """Homodyne outcomes at these angles, from a joint draw of the x and then the p quadratures.
 
     This is exact: a Gaussian state's Wigner function is a distribution, and homodyne samples its marginal.
     """

@@ -20,20 +20,24 @@ from strawberryfields import ops
 
 
 class OpticalTransducer(ABC):
-    """Its gates depend on its class alone. All its numbers reach them through dials."""
+    """The base of transducers that are made of gates.
+
+    The gates depend on the class alone, and all numbers reach them through dials. So a circuit is compiled
+    once for any values, and those may be tensors.
+    """
 
     @abstractmethod
     def numbers(self) -> dict[str, Array]:
-        """Its continuous parameters."""
+        """Its continuous parameters, by names that the network does not use."""
 
     @staticmethod
     @abstractmethod
     def dials(xp: Any, numbers: Mapping[str, Array]) -> tuple[dict[str, Array], Array]:
-        """Its dials, and the displacement per unit of a small sensed quantity."""
+        """From the network's numbers: its own dials, and the displacement per unit of a small signal."""
 
     @staticmethod
     @abstractmethod
-    def sense(circuit: Builder) -> None:
+    def sense(builder: Builder) -> None:
         """Append each sensor's gates, taking its quantity from the `data` dial."""
 
     def signal(self, X: Floats) -> Floats:
@@ -72,17 +76,19 @@ class MachZehnder(OpticalTransducer):
         return np.sqrt(numeric(self.photons)) * np.sin(X / 2)
 
     @staticmethod
-    def sense(circuit: Builder) -> None:
-        arms = list(enumerate(circuit.ancillas(len(circuit.dials["data"]))))
-        for _, carrier in arms:
-            circuit.add(ops.Dgate(circuit.dials["carrier"], np.pi / 2), carrier)
-        for sensor, carrier in arms:
-            circuit.add(ops.BSgate(np.pi / 4), sensor, carrier)
-        for side, factor in enumerate((0.5, -0.5)):
-            for arm in arms:
-                circuit.add(ops.Rgate(factor * circuit.dials["data"][arm[0]]), arm[side])
-        for sensor, carrier in arms:
-            circuit.add(ops.BSgate(-np.pi / 4), sensor, carrier)
+    def sense(builder: Builder) -> None:
+        phases = builder.dials["data"]
+        sensors = range(len(phases))
+        carriers = builder.ancillas(len(phases))
+        for carrier in carriers:
+            builder.add(ops.Dgate(builder.dials["carrier"], np.pi / 2), carrier)
+        for sensor, carrier in zip(sensors, carriers, strict=True):
+            builder.add(ops.BSgate(np.pi / 4), sensor, carrier)
+        for arms, share in (sensors, 0.5), (carriers, -0.5):
+            for arm, phase in zip(arms, phases, strict=True):
+                builder.add(ops.Rgate(share * phase), arm)
+        for sensor, carrier in zip(sensors, carriers, strict=True):
+            builder.add(ops.BSgate(-np.pi / 4), sensor, carrier)
 
 
 @dataclass(frozen=True)
@@ -113,7 +119,7 @@ class PhaseShift(OpticalTransducer):
 
     @staticmethod
     def dials(xp: Any, numbers: Mapping[str, Array]) -> tuple[dict[str, Array], Array]:
-        """Its carriers follow the weights, so the layout finds them, and the gain divides by them."""
+        """Its carriers follow the weights, so the tuner finds them, and the gain divides by them."""
         if not is_tensor(numbers["photons"]) and not numbers["photons"]:
             raise ValueError(
                 'PhaseShift needs photons, which count the carrier: coherent light is probe="vacuum"'
@@ -124,8 +130,8 @@ class PhaseShift(OpticalTransducer):
         return np.sin(X)
 
     @staticmethod
-    def sense(circuit: Builder) -> None:
-        circuit.on_each(ops.Rgate, "data")
+    def sense(builder: Builder) -> None:
+        builder.on_each(ops.Rgate, "data")
 
 
 @dataclass(frozen=True)
@@ -155,3 +161,29 @@ class RFPhotonic:
             )
         coupling = as_tensor(self.coupling) if is_tensor(X) else numeric(self.coupling)
         return coupling * X[:, :sensors] * namespace(X).sin(X[:, sensors:])
+
+
+def transduce(transducer: Any, X: Array) -> Array:
+    """What reaches the circuit for the samples X (n, columns). Only a function changes them."""
+    if transducer is None or transducer is already_transduced or not is_function(transducer):
+        return X
+    if is_tensor(X):
+        data = transducer(X)
+        if not is_tensor(data):
+            raise ValueError("transducer must use TensorFlow operations on a tensor, or gradients are lost")
+        return as_tensor(data)
+    samples = checks.finite("X", X).copy()  # the function may write into its argument
+    data = checks.finite("the transducer's output", transducer(samples))
+    if data.ndim != 2 or len(data) != len(X):
+        raise ValueError(f"transducer must return shape ({len(X)}, sensors), got {data.shape}")
+    return data
+
+
+def is_function(transducer: Any) -> bool:
+    """Whether a network's transducer acts on the data before the circuit does."""
+    return transducer is not None and not isinstance(transducer, OpticalTransducer)
+
+
+def already_transduced(X: Array) -> Array:
+    """Takes a function's place in a network that is given the function's output."""
+    return X

@@ -7,8 +7,10 @@ from slaen_sf.backends.fock_moments import bytes_needed, fock_moments, quiet_cas
 from slaen_sf.backends.portable import program_of
 from slaen_sf.backends.truncation import fock_demands
 from slaen_sf.optimize.costs import Truncation
-from slaen_sf.sensing.network.chains import pairs, tensor_chains
+from slaen_sf.sensing.network import pipeline
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.network.splitters import pairs, tensor_angles_for
+from slaen_sf.sensing.network.variants import is_heavy_tailed
 
 import strawberryfields as sf
 from strawberryfields import ops
@@ -19,7 +21,7 @@ def truncated_moments(network: SensorNetwork, samples: Floats, truncation: Trunc
     tf = tensorflow()
     tolerance, max_memory_gb = truncation
     n_samples, n_sensors = samples.shape
-    if network.heavy_tailed or network.thermal_photons:
+    if is_heavy_tailed(network) or network.thermal_photons:
         raise ValueError(
             'method="fock" has no phase noise, outlier states or thermal loss: use method="gaussian"'
         )
@@ -76,12 +78,13 @@ def truncated_moments(network: SensorNetwork, samples: Floats, truncation: Trunc
 def _moments_at(cutoff: int, network: SensorNetwork, w: Array, data: Array) -> tuple[Array, Array]:
     """Each sample's mean and variance, from its own Program in Fock space with this cutoff."""
     tf = tensorflow()
-    tuned = network.tuned_by_tensor(w)
+    tuned = pipeline.tune_tensor(network, w[None])
+    shares_probe = "probe" in dict(tuned.circuit.sizes)
     found = []
     for x in as_tensor(data):
-        program = tuned.wiring.circuit.program(join([tuned.values[: -len(x)], x]))
+        program = tuned.circuit.circuit.program(join([tuned.values[: -len(x)], x]))
         gain = tuned.gain[0]
-        if tuned.layout.design.entangled and len(gain) > 1:
+        if shares_probe and len(gain) > 1:
             program, gain = _summed_by_splitters(program, gain)
         found.append(fock_moments(program, gain, cutoff))
     return tf.stack([mean for mean, _ in found]), tf.stack([variance for _, variance in found])
@@ -89,7 +92,7 @@ def _moments_at(cutoff: int, network: SensorNetwork, w: Array, data: Array) -> t
 
 def _summed_by_splitters(program: sf.Program, gain: Array) -> tuple[sf.Program, Array]:
     """Fock space gives the moments of one detector at a time, so correlated ones are merged into one."""
-    angles, phases, length = tensor_chains(gain[None], as_tensor(np.ones(len(gain) - 1)), tree=False)
+    angles, phases, length = tensor_angles_for(gain[None], as_tensor(np.ones(len(gain) - 1)), tree=False)
     commands = [
         (c.op, [ref.ind for ref in c.reg]) for c in program.circuit if not isinstance(c.op, ops.Measurement)
     ]

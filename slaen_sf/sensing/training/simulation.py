@@ -8,7 +8,10 @@ from scipy import stats
 
 from slaen_sf.arrays import Array, Floats, tensorflow
 from slaen_sf.optimize.costs import Truncation
+from slaen_sf.sensing.network.frozen import freeze
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
+from slaen_sf.sensing.network.subclasses import changes_circuit
+from slaen_sf.sensing.network.variants import behind_transducer, without_tensors
 from slaen_sf.sensing.training.meter import Meter
 
 type Mixture = tuple[Array, Array, Array]
@@ -32,7 +35,7 @@ class Simulation:
 
     def __init__(self, meter: Meter, truncation: Truncation | None) -> None:
         instrument = meter.simulation()
-        network = instrument.network.numeric().direct().replace(backend=None)
+        network = behind_transducer(without_tensors(instrument.network)).replace(backend=None)
         self._meter = meter
         self._data = instrument.data
         self._rate = float(network.outlier_rate)
@@ -47,8 +50,10 @@ class Simulation:
 
     def key(self) -> Hashable | None:
         """Equal for simulations whose `mixture` is the same function."""
-        fingerprints = [source.fingerprint() for source in self._sources]
-        return None if None in fingerprints else (*fingerprints, self._rate, self._meter.repeats)
+        sound = self._sources[0]  # it has no tensors, and its data are transduced
+        if type(sound) is not SensorNetwork or changes_circuit(sound):
+            return None
+        return (freeze(sound, 1, 1), sound.outlier_state, self._rate, self._meter.repeats)
 
     def signals(self) -> tuple[Floats, Floats]:
         """The mean reading of each input of each sample (samples, inputs), and each input's noise."""
