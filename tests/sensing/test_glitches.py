@@ -92,3 +92,16 @@ def test_more_glitches_than_a_learner_withstands_are_refused(rng):
     X[20:30, 2] = -9999
     with pytest.raises(ValueError, match=r"in 30 of its 1,000 rows"):
         glitches.refuse_common(X)
+
+
+@pytest.mark.parametrize("kind", [sl.SensorSVM, sl.SensorPCA])
+@pytest.mark.parametrize(("share", "value"), [(0.03, -9999), (0.45, 0)])
+def test_a_model_refuses_an_array_with_common_glitches(kind, share, value, rng):
+    X, y, _ = sl.datasets.hyperplane(3, N, rng=rng)
+    X += 100
+    X[: round(share * N), 1] = value
+    with pytest.raises(ValueError, match="X has glitches"):
+        kind(shots=2000).fit(X, y)
+    sound = ~glitches.find(X).any(1)
+    assert sound.sum() == N - round(share * N)
+    assert kind(shots=2000, random_state=0).fit(X[sound], y[sound]).shots_used_

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from slaen_sf import checks, interrupts
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.optimize.trainer import Trainer
-from slaen_sf.robust import Mean, location
+from slaen_sf.robust import Mean, glitches, location
 from slaen_sf.robust.estimators import resolve
 from slaen_sf.sensing.models import decisions
 from slaen_sf.sensing.models.base import SensorModel
@@ -106,7 +106,14 @@ class SensorSVM(ClassifierMixin, SensorModel):
                 raise ValueError(
                     f"y must have at least two classes, got one class: {checks.shown(self.classes_)}"
                 )
+<<<<<<< ours
             self._runs = [ModelRun() for _ in range(1 if len(self.classes_) == 2 else len(self.classes_))]
+=======
+            if isinstance(instrument, SimulatedInstrument):
+                counted = slice(None) if weights is None else weights > 0
+                glitches.refuse_common(instrument.data[counted], self._class_numbers(y[counted]))
+            self._runs = [Run() for _ in range(1 if len(self.classes_) == 2 else len(self.classes_))]
+>>>>>>> theirs
             self._trained_on["on_instrument"] = not self._simulates(instrument)
             return self._train(instrument, y, weights)
 
