@@ -106,14 +106,10 @@ class SensorSVM(ClassifierMixin, SensorModel):
                 raise ValueError(
                     f"y must have at least two classes, got one class: {checks.shown(self.classes_)}"
                 )
-<<<<<<< ours
             self._runs = [ModelRun() for _ in range(1 if len(self.classes_) == 2 else len(self.classes_))]
-=======
             if isinstance(instrument, SimulatedInstrument):
                 counted = slice(None) if weights is None else weights > 0
                 glitches.refuse_common(instrument.data[counted], self._class_numbers(y[counted]))
-            self._runs = [Run() for _ in range(1 if len(self.classes_) == 2 else len(self.classes_))]
->>>>>>> theirs
             self._trained_on["on_instrument"] = not self._simulates(instrument)
             return self._train(instrument, y, weights)
 
