@@ -8,11 +8,9 @@ import numpy as np
 import pandas as pd
 import typer
 
-from slaen_sf.arrays import Floats
 from slaen_sf.cli import common
 from slaen_sf.files import plain_cell
 from slaen_sf.io.export import export_blackbird, export_settings
-from slaen_sf.io.reading import few
 from slaen_sf.io.records.sensors import SensorData, read_sensors
 from slaen_sf.io.storage import load, save
 from slaen_sf.io.units import unit_of
@@ -36,24 +34,6 @@ def check_for_pca(data: SensorData) -> None:
         raise ValueError(f"{file.file} has sensors in {listed}: save them in one unit, or give columns")
     if rows < 20 and width >= 10 * rows:
         raise ValueError(f"{file.file} must have a row for each sample, got {rows} rows of {width:,} columns")
-
-
-def glitches(data: SensorData, trust: Floats) -> list[dict[str, Any]]:
-    """Where the rows stand that count for less than half in scaling and training."""
-    files = np.repeat([use.file for use in data.reading.files], [use.rows for use in data.reading.files])
-    return [{"file": str(files[row]), "line": int(data.lines[row])} for row in np.flatnonzero(trust < 0.5)]
-
-
-def preamble(data: SensorData, glitches: list[dict[str, Any]]) -> str:
-    """What was read, and which of its rows are glitches."""
-    if not glitches:
-        return str(data.reading)
-    several = len(data.reading.files) > 1
-    places = few([f"{g['line']} of {g['file']}" if several else g["line"] for g in glitches])
-    return (
-        f"{data.reading}\nGlitches: line{'s' * (len(glitches) > 1)} {', '.join(places)}. "
-        "A value there lies far outside the rest, so scaling and training all but ignore the row."
-    )
 
 
 def write(model: Any, path: Path | None, blackbird: Path | None, settings: Path | None) -> None:

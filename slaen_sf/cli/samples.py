@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from slaen_sf.arrays import Floats
-from slaen_sf.cli import models
 from slaen_sf.io.reading import few
 from slaen_sf.io.records.sensors import SensorData
 from slaen_sf.robust import glitches
@@ -28,8 +27,9 @@ def without_glitches(data: SensorData, same_units: bool) -> Samples:
     values = data.X.to_numpy(float)
     glitched = glitches.find(values, classes, same_units)
     sound = ~glitched.any(1)
-    lines = models.glitches(data, sound.astype(float))
-    preamble = models.preamble(data, lines)
+    files = np.repeat([use.file for use in data.reading.files], [use.rows for use in data.reading.files])
+    lines = [{"file": str(files[row]), "line": int(data.lines[row])} for row in np.flatnonzero(~sound)]
+    preamble = str(data.reading)
     if lines:
         columns = [
             f"{name} ({cells.sum():,}, such as {column[cells][0]:g})"
@@ -42,7 +42,12 @@ def without_glitches(data: SensorData, same_units: bool) -> Samples:
                 f"{lines[0]['file']} has glitches in {len(lines):,} of its {len(sound):,} rows, in {where}: "
                 "mend these cells, or give the sound columns as --columns"
             )
-        preamble += f"\nThey are in {where}. No figure below counts these rows."
+        form = "{line} of {file}" if len(data.reading.files) > 1 else "{line}"
+        places = ", ".join(few([form.format(**line) for line in lines]))
+        preamble += (
+            f"\nGlitches: line{'s' * (len(lines) > 1)} {places}. A value there lies far outside the rest, "
+            f"in {where}. No figure below counts these rows."
+        )
     labels = None if data.y is None else np.asarray(data.y)[sound]
     return Samples(data.X[sound], labels, preamble, {"reading": data.reading.as_dict(), "glitches": lines})
 

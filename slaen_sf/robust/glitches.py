@@ -158,7 +158,8 @@ def refuse_common(values: Floats, groups: np.ndarray | None = None, same_units: 
         raise ValueError(
             f"X has glitches, such as a logger's -9999, in {len(rows):,} of its {len(values):,} rows: "
             f"rows {checks.shown(rows)}, in columns {checks.shown(columns)}. Training "
-            f"withstands {SHARE:.0%}, so leave out the rows where slaen_sf.robust.glitches.find(X).any(1)"
+            f"withstands {SHARE:.0%}, so leave out the rows where slaen_sf.robust.glitches.find(X).any(1). "
+            "If those values are real, pass sl.SimulatedInstrument(network, X) in place of X"
         )
 
 

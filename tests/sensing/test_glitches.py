@@ -105,3 +105,13 @@ def test_a_model_refuses_an_array_with_common_glitches(kind, share, value, rng):
     sound = ~glitches.find(X).any(1)
     assert sound.sum() == N - round(share * N)
     assert kind(shots=2000, random_state=0).fit(X[sound], y[sound]).shots_used_
+
+
+def test_values_that_only_look_like_glitches_can_be_trained_on_through_an_instrument():
+    X, y, _ = sl.datasets.hyperplane(3, N, rng=0)
+    X[:, 1] += 100
+    X[: N // 10, 1] = 0
+    with pytest.raises(ValueError, match=r"If those values are real, pass sl\.SimulatedInstrument"):
+        sl.SensorSVM(shots=2000).fit(X, y)
+    instrument = sl.SimulatedInstrument(sl.SensorNetwork(), X, rng=0)
+    assert sl.SensorSVM(shots=2000, random_state=0).fit(instrument, y).coef_.shape == (1, 3)

@@ -12,7 +12,7 @@ from slaen_sf.arrays import Floats
 from slaen_sf.optimize.trainer import Trainer
 from slaen_sf.robust import glitches
 from slaen_sf.sensing.models.base import SensorModel
-from slaen_sf.sensing.network.instruments import Instrument, SimulatedInstrument
+from slaen_sf.sensing.network.instruments import Instrument
 from slaen_sf.sensing.network.sensor_network import SensorNetwork
 from slaen_sf.sensing.training.components import Components
 from slaen_sf.sensing.training.meter import Meter
@@ -79,7 +79,7 @@ class SensorPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SensorModel):
         """X is an array (samples, sensors), or an `Instrument` that probes the samples."""
         with self._starting_afresh():
             instrument = self._instrument(X, reset=True)
-            if isinstance(instrument, SimulatedInstrument):
+            if self._simulates(instrument):
                 glitches.refuse_common(instrument.data, same_units=True)
             return self._train(instrument)
 

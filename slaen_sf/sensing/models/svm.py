@@ -107,7 +107,7 @@ class SensorSVM(ClassifierMixin, SensorModel):
                     f"y must have at least two classes, got one class: {checks.shown(self.classes_)}"
                 )
             self._runs = [ModelRun() for _ in range(1 if len(self.classes_) == 2 else len(self.classes_))]
-            if isinstance(instrument, SimulatedInstrument):
+            if self._simulates(instrument):
                 counted = slice(None) if weights is None else weights > 0
                 glitches.refuse_common(instrument.data[counted], self._class_numbers(y[counted]))
             self._trained_on["on_instrument"] = not self._simulates(instrument)
