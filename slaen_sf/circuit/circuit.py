@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from slaen_sf import checks, limits
 from slaen_sf.arrays import Array, Floats, Seed, in_graph, numeric, static
 from slaen_sf.backends import external
-from slaen_sf.circuit import fisher
+from slaen_sf.circuit import quantum_fisher
 from slaen_sf.circuit.detectors import Detectors
 from slaen_sf.circuit.observables import Observables
 from slaen_sf.circuit.template import Template
@@ -160,11 +160,12 @@ class Circuit:
     def quantum_fisher_information(self, values: Any, about: Sequence[str] | None = None) -> Array:
         """As `fisher_information`, of the state that reaches the detectors, or without any of all modes.
 
-        No measurement of that state has more. A homodyne's angle counts as a phase shift of its light. An
-        entry is infinite if its parameter makes a pure state mixed, as loss does to squeezed light. Under
-        feed-forward there is no such state, and it is refused.
+        No measurement of that state has more. A homodyne's angle counts as a phase shift of its light. At a
+        pure state it is the limit from the mixed ones nearby. That is infinite if the parameter mixes the
+        state to first order, as loss does to squeezed light. Under feed-forward there is no one state, and
+        it is refused.
         """
-        return self._information(fisher.quantum, self.detectors.light, values, about)
+        return self._information(quantum_fisher.information, self.detectors.light, values, about)
 
     def fit(self, outcomes: ArrayLike, known: Any = None, start: Any = None) -> Fit:
         """Find unknown parameters from recorded shots, by maximum likelihood. It needs no TensorFlow.

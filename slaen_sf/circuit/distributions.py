@@ -9,8 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
-from slaen_sf.arrays import Array, Floats, namespace, take, transposed
-from slaen_sf.circuit import fisher, whitening
+from slaen_sf.arrays import Array, Floats, take, transposed
+from slaen_sf.circuit import algebra, fisher, whitening
 from slaen_sf.circuit.observables import Observables
 from slaen_sf.errors import BackendError
 from slaen_sf.gaussian import sampling
@@ -68,12 +68,11 @@ class NormalOutcomes:
         """log det W - (|W (y - mean)|^2 + k log 2 pi) / 2, where W y has the unit covariance."""
         mean, covariance = self.random.moments(batch)
         gain = whitening.exact_gain(self.random, batch, covariance)
-        xp = namespace(gain)
         residuals = (take(outcomes, np.flatnonzero(self._is_random), 2) - mean[:, None]) @ transposed(gain)
-        squares = xp.einsum("nsi,nsi->ns", residuals, residuals)
+        squares = algebra.total(residuals**2, -1)
         k = len(self.random.rows)
-        diagonal = (gain * np.eye(k)) @ np.ones((k, 1))  # the gain is triangular
-        log_determinant = xp.einsum("nij->nj", np.log(diagonal) if xp is np else xp.math.log(diagonal))
+        diagonal = (gain * np.eye(k)) @ np.ones((k, 1))
+        log_determinant = algebra.total(algebra.log(diagonal), 1)  # the gain is triangular
         return log_determinant - (squares + k * math.log(2 * math.pi)) / 2
 
     def fisher_information(self, batch: Batch, about: Sequence[int]) -> Array:

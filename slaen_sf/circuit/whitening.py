@@ -5,26 +5,16 @@ combinations that come close, and a second one observes those. Every gain here i
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from slaen_sf.arrays import Array, Floats, constant, namespace, transposed
+from slaen_sf.circuit.algebra import inverse_of_lower
 from slaen_sf.circuit.observables import Observables
 from slaen_sf.gaussian.table import Batch
 
 _RIDGE = 1e-14
 """Times the number of rows, it exceeds the rounding of a correlation matrix, which so stays positive."""
-
-
-class Whitened(NamedTuple):
-    """The derivatives of the observables `gain @ rows`, whose covariance is the identity, at a fixed gain."""
-
-    gain: Array
-    d_mean: Array
-    """(samples, about, k)."""
-    d_covariance: Array
-    """(samples, about, k, k)."""
 
 
 def rough_gain(covariance: Array) -> Array:
@@ -48,19 +38,15 @@ def square_root(observables: Observables, batch: Batch, covariance: Floats) -> n
     return np.linalg.solve(rough, np.linalg.cholesky(observables.moments(batch, rough).covariance))
 
 
-def whitened(observables: Observables, batch: Batch, about: Sequence[int]) -> Whitened:
-    """By the parameters in the slots `about`."""
+def whitened(observables: Observables, batch: Batch, about: Sequence[int]) -> tuple[Array, Array]:
+    """As `observables.jacobian`, at the fixed gain that whitens them."""
     rough = constant(rough_gain(observables.moments(batch).covariance))
     rest = inverse_root(observables.moments(batch, rough).covariance)
     d_mean, d_covariance = observables.jacobian(batch, np.array(about), rough)
     d_covariance = rest[:, None] @ d_covariance @ transposed(rest)[:, None]
-    return Whitened(rest @ rough, d_mean @ transposed(rest), d_covariance)
+    return d_mean @ transposed(rest), d_covariance
 
 
 def inverse_root(covariance: Array) -> Array:
     """The inverse of the Cholesky factor."""
-    xp: Any = namespace(covariance)
-    lower = xp.linalg.cholesky(covariance)
-    if xp is np:
-        return np.linalg.inv(lower)
-    return xp.linalg.triangular_solve(lower, xp.zeros_like(lower) + np.eye(lower.shape[-1]))
+    return inverse_of_lower(namespace(covariance).linalg.cholesky(covariance))

@@ -4,8 +4,10 @@ The free parameters have the first slots. Any other expression, such as `sin(a) 
 whose value and derivatives are computed from the parameters before a simulator runs.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from enum import Enum, auto
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -22,6 +24,16 @@ _PARAMETER, _CONSTANT, _LITERAL = "parameter", "constant", "literal"
 
 _PIECEWISE_CONSTANT = {sympy.floor, sympy.ceiling, sympy.sign}
 _NO_INDICES = np.zeros(0, np.intp)
+
+
+class _Quantity(Enum):
+    """What is computed of an expression."""
+
+    VALUE = auto()
+    SLOPES = auto()
+    """Its derivative by each parameter."""
+    NEAR_ROOT = auto()
+    """Its second derivative by each pair of parameters, and last the size of the terms that cancel in it."""
 
 
 class Slots:
@@ -67,12 +79,12 @@ class _Family(NamedTuple):
     constants: Floats
     """(numbers of the form, members)."""
 
-    def derivatives(self, values: Array, order: int) -> list[Array]:
-        """One array (members, samples) for each derivative of that order by the form's symbols."""
+    def evaluate(self, values: Array, quantity: _Quantity) -> list[Array]:
+        """One array (members, samples) for each part of that quantity."""
         inputs = [take(values, slots) for slots in self.parameters]
         constants = self.constants[..., None]
         on_tensors = is_tensor(values)
-        function = _function(self.form, len(inputs), len(constants), order, on_tensors)
+        function = _function(self.form, len(inputs), len(constants), quantity, on_tensors)
         if on_tensors:
             zero = tensorflow().zeros_like(inputs[0])
             return [as_tensor(part) + zero for part in function(zero, *inputs, *map(as_tensor, constants))]
@@ -111,14 +123,42 @@ class Expressions:
 
     def __call__(self, values: Array) -> Array:
         """The expressions' values, as (expressions, samples)."""
-        return take(self._derivatives(values, 0), self._order)
+        return take(self._evaluate(values, _Quantity.VALUE), self._order)
 
     def slopes(self, values: Array) -> Array:
         """For each link, the derivative of its expression by its parameter: (links, samples)."""
-        return self._derivatives(values, 1)
+        return self._evaluate(values, _Quantity.SLOPES)
 
-    def _derivatives(self, values: Array, order: int) -> Array:
-        return join([part for family in self._families for part in family.derivatives(values, order)])
+    def near_roots(self, values: Array, numbers: Indices, about: Indices) -> tuple[Array, Array]:
+        """What tells of the expressions of these `numbers` where they and their slopes vanish.
+
+        Returns:
+            Their second derivatives (numbers, about, about, samples) by the parameters in the slots `about`,
+            and the sizes (numbers, samples) of which their rounding error is a few parts in 1e16.
+        """
+        pool = [0 * values[:1]]
+        curvatures = np.zeros((len(numbers), len(about), len(about)), np.intp)  # as rows of the pool
+        sizes = np.zeros(len(numbers), np.intp)
+        direction = {slot: i for i, slot in enumerate(about.tolist())}
+        start = 1
+        for family in self._families:
+            wanted, members = np.nonzero(numbers[:, None] == family.members)
+            if not len(wanted):
+                continue
+            parts = family.evaluate(values, _Quantity.NEAR_ROOT)
+            rows = start + np.arange(len(parts) * len(family.members)).reshape(len(parts), -1)
+            for place, member in zip(wanted, members, strict=True):
+                pairs = itertools.product(family.parameters[:, member].tolist(), repeat=2)
+                for (first, second), row in zip(pairs, rows[:-1, member], strict=True):
+                    if first in direction and second in direction:
+                        curvatures[place, direction[first], direction[second]] = row
+                sizes[place] = rows[-1, member]
+            pool += parts
+            start += rows.size
+        return take(join(pool), curvatures), take(join(pool), sizes)
+
+    def _evaluate(self, values: Array, quantity: _Quantity) -> Array:
+        return join([part for family in self._families for part in family.evaluate(values, quantity)])
 
 
 @lru_cache(maxsize=256)
@@ -160,9 +200,9 @@ def _form(expression: Any, names: dict[str, int], constants: list[float]) -> For
 
 @cache
 def _function(
-    form: Form, n_parameters: int, n_constants: int, order: int, on_tensors: bool
+    form: Form, n_parameters: int, n_constants: int, quantity: _Quantity, on_tensors: bool
 ) -> Callable[..., list[Array]]:
-    """From a form's parameters and constants to all its derivatives of that order. Cached as `lambdified` is.
+    """From a form's parameters and constants to the parts of that quantity. It is cached as `lambdified` is.
 
     On tensors, the function takes a tensor of zeros first.
     """
@@ -175,9 +215,12 @@ def _function(
         [leaf] = operands
         return leaf if node == _LITERAL else (parameters if node == _PARAMETER else constants)[leaf]
 
-    results = [built(*form).rewrite([sympy.Mod, sympy.frac], sympy.floor)]
-    for _ in range(order):
-        results = [_slope(result, symbol) for result in results for symbol in parameters]
+    expression = built(*form).rewrite([sympy.Mod, sympy.frac], sympy.floor)
+    results = [expression]
+    if quantity is not _Quantity.VALUE:
+        results = [_slope(expression, symbol) for symbol in parameters]
+    if quantity is _Quantity.NEAR_ROOT:
+        results = [*(_slope(slope, symbol) for slope in results for symbol in parameters), _size(expression)]
     if not on_tensors:
         return sympy.lambdify([*parameters, *constants], results, ["scipy", "numpy"])
     zero = sympy.Symbol("zero", real=True)
@@ -196,6 +239,14 @@ def _slope(expression: Any, symbol: sympy.Symbol) -> Any:
         raise BackendError(f"no derivative is known for this use of {function} in an expression")
     spikes = slope.atoms(sympy.DiracDelta, sympy.Subs) | unevaluated
     return sympy.powsimp(slope.xreplace(dict.fromkeys(spikes, sympy.S.Zero)))  # x**c / x is NaN at 0
+
+
+def _size(expression: Any) -> Any:
+    """The expression's size, plus how far it would move if a term of any sum in it changed by its own."""
+    change = sympy.Dummy(real=True)
+    terms = {term for sum_ in expression.atoms(sympy.Add) for term in sum_.args if not term.is_Atom}
+    moves = [_slope(expression.xreplace({term: term * change}), change).subs(change, 1) for term in terms]
+    return sympy.Add(*(sympy.Abs(part, evaluate=False) for part in (expression, *moves)))
 
 
 def _for_tensors(expression: Any, zero: Any) -> Any:

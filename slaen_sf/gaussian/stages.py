@@ -1,7 +1,6 @@
 """Cuts a gate table into stages that TensorFlow can run at once. One node per gate takes minutes to trace."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,35 +10,41 @@ from slaen_sf.arrays import Indices
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.table import GateTable
 
-_SHORTEST_CHAIN, _MOST_CHAINS = 2, 6
+IDLE = -1
+"""In place of a gate, on a row that has none in some layer."""
+_SHORTEST_CHAIN = 2
+"""A single splitter is a layer like any other."""
+_MOST_CHAINS = 6
+"""A sensor network has up to four. A table with many more is a mesh, whose gates go better side by side."""
 _MOST_UNROLLED = 12
-"""More layers in a row than this run as a loop."""
+"""More layers in a row than this run as a loop, which is quicker to trace and slower to run."""
 
 
 class Layers(NamedTuple):
-    """Gates side by side, in the order of the walk. Each field is (layers, rows)."""
+    """Gates side by side, in the order of the backward walk. Each field is (layers, rows)."""
 
     gate: Indices
-    """That acts on the row, or -1."""
+    """The position of the gate that acts on the row, or `IDLE`."""
     side: Indices
     """0 if the row is that gate's u, and 1 if it is its v."""
     partner: Indices
+    """The gate's other row."""
 
 
 class Chain(NamedTuple):
-    """Beam splitters that each take a carry from the one before. That takes log2(length) steps."""
+    """Splitters that each take a beam, the carry, from the one before. They run in log2(length) steps."""
 
     gate: Indices
     carried: Indices
-    """The wire that brings each one its carry, which leaves on the `fresh` wire."""
+    """For each splitter, the wire on which the carry comes in."""
     fresh: Indices
+    """Its other wire, which the chain has not met before, and on which the carry leaves."""
     side: int
-    """0 if the carry comes in on u."""
+    """0 if the carry comes in on u, and 1 if on v."""
 
 
-@lru_cache(maxsize=32)
 def stages(table: GateTable) -> list[Layers | Chain]:
-    """Last first."""
+    """In the order of the backward walk."""
     chains = list(_chains(table))
     found: list[Layers | Chain] = []
     end = len(table.gates)
@@ -50,50 +55,55 @@ def stages(table: GateTable) -> list[Layers | Chain]:
 
 
 def by_depth(table: GateTable, start: int, end: int) -> Layers:
-    """The gates from `start` to `end`, each in the first layer that the walk can reach it in."""
-    depths, placed = [0] * table.n_rows, []
-    for gate, (kind, u, v) in reversed(
-        list(enumerate(table.gates[["kind", "u", "v"]][start:end].tolist(), start))
-    ):
-        pairs = [(u, v), (u + 1, v + 1)] if kind == gates.SPLIT else [(u, v)]
-        for u, v in pairs:
+    """The gates from `start` up to `end`, each in the first layer that the backward walk can reach it in."""
+    depths = [0] * table.n_rows
+    placed = []  # the layer and the row, and then the fields of `Layers`
+    numbered = list(enumerate(table.gates[["kind", "u", "v"]][start:end].tolist(), start))
+    for gate, (kind, first_u, first_v) in reversed(numbered):
+        for pair in range(gates.n_pairs(kind)):
+            u, v = first_u + pair, first_v + pair
             depth = max(depths[u], depths[v])
             depths[u] = depths[v] = depth + 1
             placed += [(depth, u, gate, 0, v), (depth, v, gate, 1, u)]
-    shape = max([1, *depths]), table.n_rows
+    n_layers = max([1, *depths])
     limits.enforce(
         "the circuit's depth times its quadratures",
-        shape[0] * shape[1],
+        n_layers * table.n_rows,
         limits.MAX_LAYERED,
         "use vjp on arrays",
     )
-    layers = Layers(np.full(shape, -1), np.zeros(shape, np.intp), np.tile(np.arange(shape[1]), (shape[0], 1)))
-    depth, row, *fields = np.array(placed, np.intp).reshape(-1, 5).T
+    shape = n_layers, table.n_rows
+    layers = Layers(np.full(shape, IDLE), np.zeros(shape, np.intp), np.indices(shape)[1])
+    layer, row, *fields = np.array(placed, np.intp).reshape(-1, 2 + len(layers)).T
     for array, values in zip(layers, fields, strict=True):
-        array[depth, row] = values
+        array[layer, row] = values
     return layers
 
 
 def _unrolled(layers: Layers) -> list[Layers | Chain]:
+    """A stage for each layer, if they are few."""
     if len(layers.gate) > _MOST_UNROLLED:
         return [layers]
     return [Layers(*(field[None] for field in layer)) for layer in zip(*layers, strict=True)]
 
 
 def _chains(table: GateTable) -> Iterator[Chain]:
+    """Every longest chain of consecutive gates, from the end of the table."""
     wires = (np.column_stack([table.gates["u"], table.gates["v"]]) // 2).astype(np.intp)
-    splits, pairs = (table.gates["kind"] == gates.SPLIT).tolist(), wires.tolist()
+    is_split = (table.gates["kind"] == gates.SPLIT).tolist()
+    pairs = wires.tolist()
     first = len(pairs) - 1
     while first > 0:
         side = int(pairs[first - 1][1] == pairs[first][0])
-        last, used = first, set(pairs[first])
-        while last > 0 and splits[last] and splits[last - 1]:
+        last = first
+        met = set(pairs[first])
+        while last > 0 and is_split[last] and is_split[last - 1]:
             carried, fresh = pairs[last - 1][side], pairs[last - 1][1 - side]
-            if carried != pairs[last][1 - side] or fresh in used:
+            if carried != pairs[last][1 - side] or fresh in met:
                 break
-            used.add(fresh)
+            met.add(fresh)
             last -= 1
         if first - last + 1 >= _SHORTEST_CHAIN:
-            run = np.arange(first, last - 1, -1)
-            yield Chain(run, wires[run, side], wires[run, 1 - side], side)
+            positions = np.arange(first, last - 1, -1)
+            yield Chain(positions, wires[positions, side], wires[positions, 1 - side], side)
         first = last - 1

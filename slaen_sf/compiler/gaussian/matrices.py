@@ -17,7 +17,7 @@ from slaen_sf.arrays import Floats
 from slaen_sf.compiler.gaussian.steps import Step
 from slaen_sf.compiler.instructions import Instruction
 from slaen_sf.compiler.programs import unit
-from slaen_sf.gaussian.gates import LOSS, SCALE, SHIFT, TURN
+from slaen_sf.gaussian.gates import LOSS, NOISE, SCALE, SHIFT, TURN
 from slaen_sf.gaussian.sampling import square_root
 from slaen_sf.jit import kernel
 
@@ -31,6 +31,8 @@ _SYMPLECTIC = 1e-6
 """How far from symplectic a matrix may be. Strawberry Fields allows an `Interferometer` as much."""
 _PASSIVE = 1e-9
 """How far a passive channel's singular value may be above 1, by the rounding of whoever computed it."""
+_ROUNDING = 8 * float(np.finfo(float).eps)
+"""Of a decomposition, for each row. A loss or a heat within it is none, and must not mix a pure state."""
 _DIGITS_OF_PHOTONS = 6
 """A covariance is unphysical if its photon number is negative to this many digits, as for `_SYMPLECTIC`."""
 
@@ -68,16 +70,35 @@ def _passive(instruction: Instruction) -> list[Step]:
     checks.number(
         "the largest singular value of PassiveChannel", amplitudes[0], "up to 1", lambda s: s < 1 + _PASSIVE
     )
-    kept = np.minimum(amplitudes**2, 1.0)
+    kept = np.where(amplitudes > 1 - _ROUNDING * len(amplitudes), 1.0, amplitudes**2)
     losses = [Step(LOSS, 2 * mode, 2 * mode + 1, share) for mode, share in enumerate(kept.tolist())]
     return [*_linear(symplectic.interferometer(first)), *losses, *_linear(symplectic.interferometer(last))]
 
 
 def _preparation(instruction: Instruction) -> list[Step]:
+    """Thermal states, a symplectic matrix, and a displacement."""
     least_photons = round(min(instruction.settings["nbar"]), _DIGITS_OF_PHOTONS)
     checks.non_negative("the least symplectic photon number of Gaussian", least_photons)
     # Strawberry Fields has already divided the covariance by the vacuum's.
-    return _linear(square_root(_matrix(instruction, float))) + _shifts(instruction.arguments[1], 1 / unit())
+    photons, matrix = _williamson(_matrix(instruction, float))
+    heat = [Step(NOISE, row, row ^ 1, mean, 0.5) for row, mean in enumerate(photons.repeat(2).tolist())]
+    return heat + _linear(matrix) + _shifts(instruction.arguments[1], 1 / unit())
+
+
+def _williamson(covariance: Floats) -> tuple[Floats, Floats]:
+    """Each mode's photons N, and the symplectic S, for which the covariance is S (2 N + 1) S^T.
+
+    For any root R of it, i R^T Omega R has the eigenvalues +-(2 N + 1). The real and imaginary parts of its
+    eigenvectors turn R into S.
+    """
+    n = len(covariance) // 2
+    root = square_root(covariance)
+    spreads, vectors = np.linalg.eigh(1j * root.T @ symplectic.sympmat(n) @ root)
+    spreads, vectors = spreads[n:], vectors[:, n:] * np.sqrt(2 / spreads[n:])
+    # The covariance's own rounding blurs 2 N + 1 by the condition number of its correlations.
+    condition = np.linalg.cond(root / np.sqrt(covariance.diagonal())[:, None]) ** 2
+    pure = spreads - 1 < _ROUNDING * n * (condition + spreads.max())
+    return np.where(pure, 0, (spreads - 1) / 2), root @ np.hstack([vectors.imag, vectors.real])
 
 
 MATRIX_STEPS: dict[type, Callable[[Instruction], list[Step]]] = {
