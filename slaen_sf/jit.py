@@ -1,4 +1,8 @@
-"""Compiles hot loops with Numba, and keeps them on disk for as long as their source is unchanged."""
+"""Compiles hot loops with Numba, and keeps them on disk for as long as their source is unchanged.
+
+Numba has no public way to do either safely, so this module and `numba_cache` use a few of its private names.
+The tests fail if one of them stops having its effect.
+"""
 
 import hashlib
 import sys
@@ -12,6 +16,13 @@ from numba import njit
 
 from slaen_sf import interrupts
 from slaen_sf.numba_cache import ForgivingCache
+
+VECTORISED: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+"""Options that let a loop run on several numbers at once. NaN and infinity keep their meaning."""
+_BARE: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+inlined = njit(**VECTORISED, **_BARE, forceinline=True)
+"""For a kernel's helpers, which make no arrays. They count no references, and LLVM inlines them, which
+compiles much quicker than Numba's own inlining."""
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:

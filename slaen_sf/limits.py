@@ -7,10 +7,13 @@ Examples:
 """
 
 __all__ = [
+    "MAX_CLICKS",
     "MAX_FILE_BYTES",
     "MAX_LAYERED",
-    "MAX_MEASURED_DIALS",
     "MAX_OUTCOMES",
+    "MAX_PATTERNS",
+    "MAX_PATTERNS_BUT_BRIGHTEST",
+    "MAX_PHOTONS",
     "MAX_SENSORS",
     "MAX_WEIGHTS",
 ]
@@ -25,6 +28,14 @@ MAX_LAYERED = 100_000_000
 """A circuit's depth times its quadratures, on tensors."""
 MAX_MEASURED_DIALS = 4_000
 """Parameters under `minimize` by `MeasuredGradient`, whose work per step grows as their cube."""
+MAX_PHOTONS = 100_000
+"""The mean photon number of a mode that is counted, if its light is squeezed or entangled."""
+MAX_PATTERNS = 2**24
+"""The product of 1 + mean photons over entangled modes that are counted, if they have over 30 photons."""
+MAX_PATTERNS_BUT_BRIGHTEST = 2**16
+"""The same product without the brightest mode."""
+MAX_CLICKS = 30
+"""Entangled modes of bright light on threshold detectors. The time doubles with each that clicks."""
 MAX_FILE_BYTES = 4 * 2**30
 """Bytes in a file that is read, also once it is unpacked."""
 

@@ -1,5 +1,7 @@
 """Photon counts and clicks, against The Walrus's exact probabilities."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from helpers import assert_normal
@@ -10,7 +12,7 @@ from scipy.special import factorial
 from thewalrus.quantum import density_matrix, photon_number_covmat, photon_number_mean_vector
 
 import slaen_sf as sl
-from slaen_sf.photons import counting, hafnians
+from slaen_sf.photons import amplitudes, counting, hafnians
 
 import strawberryfields as sf
 from strawberryfields import ops
@@ -129,6 +131,66 @@ def test_many_thinly_spread_photons_have_the_chances_of_a_product():
 def test_too_many_entangled_photons_are_refused():
     with pytest.raises(ValueError, match="too many to count exactly"):
         sample(12, *light(12, 2.0), (ops.MeasureFock(), *range(12)), shots=1)
+
+
+@pytest.mark.parametrize(
+    ("light", "message"),
+    [
+        ([(ops.Sgate(np.arcsinh(9e5**0.5)), 0)], "900,000, over the limit of 100,000"),
+        ([(ops.Sgate(0.1), 0), (ops.Dgate(9e5**0.5), 0)], "over the limit of 100,000"),
+        ([(ops.Sgate(8.0), 0), (ops.LossChannel(0.5), 0)], "over the limit of 100,000"),
+        ([(ops.S2gate(np.arcsinh(200.0)), 0, 1)], "too many to count exactly"),
+        ([(ops.S2gate(0.1), 0, 1), (ops.Dgate(25), 0), (ops.Dgate(300), 1)], "too many to count exactly"),
+    ],
+)
+def test_light_that_is_too_bright_is_refused_before_any_count(light, message, monkeypatch):
+    monkeypatch.delattr(amplitudes, "draw_counts")
+    with pytest.raises(ValueError, match=message):
+        sample(2, *light, (ops.MeasureFock(), 0, 1), shots=1000)
+
+
+def test_a_squeezed_beam_just_within_the_limit_is_counted():
+    r, alpha = 0.5, 310.0
+    counts = sample(1, (ops.Sgate(r), 0), (ops.Dgate(alpha), 0), (ops.MeasureFock(), 0), shots=200)[:, 0]
+    assert_normal(counts, alpha**2 + np.sinh(r) ** 2, alpha**2 * np.exp(-2 * r) + np.sinh(2 * r) ** 2 / 2)
+
+
+def slow_chances(a, b, before, cutoff):
+    """Of the last mode's count in exp(a+ . A a+ / 2 + b . a+) on the vacuum, by the textbook's recurrence."""
+
+    def without(counts, mode):
+        return tuple(count - (other == mode) for other, count in enumerate(counts))
+
+    @cache
+    def amplitude(counts):
+        if not any(counts):
+            return 1
+        i = int(np.argmax(counts))
+        fewer = without(counts, i)
+        pairs = sum(a[i, j] * np.sqrt(n) * amplitude(without(fewer, j)) for j, n in enumerate(fewer) if n)
+        return (b[i] * amplitude(fewer) + pairs) / np.sqrt(counts[i])
+
+    chances = np.abs([amplitude((*before, n)) for n in range(cutoff)]) ** 2
+    return chances / chances.sum()
+
+
+@pytest.mark.parametrize("before", [(0, 0, 0), (2, 0, 1), (1, 1, 1), (12, 0, 14)])
+def test_the_kernel_and_the_hafnian_have_the_chances_of_the_slow_recurrence(before, rng):
+    a = rng.normal(size=(4, 4, 2)) @ [0.06, 0.06j]
+    a += a.T.copy()
+    b = rng.normal(size=(4, 2)) @ [0.8, 0.8j]
+    chances = slow_chances(a, b, before, 60)
+    likely = np.flatnonzero(chances > 1e-7)
+    # Just inside both ends of each count's share of the uniform numbers.
+    uniform = np.append(chances.cumsum()[likely] - 1e-9, (chances.cumsum() - chances)[likely] + 1e-9)
+    counts = np.tile([*before, 0], (len(uniform), 1))
+    amplitudes.draw_counts(
+        a[None], np.tile(b, (len(uniform), 1)), counts, 3, uniform, amplitudes.LARGEST_SLAB
+    )
+    assert np.array_equal(counts[:, 3], np.tile(likely, 2))
+    if sum(before) < 5:
+        weights = hafnians.weights(a, b, np.array(before), 1e-13)
+        assert_allclose(weights[:60] / weights.sum(), chances, atol=1e-12)
 
 
 def test_counts_are_correlated_with_quadratures():
