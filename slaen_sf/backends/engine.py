@@ -18,7 +18,7 @@ from slaen_sf.backends.history import RESET
 from slaen_sf.compiler import instructions, time_bins
 from slaen_sf.compiler.gaussian.unrolling import unroll
 from slaen_sf.compiler.instructions import OutcomeKind, counts_photons
-from slaen_sf.compiler.programs import commands_of, measured_mode
+from slaen_sf.compiler.programs import measured_mode, placed
 from slaen_sf.errors import BackendError
 
 import strawberryfields as sf
@@ -83,7 +83,7 @@ def samples_of(readouts: np.ndarray, outcomes: Floats) -> tuple[np.ndarray, np.n
 def _run_plain(engine: Any, program: sf.Program, shots: int | None) -> None:
     """Applies the Program's commands, and leaves the samples where an engine keeps them."""
     backend = engine.backend
-    commands = commands_of(_to_run(program.circuit, shots))
+    commands = map(placed, _to_run(program.circuit, shots))
     for instruction in instructions.read(commands, value_of=_values_for(program, backend)):
         backend.apply(instruction)
     readouts, samples = samples_of(*backend.history.draw(shots, backend.rng))

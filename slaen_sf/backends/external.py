@@ -11,7 +11,7 @@ from slaen_sf.backends import remote
 from slaen_sf.backends.fast_gaussian import FastGaussian
 from slaen_sf.backends.local import run_local
 from slaen_sf.backends.portable import portable
-from slaen_sf.compiler.programs import unit
+from slaen_sf.compiler.programs import commands_of, unit
 from slaen_sf.errors import BackendError
 
 import strawberryfields as sf
@@ -21,8 +21,9 @@ _COUNTERS = ops.MeasureFock, ops.MeasureThreshold
 
 
 def checked_backend(name: str, backend: Any) -> Any:
+    """The argument `name` as a backend, with an engine around it if it is a bare one."""
     if isinstance(backend, sf.RemoteEngine):
-        remote.Remote(backend)
+        remote.Remote(backend)  # checks its connection
     elif isinstance(backend, sf.backends.BaseBackend):
         return sf.Engine(backend)
     elif not (
@@ -36,44 +37,34 @@ def checked_backend(name: str, backend: Any) -> Any:
 
 
 def is_simulator(backend: Any) -> bool:
+    """Whether it is known to run in this process, and not on a device."""
     return backend is None or isinstance(backend, sf.LocalEngine)
 
 
 def is_built_in(backend: Any) -> bool:
-    """`FastGaussian` draws as the built-in engine does, but behind an `sf.Engine`, which refuses more."""
+    """Also for an engine on `FastGaussian`, which draws the same shots but would refuse more Programs."""
     return backend is None or type(getattr(backend, "backend", None)) is FastGaussian
 
 
 def run(backend: Any, program: sf.Program, shots: int, rng: np.random.Generator) -> Floats:
     """Outcomes (shots, k) of a numeric Program in amplitude units. A heterodyne detector has two columns."""
     _check_it_is_sampled_faithfully(backend, program)
-    detectors = sorted(
-        (
-            (ref.ind, type(c.op))
-            for c in program.circuit
-            if isinstance(c.op, ops.Measurement)
-            for ref in c.reg
-        ),
-        key=lambda detector: detector[0],
-    )
-    if len(dict(detectors)) < len(detectors):
+    detectors = [
+        (mode, type(operation))
+        for operation, modes in commands_of(program.circuit)
+        if isinstance(operation, ops.Measurement)
+        for mode in modes
+    ]
+    kind_by_mode = dict(detectors)
+    if len(kind_by_mode) < len(detectors):
         raise BackendError(
             "Strawberry Fields returns one outcome per mode, and this circuit measures a mode twice"
         )
-    program = portable(program)
-    if isinstance(backend, sf.RemoteEngine):
-        backend = remote.Remote(backend)
-    if isinstance(backend, remote.Remote):
-        samples, hbar = backend.samples(program, shots), remote.HBAR
-    elif isinstance(backend, sf.LocalEngine):
-        samples, hbar = run_local(backend, program, shots, rng), sf.hbar
-    else:
-        samples, hbar = backend.run(program, shots=shots).samples, sf.hbar
-    heterodyne, shape = (
-        np.array([kind is ops.MeasureHeterodyne for _, kind in detectors]),
-        (shots, len(detectors)),
-    )
-    units = np.array([unit(hbar) if kind is ops.MeasureHomodyne else 1 for _, kind in detectors])
+    samples, hbar = _samples(backend, portable(program), shots, rng)
+    kinds = [kind_by_mode[mode] for mode in sorted(kind_by_mode)]
+    heterodyne = np.array([kind is ops.MeasureHeterodyne for kind in kinds])
+    units = np.array([unit(hbar) if kind is ops.MeasureHomodyne else 1 for kind in kinds])
+    shape = shots, len(kinds)
     if not heterodyne.any():
         return checked_outcomes("the backend", np.real_if_close(samples), shape) / units
     real, imaginary = (checked_outcomes("the backend", part(samples), shape) for part in (np.real, np.imag))
@@ -81,17 +72,29 @@ def run(backend: Any, program: sf.Program, shots: int, rng: np.random.Generator)
     return parts[:, np.column_stack([np.ones_like(heterodyne), heterodyne])]
 
 
+def _samples(backend: Any, program: sf.Program, shots: int, rng: np.random.Generator) -> tuple[Any, float]:
+    """What the backend returns, and the hbar that it works at."""
+    if isinstance(backend, sf.RemoteEngine):
+        backend = remote.Remote(backend)
+    if isinstance(backend, remote.Remote):
+        return backend.samples(program, shots), remote.HBAR
+    if isinstance(backend, sf.LocalEngine):
+        return run_local(backend, program, shots, rng), sf.hbar
+    return backend.run(program, shots=shots).samples, sf.hbar
+
+
 def _check_it_is_sampled_faithfully(backend: Any, program: sf.Program) -> None:
+    """Refuses what this backend would run, and get wrong."""
     if isinstance(program, sf.TDMProgram):
         raise BackendError("other backends run a TDMProgram's shots as one stream: use the built-in engine")
     if not isinstance(backend, sf.LocalEngine) or is_built_in(backend):
         return
-    drawn, name = False, backend.backend_name
+    drawn = False  # whether a detector so far has had a random outcome
     for operation in (command.op for command in program.circuit if isinstance(command.op, ops.Measurement)):
-        counts, selects = isinstance(operation, _COUNTERS), operation.select is not None
-        if counts and not isinstance(backend.backend, FastGaussian):
+        selects = operation.select is not None
+        if isinstance(operation, _COUNTERS) and not isinstance(backend.backend, FastGaussian):
             raise BackendError("the stock backends bias photon counts by a cutoff: use the built-in engine")
-        if selects and name == "bosonic" and isinstance(operation, ops.MeasureHeterodyne):
+        if selects and backend.backend_name == "bosonic" and isinstance(operation, ops.MeasureHeterodyne):
             raise BackendError("bosonic post-selects a heterodyne at half its value: use the built-in engine")
         if selects and drawn:
             raise BackendError(
@@ -113,13 +116,13 @@ def run_each(
     outcomes = np.empty((len(settings), k))
     rows_of_jobs = np.split(np.argsort(job_of.ravel(), kind="stable"), np.cumsum(counts)[:-1])
     for setting, rows in zip(distinct, rows_of_jobs, strict=False):
-        outcomes[rows] = checked_outcomes(
-            "the backend", run(backend, program_for(setting), len(rows), rng), (len(rows), k)
-        )
+        found = run(backend, program_for(setting), len(rows), rng)
+        outcomes[rows] = checked_outcomes("the backend", found, (len(rows), k))
     return outcomes
 
 
 def checked_outcomes(source: str, outcomes: Any, shape: tuple[int, int]) -> Floats:
+    """What `source` returned, as finite floats of this shape."""
     try:
         array = checks.finite(f"the outcomes from {source}", outcomes)
     except ValueError as error:

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
 from slaen_sf.arrays import Array, tensorflow
 from slaen_sf.compiler.programs import commands_of, program_of, unit
 
@@ -17,9 +19,14 @@ _GRADIENT_COPIES = 8
 def bytes_needed(program: sf.Program, cutoff: int, n_samples: int) -> int:
     """An estimate of the peak memory of one gradient."""
     mixed = any(isinstance(command.op, ops.Channel | ops.Preparation) for command in program.circuit)
-    state = cutoff ** (program.init_num_subsystems * (1 + mixed))
-    gate = cutoff ** (4 + mixed)
-    return 16 * n_samples * (_GRADIENT_COPIES * len(program.circuit) * state + _GRADIENT_COPIES * gate)
+    in_state = cutoff ** (program.init_num_subsystems * (2 if mixed else 1))
+    in_gate = cutoff ** (5 if mixed else 4)
+    return (
+        np.dtype(complex).itemsize
+        * n_samples
+        * _GRADIENT_COPIES
+        * (len(program.circuit) * in_state + in_gate)
+    )
 
 
 @contextmanager
@@ -29,7 +36,8 @@ def quiet_casts() -> Iterator[None]:
     def keep(record: logging.LogRecord) -> bool:
         return "discard the imaginary part" not in record.getMessage()
 
-    (logger := tensorflow().get_logger()).addFilter(keep)
+    logger = tensorflow().get_logger()
+    logger.addFilter(keep)
     try:
         yield
     finally:
@@ -44,12 +52,12 @@ def fock_moments(program: sf.Program, gain: Array, cutoff: int) -> tuple[Array, 
     tf = tensorflow()
     commands = commands_of(program.circuit)
     detectors = sorted((modes[0], op.p[0]) for op, modes in commands if isinstance(op, ops.MeasureHomodyne))
-    optics = program_of(
-        program.init_num_subsystems, (c for c in commands if not isinstance(c[0], ops.Measurement))
-    )
+    gates = [
+        (operation, modes) for operation, modes in commands if not isinstance(operation, ops.Measurement)
+    ]
+    optics = program_of(program.init_num_subsystems, gates)
     engine = sf.Engine("tf", backend_options={"cutoff_dim": cutoff, "dtype": tf.complex128})
     state = engine.run(optics, compile_options={"warn_connected": False}).state
-    mean, variance = map(
-        tf.stack, zip(*(state.quad_expectation(*detector) for detector in detectors), strict=True)
-    )
+    means, variances = zip(*(state.quad_expectation(mode, angle) for mode, angle in detectors), strict=True)
+    mean, variance = tf.stack(means), tf.stack(variances)
     return tf.reduce_sum(gain * mean) / unit(), tf.reduce_sum(gain**2 * variance) / unit() ** 2

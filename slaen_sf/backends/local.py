@@ -26,6 +26,7 @@ _ONE_AT_A_TIME = threading.RLock()
 
 
 def run_local(engine: sf.LocalEngine, program: sf.Program, shots: int, rng: np.random.Generator) -> Floats:
+    """Samples (shots, detectors) in the units of `sf.hbar`, which depend on `rng` alone."""
     if isinstance(engine.backend, FastGaussian):
         backend = copy.copy(engine.backend)
         backend.rng = rng
@@ -62,6 +63,7 @@ def _seeded(engine: sf.LocalEngine, rng: np.random.Generator) -> Iterator[None]:
 
 
 def _check_fock_space_holds(engine: sf.LocalEngine, program: sf.Program) -> None:
+    """Refuses light that the engine's cutoff or its grid of outcomes would distort."""
     cutoff = engine.backend_options.get("cutoff_dim", 0)
     needed, reach = fock_demands(program, FOCK_TOLERANCE)
     if cutoff < needed:

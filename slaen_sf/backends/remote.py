@@ -22,6 +22,9 @@ HBAR = 2.0
 """Blackbird carries no hbar, so a device answers in the default convention, whatever `sf.hbar` is here."""
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 20.0
+"""Seconds before a request is tried again. The pause doubles each time, to let a busy server recover."""
+_POLLS = 4
+"""A job is asked about so many times within its age, so that a short one is not kept waiting."""
 _BRIEFLY = 2.0
 """Seconds for which a request is tried again, where no job's result is at stake."""
 _BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
@@ -74,6 +77,7 @@ class Remote:
         raise BackendError(message)  # out here, so that no traceback shows the first error
 
     def _secrets(self) -> set[str]:
+        """The tokens, and whatever else the connection sends that is not known to be public."""
         connection = self.engine.connection
         public = ("Accept-Version", "User-Agent")
         headers = [value for name, value in connection.headers.items() if name not in public]
@@ -95,13 +99,15 @@ class Remote:
             job.clear()  # or the client keeps every job for good
 
     def _wait_for(self, job: Any) -> None:
-        start, status = time.monotonic(), None
+        """Returns once the job is complete. On a timeout, an error or Ctrl-C, it cancels the job."""
+        start = time.monotonic()
+        status = None
         try:
             while status not in ("complete", "failed", "cancelled"):
                 waited = time.monotonic() - start
                 if waited > self.timeout:
                     raise BackendError(f"job {job.id} timed out after {self.timeout:g} s")
-                time.sleep(min(waited / 4, self.engine.POLLING_INTERVAL_SECONDS))
+                time.sleep(min(waited / _POLLS, self.engine.POLLING_INTERVAL_SECONDS))
                 left = self.timeout - waited
                 status = _asked(
                     f"the status of job {job.id}", partial(_polled, job), outage=left, garbled=left
@@ -116,7 +122,7 @@ class Remote:
             raise BackendError(f"job {job.id} on {self.engine.target} ended as {status!r}: {details}")
 
     def _cancel(self, job: Any) -> str:
-        """Try to, and say what came of it."""
+        """Tries to cancel a job, and returns a sentence on what came of that."""
 
         def cancelled() -> bool:
             self.engine.connection.request("PATCH", f"/jobs/{job.id}", json={"status": "cancelled"})
@@ -135,7 +141,8 @@ def _asked[T](
 
     A request that must arrive only `once` is repeated only if the server says that it did not take it.
     """
-    start, pause = time.monotonic(), _FIRST_PAUSE
+    start = time.monotonic()
+    pause = _FIRST_PAUSE
     while True:
         try:
             return request()
@@ -147,7 +154,8 @@ def _asked[T](
                 patience = 0
             else:
                 patience = outage if status or _unanswered(error) else max(garbled, _BRIEFLY)
-            if (left := start + patience - time.monotonic()) <= 0:
+            left = start + patience - time.monotonic()
+            if left <= 0:
                 raise BackendError(f"asking for {what} failed: {type(error).__name__}: {error}") from None
         time.sleep(min(pause, left))
         pause = min(2 * pause, _LONGEST_PAUSE)
@@ -158,6 +166,7 @@ def _unanswered(error: BaseException) -> bool:
 
 
 def _polled(job: Any) -> str:
+    """The job's status from the server, and not from the client's cache."""
     job.clear()
     return job.status
 
@@ -176,8 +185,9 @@ def _compiled(program: sf.Program, device: Any) -> sf.Program:
         if device.default_compiler not in compiler_db:
             raise ValueError(f"Strawberry Fields does not know its compiler, {device.default_compiler!r}")
         compiler = compiler_db[device.default_compiler]()
-        lacking = {type(command.op).__name__ for command in program.circuit}
-        if lacking := lacking - {*compiler.primitives, *compiler.decompositions}:
+        needed = {type(command.op).__name__ for command in program.circuit}
+        lacking = needed - {*compiler.primitives, *compiler.decompositions}
+        if lacking:
             raise ValueError(f"it lacks {', '.join(sorted(lacking))}")
         return program.compile(device=device, warn_connected=False)
     except Exception as error:  # the device's description is the server's, and may be anything

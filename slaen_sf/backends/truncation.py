@@ -7,7 +7,7 @@ import numpy as np
 from slaen_sf.arrays import Floats
 from slaen_sf.compiler import instructions
 from slaen_sf.compiler.gaussian.builder import TableBuilder
-from slaen_sf.compiler.programs import commands_of
+from slaen_sf.compiler.programs import placed
 from slaen_sf.errors import BackendError
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.forward import NO_ROWS, FactoredState, propagate
@@ -40,7 +40,7 @@ def fock_demands(program: sf.Program, tolerance: float) -> Demands:
     of x that the higher numbers carry where the light is brightest, over the smallest variance at a detector.
     """
     builder = TableBuilder()
-    for instruction in instructions.read(commands_of(program.circuit)):
+    for instruction in instructions.read(map(placed, program.circuit)):
         builder.add(instruction)
     if builder.feed_forward:
         raise BackendError(

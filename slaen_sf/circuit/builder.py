@@ -16,7 +16,7 @@ type Sizes = tuple[tuple[str, int | None], ...]
 
 
 class Builder:
-    """Dial "angle" of size 2 has the parameters `angle_0` and `angle_1`."""
+    """Collects operations on dials. The dial "angle" of size 2 has the parameters `angle_0` and `angle_1`."""
 
     def __init__(self, n_modes: int, sizes: Sizes) -> None:
         self.n_modes = n_modes
@@ -27,6 +27,7 @@ class Builder:
         self._commands: list[tuple[Any, Sequence[int]]] = []
 
     def ancillas(self, count: int) -> range:
+        """Adds so many modes, and returns them."""
         self.n_modes += count
         return range(self.n_modes - count, self.n_modes)
 

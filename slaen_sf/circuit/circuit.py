@@ -13,7 +13,6 @@ from slaen_sf.arrays import Array, Floats, Seed, in_graph, numeric, static
 from slaen_sf.backends import external
 from slaen_sf.circuit import quantum_fisher
 from slaen_sf.circuit.detectors import Detectors
-from slaen_sf.circuit.observables import Observables
 from slaen_sf.circuit.template import Template
 from slaen_sf.circuit.values import Reader, Shape, shaped
 from slaen_sf.display import html_summary
@@ -83,11 +82,6 @@ class Circuit:
                 _template=Template(program),
                 _read=Reader(detectors.parameters, detectors.unconditioned),
             )
-
-    @property
-    def compiled(self) -> Observables:
-        """The name by which the calibration still knows `detectors.quadratures`."""
-        return self.detectors.quadratures
 
     @static
     def moments(self, values: Any = None) -> Moments:

@@ -15,7 +15,7 @@ from slaen_sf.compiler import instructions, time_bins
 from slaen_sf.compiler.gaussian.builder import READOUT, TableBuilder
 from slaen_sf.compiler.gaussian.unrolling import unroll
 from slaen_sf.compiler.instructions import counts_photons
-from slaen_sf.compiler.programs import commands_of
+from slaen_sf.compiler.programs import placed
 from slaen_sf.errors import BackendError
 from slaen_sf.gaussian.table import Batch, GateTable
 
@@ -145,7 +145,7 @@ def _built(program: sf.Program, parameters: tuple[str, ...]) -> TableBuilder:
     builder = TableBuilder(parameters)
     one_bin = time_bins.bin_commands(program)
     if one_bin is None:
-        for instruction in instructions.read(commands_of(program.circuit)):
+        for instruction in instructions.read(map(placed, program.circuit)):
             builder.add(instruction)
     else:
         in_space = time_bins.is_unrolled_in_space(program)

@@ -6,7 +6,7 @@ TensorFlow.
 
 import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -140,18 +140,37 @@ class Observables:
             return batch
         shared, columns, data, linear = batch
         if not self._expressions_vary(columns):
-            shared = join([shared, self.expressions(shared[:, None])[:, 0]])
-            return Batch(shared, np.concatenate([columns, np.full(count, -1)]), data, linear)
+            columns = np.concatenate([columns, self._no_columns])
+            if type(shared) is not np.ndarray:
+                return Batch(join([shared, self.expressions(shared[:, None])[:, 0]]), columns, data, linear)
+            values = _steady_values(self.expressions, len(shared), shared[self.expressions.by].tobytes())
+            return Batch(np.concatenate([shared, values]), columns, data, linear)
         columns = np.append(columns, data.shape[1] + np.arange(count))
         data = join([data, namespace(data).transpose(self.expressions(batch.values()))], 1)
         data = data if is_tensor(data) else np.ascontiguousarray(data)  # or each kernel compiles again
         return Batch(join([shared, np.zeros(count)]), columns, data)
 
     def _expressions_vary(self, columns: Indices) -> bool:
-        return bool((columns[self.expressions.by] >= 0).any())
+        return bool(np.count_nonzero(columns[self.expressions.by] >= 0))
+
+    @cached_property
+    def _no_columns(self) -> Indices:
+        return np.full(len(self.expressions), -1)
 
     @cached_property
     def _forward_marginals(self) -> Marginals | None:
         """The forward walk, if it lights few enough rows at once to be quicker than walking back."""
         walk = Marginals(self.table, self.rows)
         return walk if walk.height <= min(len(self.rows), _MOST_LIT) else None
+
+
+@lru_cache(maxsize=16)
+def _steady_values(expressions: Expressions, n_parameters: int, inputs: bytes) -> Floats:
+    """The expressions' values, from those of the parameters in their links.
+
+    Most are of parameters that stay as they are between calls, such as a bath's photons. To compute them
+    afresh would double the time of a network's shots.
+    """
+    values = np.zeros((n_parameters, 1))
+    values[expressions.by, 0] = np.frombuffer(inputs)
+    return expressions(values)[:, 0]

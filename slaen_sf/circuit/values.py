@@ -16,11 +16,18 @@ type Shape = tuple[Any, ...]
 """Of a batch. A size that a graph does not know yet is a tensor."""
 
 
+_SMALLER_BLOCKS = 8
+"""Blocks of rows that are this much smaller than a chunk stay in the cache while their columns are filled."""
+
+
 class Reader:
+    """Turns a dict or an array of values into a `Batch`, and gives the shape that the samples had."""
+
     def __init__(self, parameters: Sequence[str], observables: Observables) -> None:
         self._slots = {name: slot for slot, name in enumerate(parameters)}
         self._observables = observables
-        self._zeros, self._each = np.zeros(len(parameters)), np.arange(len(parameters))
+        self._zeros = np.zeros(len(parameters))
+        self._each = np.arange(len(parameters))
 
     def __call__(self, values: Any) -> tuple[Batch, Shape]:
         if type(values) is np.ndarray:
@@ -30,17 +37,19 @@ class Reader:
         return self._array(as_tensor(values) if is_tensor(values) else checks.floats("values", values))
 
     def slots(self, about: str | Sequence[str] | None) -> Indices:
+        """Of the parameters that are named, by default all."""
         if about is None:
             about = list(self._slots)
-        names = [
-            _name(name) for name in ([about] if isinstance(about, str) or not np.iterable(about) else about)
-        ]
-        self._known("about", names)
+        elif isinstance(about, str) or not np.iterable(about):
+            about = [about]
+        names = [_name(name) for name in about]
+        self._refuse_strangers("about", names)
         if not names or len(set(names)) < len(names):
             raise ValueError(f"about must name one parameter or more, each once, got {checks.shown(names)}")
         return np.array([self._slots[name] for name in names])
 
     def _array(self, values: Array) -> tuple[Batch, Shape]:
+        """From an array or a tensor (..., parameters)."""
         count = len(self._each)
         if not len(values.shape) or values.shape[-1] != count:
             raise ValueError(
@@ -59,38 +68,46 @@ class Reader:
     def _named(self, values: Mapping[Any, Any]) -> tuple[Batch, Shape]:
         named = {_name(key): values[key] for key in values.keys()}  # noqa: SIM118 (a table iterates otherwise)
         if named.keys() != self._slots.keys():
-            self._known("values", list(named))
+            self._refuse_strangers("values", list(named))
             raise ValueError(
                 f"values lack {checks.shown([name for name in self._slots if name not in named])}"
             )
         entries = [named[name] for name in self._slots]
         if is_tensor(entries):
             return self._tensors([as_tensor(entry) for entry in entries])
-        shared, varying = self._zeros.copy(), {}
+        return self._arrays(entries)
+
+    def _arrays(self, entries: list[Any]) -> tuple[Batch, Shape]:
+        """From a number or an array for each parameter. Numbers are shared, and arrays are the data."""
+        shared = self._zeros.copy()
+        varying = {}
         for (name, slot), entry in zip(self._slots.items(), entries, strict=True):
-            if isinstance(entry, float) or not (entry := checks.floats(name, entry)).ndim:
+            if not isinstance(entry, float):
+                entry = checks.floats(name, entry)
+            if isinstance(entry, float) or not entry.ndim:
                 shared[slot] = entry
             else:
                 varying[slot] = entry
         shape = self._broadcast({slot: entry.shape for slot, entry in varying.items()})
-        size = int(np.prod(shape)) if shape else 1
+        n_samples = math.prod(shape)
         limits.enforce(
-            "the number of values in one call", size * len(varying), limits.MAX_OUTCOMES, "pass fewer"
+            "the number of values in one call", n_samples * len(varying), limits.MAX_OUTCOMES, "pass fewer"
         )
         data: Floats = np.empty((*shape, len(varying)))
-        entries = [
-            np.broadcast_to(entry, shape) if entry.shape != shape else entry for entry in varying.values()
+        whole = [
+            entry if entry.shape == shape else np.broadcast_to(entry, shape) for entry in varying.values()
         ]
-        for rows in limits.chunks(len(data), 8 * data[:1].size) if shape else ():  # blocks stay in the cache
-            for column, entry in enumerate(entries):
+        for rows in limits.chunks(len(data), _SMALLER_BLOCKS * data[:1].size) if shape else ():
+            for column, entry in enumerate(whole):
                 data[rows, ..., column] = entry[rows]
-        if not math.isfinite(np.vdot(data, data)):
+        if not math.isfinite(np.vdot(data, data)):  # the quickest test of them all
             for slot, entry in varying.items():
                 checks.finite(list(self._slots)[slot], entry)
         columns, linear = self._observables.columns(list(varying))
-        return Batch(shared, columns, data.reshape(size, len(varying)), linear), shape
+        return Batch(shared, columns, data.reshape(n_samples, len(varying)), linear), shape
 
     def _tensors(self, entries: list[Array]) -> tuple[Batch, Shape]:
+        """As `_arrays`."""
         tf = tensorflow()
         varying = {slot: entry for slot, entry in enumerate(entries) if len(entry.shape)}
         shared = tf.stack([as_tensor(0) if slot in varying else entry for slot, entry in enumerate(entries)])
@@ -98,11 +115,11 @@ class Reader:
         if not varying:
             return Batch(shared, columns, as_tensor(np.zeros((1, 0))), linear), ()
         self._broadcast({slot: tuple(size or 1 for size in entry.shape) for slot, entry in varying.items()})
-        lanes = reduce(
-            tf.add, {tuple(entry.shape): tf.zeros_like(entry) for entry in varying.values()}.values()
-        )
-        data = tf.stack([tf.reshape(entry + lanes, [-1]) for entry in varying.values()], 1)
-        return Batch(shared, columns, data, linear), _shape(lanes)
+        # A graph may not know the shapes yet, so it broadcasts by adding zeros.
+        one_of_each_shape = {tuple(entry.shape): entry for entry in varying.values()}
+        zeros = reduce(tf.add, map(tf.zeros_like, one_of_each_shape.values()))
+        data = tf.stack([tf.reshape(entry + zeros, [-1]) for entry in varying.values()], 1)
+        return Batch(shared, columns, data, linear), _shape(zeros)
 
     def _broadcast(self, shapes: dict[int, tuple[int, ...]]) -> tuple[int, ...]:
         try:
@@ -113,7 +130,7 @@ class Reader:
             listed = ", ".join(f"{name} {shape}" for shape, name in found.items())
             raise ValueError(f"values must broadcast to one batch, got the shapes {listed}") from None
 
-    def _known(self, argument: str, names: list[str]) -> None:
+    def _refuse_strangers(self, argument: str, names: list[str]) -> None:
         if unknown := [name for name in names if name not in self._slots]:
             raise ValueError(
                 f"{argument} must name the circuit's parameters {checks.shown(list(self._slots))}, "
@@ -122,7 +139,7 @@ class Reader:
 
 
 def shaped(result: Array, batch: Batch, shape: Shape) -> Array:
-    """`result` has a row for each sample, or one for all. That axis becomes the batch's shape."""
+    """Gives the batch's shape to a result's first axis, which has a row for each sample or one for all."""
     if type(result) is not np.ndarray:
         tf = tensorflow()
         if not shape:
@@ -143,4 +160,5 @@ def _shape(tensor: Array) -> Shape:
 
 
 def _name(key: Any) -> str:
+    """A parameter may be given by its name or by its symbol."""
     return key if type(key) is str else getattr(key, "name", key)

@@ -7,7 +7,9 @@ decomposed or refused, so a `Kgate` is an instruction like any other.
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,7 +24,7 @@ from strawberryfields import ops
 from strawberryfields.parameters import MeasuredParameter, ParameterError
 
 _PLAIN_NUMBERS = frozenset({int, float, np.float64})
-_NO_SETTINGS: Mapping[str, Any] = {}
+_NO_SETTINGS: Mapping[str, Any] = MappingProxyType({})
 
 
 class OutcomeKind(IntEnum):
@@ -65,7 +67,8 @@ class OutcomeSymbol(sympy.Symbol):
         return int(self.name[2 : self.name.index("]")]), self.name.count("'")
 
 
-class Instruction(NamedTuple):
+@dataclass(slots=True)
+class Instruction:
     """One operation on some modes."""
 
     operation: type
@@ -88,7 +91,7 @@ class Instruction(NamedTuple):
 
     def real_arguments(self) -> list[Any]:
         """The arguments as floats or expressions, for an operation that takes nothing else."""
-        return [self.real(argument) for argument in self.arguments]
+        return list(map(self.real, self.arguments))
 
     def real(self, value: Any) -> Any:
         """A value in this instruction as a finite float, or as the expression that it is."""
@@ -120,7 +123,7 @@ class Instruction(NamedTuple):
 def read(
     commands: Iterable[Placed], free: Iterable[str] = (), value_of: Callable[[Any], Any] | None = None
 ) -> Iterator[Instruction]:
-    """The instructions for some commands, as `programs.commands_of` gives them.
+    """The instructions for some commands, each as `programs.placed` gives it.
 
     Args:
         free: the names of the parameters that stay symbols.

@@ -41,9 +41,14 @@ def program_of(
     return program
 
 
+def placed(command: Command) -> Placed:
+    """A command's operation, with the numbers of its modes."""
+    return command.op, [ref.ind for ref in command.reg]
+
+
 def commands_of(circuit: Iterable[Command]) -> list[Placed]:
-    """The operations of `program.circuit`, each with the numbers of its modes."""
-    return [(command.op, [ref.ind for ref in command.reg]) for command in circuit]
+    """All of `program.circuit`, as by `placed`."""
+    return list(map(placed, circuit))
 
 
 def with_arguments(operation: Any, arguments: list[Any]) -> Any:

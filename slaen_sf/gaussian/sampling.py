@@ -3,7 +3,8 @@
 import numpy as np
 
 from slaen_sf.arrays import Floats
-from slaen_sf.gaussian.normals import standard_normal
+from slaen_sf.gaussian.normals import address_of, bits_at, normal, standard_normal
+from slaen_sf.jit import kernel
 
 
 def draw(mean: Floats, root: Floats, shots: int, rng: np.random.Generator) -> Floats:
@@ -14,10 +15,13 @@ def draw(mean: Floats, root: Floats, shots: int, rng: np.random.Generator) -> Fl
         root: (samples or 1, k, columns), such that `root @ root.T` is the covariance. For independent
             outcomes it may be their standard deviations, (samples or 1, k).
     """
-    outcomes = standard_normal((len(mean), shots, root.shape[-1]), rng)
+    shape = len(mean), shots, root.shape[-1]
     if root.ndim == 2:
-        outcomes *= root[:, None]
-    elif len(root) == 1:  # one large product is much quicker than one for each sample
+        outcomes = np.empty(shape)
+        _fill_independent(outcomes, mean, root, address_of(rng))
+        return outcomes
+    outcomes = standard_normal(shape, rng)
+    if len(root) == 1:  # one large product is much quicker than one for each sample
         stacked = outcomes.reshape(len(mean) * shots, root.shape[-1])
         outcomes = (stacked @ root[0].T).reshape(len(mean), shots, root.shape[1])
     else:
@@ -41,3 +45,24 @@ def square_root(covariance: Floats) -> Floats:
     scale = np.where(deviations > 0, deviations, 1)
     variances, axes = np.linalg.eigh(covariance / scale / scale.mT)
     return deviations * axes * np.sqrt(variances.clip(0))[..., None, :]
+
+
+@kernel
+def _fill_independent(outcomes: Floats, mean: Floats, deviations: Floats, generator: int) -> None:
+    """Draws, scales and shifts in one pass, as calls are most of the time of a small batch."""
+    bits = bits_at(generator)
+    n_samples, shots, k = outcomes.shape
+    flat = outcomes.reshape(-1)
+    # The two commonest shapes get loops without short inner ones, which are slow.
+    if k == 1 and n_samples == 1:
+        centre, deviation = mean[0, 0], deviations[0, 0]
+        for shot in range(shots):
+            flat[shot] = centre + deviation * normal(bits)
+    elif k == 1 and shots == 1 and len(deviations) == 1:
+        deviation = deviations[0, 0]
+        for sample in range(n_samples):
+            flat[sample] = mean[sample, 0] + deviation * normal(bits)
+    else:
+        for sample, shot, j in np.ndindex(outcomes.shape):
+            deviation = deviations[min(sample, len(deviations) - 1), j]
+            outcomes[sample, shot, j] = mean[sample, j] + deviation * normal(bits)

@@ -13,7 +13,7 @@ import numpy as np
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.forward import NO_ROWS, OVERFLOW, FactoredState
-from slaen_sf.gaussian.normals import address_of, normal
+from slaen_sf.gaussian.normals import address_of, bits_at, normal
 from slaen_sf.gaussian.schedule import Event, Schedule, mix, schedule
 from slaen_sf.gaussian.table import CONSTANT, Batch, GateTable
 from slaen_sf.jit import kernel
@@ -132,6 +132,7 @@ def _walk(
     generator: int,
 ) -> None:
     """Follows these events for the block of shots in `storage` (places, shots), which begins at `first`."""
+    bits = bits_at(generator)
     n_shots = storage.shape[1]
     for e in range(len(events)):
         event, index = events[e, 0], np.intp(events[e, 1])
@@ -153,12 +154,12 @@ def _walk(
                 for place, variance in (u, action[gates.NOISE_U]), (v, action[gates.NOISE_V]):
                     if variance > 0:
                         for shot in shots:
-                            storage[place, shot] += math.sqrt(variance) * normal(generator)
+                            storage[place, shot] += math.sqrt(variance) * normal(bits)
             continue
         for row in range(2 * index, 2 * index + 2):
             if event == Event.ENTER:
                 for j in range(n_shots):
-                    storage[places[row], j] = math.sqrt(gates.VACUUM_VARIANCE) * normal(generator)
+                    storage[places[row], j] = math.sqrt(gates.VACUUM_VARIANCE) * normal(bits)
             elif outcome_of[row] >= 0:
                 for j in range(n_shots):
                     outcomes[outcome_of[row], first + j] = storage[places[row], j]

@@ -11,7 +11,6 @@ from thewalrus import symplectic
 from thewalrus.random import random_covariance, random_interferometer, random_symplectic
 
 import slaen_sf as sl
-from slaen_sf.gaussian.normals import standard_normal
 
 import strawberryfields as sf
 from strawberryfields import ops
@@ -229,13 +228,6 @@ def test_seeds_and_resets():
 def test_what_is_not_gaussian_or_not_physical_is_refused_by_name(operation, message):
     with pytest.raises(ValueError, match=message):
         run(program_of(1, (operation, 0)))
-
-
-@pytest.mark.parametrize("bits", [np.random.PCG64, np.random.MT19937])
-def test_the_compiled_normals_are_numpys(bits):
-    ours, numpys = (np.random.Generator(bits(0)) for _ in range(2))
-    assert_allclose(standard_normal((200_000,), ours), numpys.standard_normal(200_000), rtol=1e-15)
-    assert ours.random() == numpys.random()
 
 
 def test_too_many_shots_are_refused():

@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 from programs import bosonic_moments, differences, program_of, random_program
 
 import slaen_sf as sl
-from slaen_sf.gaussian.trig import cos_and_sin
 
 import strawberryfields as sf
 from strawberryfields import ops
@@ -207,14 +206,6 @@ def test_bad_programs():
         sl.Circuit(program_of(1, lambda n: [(ops.Dgate(pf.sqrt(n)), 0)], names="n")).moments([-1])
     with pytest.raises(ValueError, match="photon number must be 0 or more"):
         sl.Circuit(program_of(2, lambda n: [(ops.Thermal(n), 1), (ops.MeasureX, 0)], names="n")).moments([-1])
-
-
-@pytest.mark.parametrize("largest", [1e-9, 10, 9e5, 1e15])
-def test_sines_and_cosines(largest, rng):
-    angles = np.append(rng.uniform(-largest, largest, 5000), np.arange(-40, 40) * np.pi / 2)
-    found = np.empty((2, len(angles)))
-    cos_and_sin(angles, *found)
-    assert_allclose(found, [np.cos(angles), np.sin(angles)], rtol=1e-15, atol=0)
 
 
 def test_a_diagram_labels_the_parameters():

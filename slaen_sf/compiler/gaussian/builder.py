@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import sympy
 
 from slaen_sf.compiler.expressions import Slots
 from slaen_sf.compiler.gaussian.feedforward import FeedForwardGate, linear_parts
@@ -22,6 +23,8 @@ from slaen_sf.gaussian.table import CONSTANT, GATE, REQUIREMENTS, GateTable
 from strawberryfields import ops
 
 _IDLE_AT_ZERO = {gates.TURN, gates.SPLIT, gates.SQUEEZE, gates.SHEAR, gates.NOISE, gates.SHIFT}
+_READY = float, sympy.Symbol
+"""Arguments that need no check."""
 _START_AFRESH = ops.Preparation, ops.MetaOperation
 
 
@@ -136,7 +139,7 @@ class TableBuilder:
     def _append(self, steps: Iterable[Step], rows: Sequence[int], instruction: Instruction) -> None:
         """Adds steps as gates, with `rows[i]` for their row i."""
         for kind, u, v, argument, factor in steps:
-            if not isinstance(argument, float):
+            if not isinstance(argument, _READY):
                 argument = instruction.real(argument)
             if isinstance(argument, float):
                 if kind in REQUIREMENTS and gates.unphysical(kind, factor * argument):

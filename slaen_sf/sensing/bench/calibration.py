@@ -153,8 +153,10 @@ def _circuit_model(
     own_jitter = (network.imperfections or Imperfections()).each("jitter", sensors)[: circuit.n_outcomes]
     model: CircuitModel
     if network.phase_noise or own_jitter.any():
-        model = JitteredModel(network.phase_noise, own_jitter, circuit.compiled.conjugates, *arguments)
+        model = JitteredModel(
+            network.phase_noise, own_jitter, circuit.detectors.quadratures.conjugates, *arguments
+        )
     else:
-        model = CircuitModel(circuit.compiled, *arguments)
+        model = CircuitModel(circuit.detectors.quadratures, *arguments)
     model.setting = model.setting.repeat(counts)
     return model
