@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ from slaen_sf.arrays import Array, Floats, Seed, in_graph, numeric, static
 from slaen_sf.backends import external
 from slaen_sf.circuit import quantum_fisher
 from slaen_sf.circuit.detectors import Detectors
+from slaen_sf.circuit.distributions import NormalOutcomes
 from slaen_sf.circuit.template import Template
 from slaen_sf.circuit.values import Reader, Shape, shaped
 from slaen_sf.display import html_summary
@@ -21,7 +22,6 @@ from slaen_sf.gaussian.table import Batch, Moments
 import strawberryfields as sf
 
 if TYPE_CHECKING:
-    from slaen_sf.circuit.distributions import NormalOutcomes
     from slaen_sf.circuit.fit import Fit
 
 type PullBack = Callable[[ArrayLike, ArrayLike], Floats]
@@ -191,13 +191,9 @@ class Circuit:
 
         self._need_detectors("fit")
         outcomes = fit.checked_outcomes(outcomes, self.n_outcomes)
-        model = fit.CircuitModel(
-            cast("NormalOutcomes", self.detectors.distribution).random,
-            self.parameters,
-            known,
-            start,
-            len(outcomes),
-        )
+        distribution = self.detectors.distribution
+        assert isinstance(distribution, NormalOutcomes)  # the one kind that has a likelihood to fit
+        model = fit.CircuitModel(distribution, self.parameters, known, start, len(outcomes))
         found = fit.fit(model, outcomes.compress(~self.detectors.selected, 1))
         fit.warn_of_misfit(found)
         fit.warn_of_undetermined(found)

@@ -60,8 +60,9 @@ class Detectors:
     @cached_property
     def distribution(self) -> OutcomeDistribution:
         """That of the outcomes. Where they have only shots, it raises a `BackendError` that says why."""
-        values = self._readouts["value"] if self.measured else np.full(len(self.unconditioned.rows), np.nan)
-        return NormalOutcomes(self.quadratures, values)
+        if not self.measured:
+            return NormalOutcomes.of(self.quadratures)
+        return NormalOutcomes(self.quadratures, self._readouts["value"])
 
     @cached_property
     def quadratures(self) -> Observables:

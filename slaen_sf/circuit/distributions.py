@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -48,6 +48,11 @@ class NormalOutcomes:
     """One for each outcome."""
     selected: Floats
     """For each outcome, its post-selected value or NaN."""
+
+    @classmethod
+    def of(cls, observables: Observables) -> Self:
+        """With no outcome post-selected."""
+        return cls(observables, np.full(len(observables.rows), np.nan))
 
     @cached_property
     def random(self) -> Observables:

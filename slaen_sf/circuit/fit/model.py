@@ -9,10 +9,10 @@ import sympy
 
 from slaen_sf import checks
 from slaen_sf.arrays import Floats, Indices, numeric
-from slaen_sf.backends.errors import BackendError
-from slaen_sf.backends.expressions import Expressions, Slots
-from slaen_sf.circuit.compiled import Compiled
+from slaen_sf.circuit.distributions import NormalOutcomes
 from slaen_sf.circuit.fit.scales import Scale, scale_of
+from slaen_sf.compiler.expressions import Expressions, Slots
+from slaen_sf.errors import BackendError
 from slaen_sf.gaussian import gates
 from slaen_sf.gaussian.table import Batch, Moments
 
@@ -51,12 +51,12 @@ class CircuitModel:
     normal = True
 
     def __init__(
-        self, compiled: Compiled, parameters: tuple[str, ...], known: Any, start: Any, n_shots: int
+        self, distribution: NormalOutcomes, parameters: tuple[str, ...], known: Any, start: Any, n_shots: int
     ) -> None:
         known = _by_name("known", known, parameters)
         start = _by_name("start", start, parameters)
         _check_roles(parameters, known, start, n_shots)
-        self.compiled = compiled
+        self._observables = distribution.random
         self.names = list(start)
         self.start = np.array([checks.number(f"the start of {name}", value) for name, value in start.items()])
 
@@ -72,15 +72,15 @@ class CircuitModel:
         for column, name in enumerate(varying):
             self._data[:, column] = known[name][first_shots]
         self.varying = dict(zip(varying, self._data.T, strict=True))
-        self._columns, self._linear = compiled.columns([self._slots[name] for name in varying])
+        self._columns, self._linear = self._observables.columns([self._slots[name] for name in varying])
 
     def moments(self, values: Floats, settings: Settings) -> Moments:
         """The outcomes' mean (settings, k) and covariance (settings or 1, k, k)."""
-        return self.compiled.moments(self._batch(values, settings))
+        return self._observables.moments(self._batch(values, settings))
 
     def jacobian(self, values: Floats, settings: Settings) -> tuple[Floats, Floats]:
         """The derivatives of the mean (settings, unknowns, k) and covariance (settings, unknowns, k, k)."""
-        return self.compiled.jacobian(self._batch(values, settings), self._unknown_slots)
+        return self._observables.jacobian(self._batch(values, settings), self._unknown_slots)
 
     def state(self, values: Floats) -> Floats:
         """Numbers that tell one state of the detected light from another, even if the detectors cannot.
@@ -88,9 +88,9 @@ class CircuitModel:
         They are the moments of both quadratures at each detector, for a sample of the settings.
         """
         try:
-            observed = self.compiled.conjugates
+            observed = self._observables.conjugates
         except BackendError:  # with feed-forward, the outcomes are all that there is
-            observed = self.compiled
+            observed = self._observables
         mean, covariance = observed.moments(self._batch(values, self._sample(_SAMPLED_SETTINGS)))
         return np.append(mean, covariance)
 
@@ -126,7 +126,7 @@ class CircuitModel:
         return Batch(shared, self._columns, self._data[settings], self._linear)
 
     def _ranges(self) -> tuple[Floats, Floats]:
-        table = self.compiled.table
+        table = self._observables.table
         low = np.full(table.n_slots, -np.inf)
         high = np.full(table.n_slots, np.inf)
         for kind, _, _, slot, factor, offset in self._gates_of(self._unknown_slots):
@@ -138,14 +138,14 @@ class CircuitModel:
 
     def _gates_of(self, slots: Indices) -> list[tuple[int, int, int, int, float, float]]:
         """The rows of the gate table whose arguments follow these slots."""
-        table = self.compiled.table.gates
+        table = self._observables.table.gates
         return table[np.isin(table["slot"], slots) & (table["factor"] != 0)].tolist()
 
     @cached_property
     def _arguments(self) -> list[_Arguments]:
         """For each unknown, the arguments that it enters."""
-        labels = self.compiled.table.labels
-        expressions = self.compiled.expressions
+        labels = self._observables.table.labels
+        expressions = self._observables.expressions
         derived = len(self._slots) + expressions.of[np.isin(expressions.by, self._unknown_slots)]
         uses: dict[str, list[_Use]] = {name: [] for name in self.names}
         names = list(self._slots)

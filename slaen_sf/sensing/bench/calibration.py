@@ -13,6 +13,7 @@ import numpy as np
 
 from slaen_sf import checks
 from slaen_sf.arrays import Floats, Indices, Seed
+from slaen_sf.circuit.distributions import NormalOutcomes
 from slaen_sf.circuit.fit import CircuitModel, fit, warn_of_misfit
 from slaen_sf.sensing.bench.benches import Bench, sensors_of
 from slaen_sf.sensing.bench.findings import Calibration, Unknowns, warn_of_unequal_squeezers
@@ -153,10 +154,9 @@ def _circuit_model(
     own_jitter = (network.imperfections or Imperfections()).each("jitter", sensors)[: circuit.n_outcomes]
     model: CircuitModel
     if network.phase_noise or own_jitter.any():
-        model = JitteredModel(
-            network.phase_noise, own_jitter, circuit.detectors.quadratures.conjugates, *arguments
-        )
+        both = NormalOutcomes.of(circuit.detectors.quadratures.conjugates)
+        model = JitteredModel(network.phase_noise, own_jitter, both, *arguments)
     else:
-        model = CircuitModel(circuit.detectors.quadratures, *arguments)
+        model = CircuitModel(NormalOutcomes.of(circuit.detectors.quadratures), *arguments)
     model.setting = model.setting.repeat(counts)
     return model
