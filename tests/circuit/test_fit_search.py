@@ -148,3 +148,83 @@ def test_a_size_far_beyond_its_unit_is_found_once(rng):
     fit = fitted(one_mode(lambda n: [ops.Thermal(n)]), {"n": 5000}, {"angle": 0}, {"n": 0}, rng)
     assert_finds(fit, {"n": 5000}, 200)
     assert fit.alternatives == []
+
+
+DELAY = one_mode(lambda d, F: [ops.Dgate(1, 2 * np.pi * F * d)])
+TONE = one_mode(lambda A, w, T: [ops.Dgate(A, w * T)])
+SHORT_CLOCK = {"angle": 0, "T": np.linspace(0, 10, 200)}
+
+
+def band(share):
+    return {"angle": 0, "F": np.linspace(1e9, (1 + share) * 1e9, 200)}
+
+
+def test_a_chirp_is_found_from_a_rate_of_0(rng):
+    chirp = one_mode(lambda w, k, T: [ops.Dgate(1, w * T + k * T**2)])
+    truth = {"w": 5, "k": 0.3}
+    assert_finds(fitted(chirp, truth, SHORT_CLOCK, {"w": 4, "k": 0}, rng), truth, 0.1)
+
+
+def test_a_delay_is_found_far_from_a_start_at_0_and_its_mirror_image_is_listed(rng):
+    fit = fitted(DELAY, {"d": 12.3e-9}, band(0.3), {"d": 0}, rng)
+    assert_finds(fit, {"d": 12.3e-9}, 1e-10)
+    assert [other.values["d"] for other in fit.alternatives] == pytest.approx([-fit.values["d"]], abs=1e-12)
+
+
+def test_the_mirror_image_of_a_tone_is_listed_beyond_the_scans_reach(rng):
+    fit = fitted(TONE, {"A": 1, "w": 2.5}, SHORT_CLOCK, {"A": 0, "w": 0.5}, rng)
+    [other] = fit.alternatives
+    assert_finds(fit, {"A": 1, "w": 2.5}, 0.1)
+    assert_finds(other, {"A": 1, "w": -2.5}, 0.1)
+
+
+@pytest.mark.parametrize("share", [0.002, 0.01, 0.05])
+@pytest.mark.parametrize("start", [10e-9, 13.3e-9])
+def test_no_tooth_of_a_comb_is_lost(share, start, rng):
+    fit = fitted(DELAY, {"d": 12.3e-9}, band(share), {"d": start}, rng)
+    ranges = [one.interval("d", 0.99999) for one in (fit, *fit.alternatives)]
+    assert any(low < 12.3e-9 < high for low, high in ranges)
+    if share == 0.002:  # some 40 teeth fit
+        assert 2e-9 < fit.stderr["d"] < 40e-9
+
+
+def test_noise_is_not_taken_for_a_tone_with_a_tight_bar(rng):
+    fit = fitted(TONE, {"A": 0, "w": 5}, SHORT_CLOCK, {"A": 0.1, "w": 4}, rng)
+    assert fit.stderr["w"] > 1
+
+
+def test_a_resonance_is_found_many_linewidths_away(rng):
+    cavity = one_mode(lambda f, probe: [ops.Dgate(2), ops.Rgate(2 * sympy.atan((probe - f) / 1e6))])
+    known = {"angle": 0, "probe": np.linspace(0.97e9, 1.03e9, 400)}
+    assert_finds(fitted(cavity, {"f": 1.012e9}, known, {"f": 1e9}, rng), {"f": 1.012e9}, 1e5)
+
+
+def test_tones_in_one_argument_keep_their_signs(rng):
+    tones = one_mode(lambda A, w, v, T: [ops.Xgate(A * sympy.sin(w * T) + sympy.sin(v * T))])
+    truth = {"A": 2, "w": 5, "v": 8}
+    assert_finds(fitted(tones, truth, SHORT_CLOCK, {"A": 1, "w": 4, "v": 10}, rng), truth, 0.2)
+
+
+def test_intervals_reach_a_transmissivity_and_a_photon_number_of_0(rng):
+    circuit = one_mode(lambda eta, n: [ops.Dgate(2), ops.ThermalLossChannel(eta, n)])
+    noise = rng.normal(0, 0.49, 1000)
+    fit = circuit.fit(noise - noise.mean(), {"angle": 0}, {"eta": 1, "n": 0.5})
+    assert fit.interval("eta")[0] == fit.interval("n")[0] == 0
+
+
+def test_a_peak_with_one_outlier_more_or_less_is_no_alternative(rng):
+    circuit = one_mode(lambda n: [ops.Thermal(n)])
+    outcomes = rng.normal(size=300).clip(-3, 3)
+    outcomes /= outcomes.std()
+    for far in 3.95, 4.0, 4.05:  # left out, two such shots are beyond the cut; kept, they are within
+        for start in 0, 5:
+            assert (
+                circuit.fit(np.append(outcomes, [far, -far]), {"angle": 0}, {"n": start}).alternatives == []
+            )
+
+
+def test_the_interval_from_five_shots_is_about_students(rng):
+    outcomes = rng.normal(size=5)
+    outcomes = 5 + 10 * (outcomes - outcomes.mean()) / outcomes.std(ddof=1)
+    fit = one_mode(lambda n, A: [ops.Thermal(n), ops.Dgate(A)]).fit(outcomes, {"angle": 0}, {"n": 90, "A": 4})
+    assert 2.7 < (fit.interval("A")[1] - 5) / (10 / np.sqrt(5)) < 3.4  # Student has 2.78, and Wilks 2.15

@@ -8,7 +8,7 @@ Two modules know what is fitted:
 The others work with any `likelihood.Likelihood`:
 
     ascent       climbs to the nearest peak
-    search       looks for the other peaks
+    search       looks for the other peaks, from random starts and from what `scans` finds along a frequency
     images       tells a new peak from another name for the same state
     uncertainty  standard errors under correlation in time, and profile intervals
     estimation   puts these together, into a `result.Fit`

@@ -14,12 +14,19 @@ import numpy as np
 
 from slaen_sf.arrays import Floats
 from slaen_sf.circuit.fit.likelihood import Likelihood
+from slaen_sf.circuit.fit.model import CircuitModel
 
 type Bounds = tuple[Floats, Floats]
 
-SETTLED = 1e-4
+SAME_LEVEL = 0.1
+"""In log likelihood: how well a rough peak's height is known."""
+WORTH_A_LOOK = 15.0
+"""In log likelihood below the best: a rough peak further down will not be a rival once it is refined."""
+_SETTLED = 1e-4
 """A step that would gain less log likelihood than this is about 1% of an error bar."""
 _MOST_STEPS = 200
+_ROUGHLY_SETTLED = 2e-3
+_ROUGH_STEPS = 60
 _FIRST_DAMPING = 1.0
 """As if the start were known to within one unit."""
 _LEAST_DAMPING = 1e-6
@@ -56,7 +63,7 @@ def climb(
     bounds: Bounds,
     *,
     finds_outliers: bool = False,
-    tolerance: float = SETTLED,
+    tolerance: float = _SETTLED,
     most_steps: int = _MOST_STEPS,
 ) -> Peak | None:
     """The peak above `start`, or None if the circuit makes no sense there.
@@ -111,6 +118,16 @@ def climb(
         is_stalled = gain < tolerance and steps_at_top >= _STEPS_TO_FREEZE
         here = there
     return Peak(likelihood, here, level, information, is_settled)
+
+
+def rough_peak(model: CircuitModel, likelihood: Likelihood[Any], start: Floats) -> Peak | None:
+    """A quick `climb`, which is enough to tell whether a peak is worth refining."""
+    unit = model.scale.unit
+    return climb(likelihood, start, unit, model.bounds, tolerance=_ROUGHLY_SETTLED, most_steps=_ROUGH_STEPS)
+
+
+def highest(peaks: list[Peak]) -> Peak:
+    return max(peaks, key=lambda peak: peak.log_likelihood)
 
 
 class Parabola(NamedTuple):

@@ -4,23 +4,19 @@ The search costs as much as dozens of climbs. A peak that is sharp and passes po
 but hardly a better. For such a peak the search waits until someone asks for the alternatives.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from slaen_sf.arrays import Floats
-from slaen_sf.circuit.fit import search
-from slaen_sf.circuit.fit.ascent import Peak
-from slaen_sf.circuit.fit.likelihood import Likelihood, Verdict
+from slaen_sf.circuit.fit import scans, search
+from slaen_sf.circuit.fit.ascent import Peak, highest
+from slaen_sf.circuit.fit.likelihood import FALSE_ALARMS, SUSPICIOUS, Likelihood, Verdict
 from slaen_sf.circuit.fit.model import CircuitModel
 from slaen_sf.circuit.fit.result import Fit
 from slaen_sf.circuit.fit.uncertainty import Excess, Profile, curvature, excess_variance
 
-_FALSE_ALARMS = 1e-4
-"""Below this p-value, the model is said not to fit."""
-_SUSPICIOUS = 0.02
-"""Below this p-value, a better peak is looked for."""
 _LOOSE = 0.3
 """In units. An unknown with a larger standard error acts so weakly that the tests may miss a wrong value."""
 _SHARP = 0.1
@@ -32,6 +28,8 @@ _SEEN_BY_TESTS = 10.0
 the tests notice it only if the information per squared radian is this many times that root."""
 _RULED_OUT = 5.4
 """In log likelihood. The true peak falls this far below any one other in at most 1 record of 2,000."""
+_CROWD = 12
+"""With so many rivals, which is nearly all that a search refines, there are likely more."""
 _USUAL_CONFIDENCE = 0.95
 
 
@@ -40,20 +38,46 @@ def estimate(model: CircuitModel, likelihood: Likelihood[Any]) -> Fit:
     first = _Assessment(model, search.first_peak(model, likelihood))
     if not first.is_in_doubt():
         return first.as_fit()
-    is_wrong = first.verdict.p_value < _FALSE_ALARMS
-    best, *rivals = search.high_peaks(model, [first.peak], first.dispersion, scans=True, is_thorough=is_wrong)
-    return _Assessment(model, best).as_fit(rivals)
+    found = _searched(first, is_far=False)
+    if found.is_wrong and model.scale.frequencies:
+        found = _searched(found, is_far=True)
+    return found.as_fit()
+
+
+def _searched(known: _Assessment, is_far: bool) -> _Assessment:
+    """The best peak of a search that goes on from a known one."""
+    model = known.model
+    scanned = scans.scanned_peaks(model, known.peak, is_far)
+    # A wrong peak leaves its signal in the residuals, so its dispersion is far too large for a better one.
+    top = highest([known.peak, *scanned])
+    dispersion = known.dispersion if top is known.peak else _Assessment(model, top).dispersion
+    best, *rivals = search.high_peaks(model, [known.peak], scanned, dispersion, is_thorough=known.is_wrong)
+    return _Assessment(model, best, _Rivals(rivals, scanned))
+
+
+class _Rivals(NamedTuple):
+    """What a search found beside the best peak: the next highest, `refined`, and all that were `scanned`."""
+
+    refined: list[Peak]
+    scanned: list[Peak]
 
 
 class _Assessment:
-    """The tests and the error bars of one peak."""
+    """The tests and the error bars of one peak. It is the `result.Evidence` behind a `Fit`.
 
-    def __init__(self, model: CircuitModel, peak: Peak) -> None:
+    Attributes:
+        rivals: None if no search has run yet.
+        dispersion: the largest factor by which an unknown's variance exceeds that by the information.
+    """
+
+    def __init__(self, model: CircuitModel, peak: Peak, rivals: _Rivals | None = None) -> None:
         self.model = model
         self.peak = peak
+        self.rivals = rivals
         self.verdict: Verdict = peak.likelihood.verdict(peak.prediction)
         if not peak.converged:
             self.verdict = self.verdict._replace(p_value=0.0, finding="the search did not settle")
+        self.is_wrong = self.verdict.p_value < FALSE_ALARMS
         self.curvature = curvature(model, peak)
         factor, freedom = excess_variance(peak, self.curvature.covariance, model.scale.is_angle)
         excess = Excess(np.maximum(factor, self.verdict.dispersion), freedom)
@@ -63,7 +87,7 @@ class _Assessment:
 
     def is_in_doubt(self) -> bool:
         """Whether another peak may be clearly higher."""
-        if self.verdict.p_value < _FALSE_ALARMS or not self.verdict.is_powerful:
+        if self.is_wrong or not self.verdict.is_powerful or scans.has_comb(self.model, self.peak.values):
             return True
         scale = self.model.scale
         faint = 1 / np.sqrt(_SEEN_BY_TESTS * np.sqrt(self.peak.likelihood.n_shots))
@@ -72,7 +96,7 @@ class _Assessment:
         if len(self.stderr) > search.FEW_UNKNOWNS:
             return False
         is_loose = ~self.curvature.is_fixed | (self.stderr > _LOOSE * scale.unit_at(self.peak.values))
-        return self.verdict.p_value < _SUSPICIOUS or bool(is_loose.any())
+        return self.verdict.p_value < SUSPICIOUS or bool(is_loose.any())
 
     def _is_no_parabola(self) -> np.ndarray:
         """For each unknown, whether its information changes too much within its error bar."""
@@ -91,8 +115,8 @@ class _Assessment:
         changes = np.max(informations, 0) > _STEADY_INFORMATION**2 * np.min(informations, 0)
         return is_broad & changes
 
-    def as_fit(self, rivals: list[Peak] | None = None, is_alternative: bool = False) -> Fit:
-        """`rivals` are the other high peaks, if a search has run. An alternative has none of its own."""
+    def as_fit(self, is_alternative: bool = False) -> Fit:
+        """An alternative has no alternatives of its own."""
         names = self.model.names
         likelihood = self.peak.likelihood
         covariance = self._covariance()
@@ -107,54 +131,67 @@ class _Assessment:
             outliers=outliers,
             effective_shots=(likelihood.n_shots - len(outliers)) * self.verdict.dispersion / self.dispersion,
             p_value=self.verdict.p_value,
-            misfit=self.verdict.finding if self.verdict.p_value < _FALSE_ALARMS else None,
+            misfit=self.verdict.finding if self.is_wrong else None,
             log_likelihood=likelihood.capped_log_likelihood(self.peak.prediction),
-            _evidence=_Evidence(self, rivals, is_alternative),
+            _evidence=self,
+            _is_alternative=is_alternative,
         )
 
     def _covariance(self) -> Floats:
         """The inverse information, stretched to each unknown's error bar.
 
-        Where the likelihood is no parabola, that bar is such that 1.96 of them reach the further end of the
-        profile's 95% interval.
+        Where the likelihood is no parabola, or has too many peaks to list, that bar is such that 1.96 of them
+        reach the further end of the 95% interval.
         """
         stderr = self.stderr.copy()
+        by_interval = self._crowd.any(0)
         if len(stderr) <= search.FEW_UNKNOWNS:
-            for unknown in np.flatnonzero(self._is_no_parabola()).tolist():
-                ends = np.array(self.profile.interval(unknown, _USUAL_CONFIDENCE))
-                reach = np.abs(ends - self.peak.values[unknown]).max()
-                if np.isfinite(reach):
-                    stderr[unknown] = reach / self.profile.sigmas(unknown, _USUAL_CONFIDENCE)
+            by_interval |= self._is_no_parabola()
+        for unknown in np.flatnonzero(by_interval).tolist():
+            ends = np.array(self.interval(self.model.names[unknown], _USUAL_CONFIDENCE))
+            reach = np.abs(ends - self.peak.values[unknown]).max()
+            if np.isfinite(reach):
+                stderr[unknown] = reach / self.profile.sigmas(unknown, _USUAL_CONFIDENCE)
         plain = np.sqrt(self.curvature.covariance.diagonal())
         stretch = stderr / np.where(plain > 0, plain, 1)
         return self.curvature.covariance * np.outer(stretch, stretch)
 
-
-@dataclass(frozen=True, eq=False)
-class _Evidence:
-    """A `result.Evidence`. Its fields are as in `_Assessment.as_fit`."""
-
-    own: _Assessment
-    rivals: list[Peak] | None
-    is_alternative: bool
-
     def interval(self, name: str, confidence: float) -> tuple[float, float]:
-        low, high = self.own.profile.interval(self.own.model.names.index(name), confidence)
-        return float(low), float(high)
+        unknown = self.model.names.index(name)
+        ends = np.array(self.profile.interval(unknown, confidence))
+        if self._crowd[:, unknown].any():
+            ends = np.clip(ends + self._crowd[:, unknown], *(bound[unknown] for bound in self.model.bounds))
+        return float(ends[0]), float(ends[1])
 
     def alternatives(self) -> list[Fit]:
-        if self.is_alternative:
-            return []
-        model = self.own.model
-        peak = self.own.peak
-        dispersion = self.own.dispersion
-        known = [peak, *(self.rivals or [])]
-        peaks = search.high_peaks(model, known, dispersion, scans=self.rivals is None, is_thorough=True)
-        same = search.neighbourhood(model, peak)
-        level_of = peak.likelihood.capped_log_likelihood
-        least = level_of(peak.prediction) - _RULED_OUT * dispersion
+        model = self.model
+        known = [self.peak, *(self.rivals.refined if self.rivals else [])]
+        scanned = [] if self.rivals else scans.scanned_peaks(model, self.peak, is_far=False)
+        peaks = search.high_peaks(model, known, scanned, self.dispersion, is_thorough=True)
+        same = search.neighbourhood(model, self.peak)
         return [
             _Assessment(model, other).as_fit(is_alternative=True)
-            for other in peaks
-            if other.converged and level_of(other.prediction) > least and other.values not in same
+            for other in self._not_ruled_out(peaks)
+            if other.converged and other.values not in same
         ]
+
+    def _not_ruled_out(self, peaks: list[Peak]) -> list[Peak]:
+        level_of = self.peak.likelihood.capped_log_likelihood
+        least = level_of(self.peak.prediction) - _RULED_OUT * self.dispersion
+        return [peak for peak in peaks if level_of(peak.prediction) > least]
+
+    @cached_property
+    def _crowd(self) -> Floats:
+        """How far below and above this peak (2, unknowns) its rivals lie, if they are too many to list.
+
+        So it is with a long comb, or with a tone that does not stand out from the noise. Otherwise it is 0.
+        Mirror images that turn the other way are left out, or every such range would reach across 0.
+        """
+        offsets = [np.zeros_like(self.peak.values)]
+        if self.rivals and len(self._not_ruled_out(self.rivals.refined)) >= _CROWD:
+            scale = self.model.scale
+            for rival in self._not_ruled_out(self.rivals.scanned):
+                has_other_sign = (rival.values - scale.origin) * (self.peak.values - scale.origin) < 0
+                if not has_other_sign[scale.frequencies].any():
+                    offsets.append(rival.values - self.peak.values)
+        return np.array([np.min(offsets, 0), np.max(offsets, 0)])

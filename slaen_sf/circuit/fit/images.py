@@ -14,10 +14,10 @@ from slaen_sf.circuit.fit.model import CircuitModel
 
 _ROUNDING = 1e-8
 """Exact images have states that agree to this share of their largest moment."""
-_SAME_WITHIN = 0.3
-"""In standard errors. Two climbs to one peak end far closer together than this."""
+_SAME_WITHIN = 1.0
+"""In standard errors. Two climbs to one peak end up to about this far apart, if their outliers differ."""
 _OTHER_SIGN = 1e6
-"""In squared units, what it costs to reverse a size such as r, so that any turn of an angle is preferred."""
+"""In squared units, what it costs to reverse a size or a frequency. Any turn of an angle is preferred."""
 _AT_ORIGIN = 1e-9
 """In units. A start this close to the origin counts as positive."""
 _PERIODS = (np.pi, 2 * np.pi, 4 * np.pi)
@@ -32,7 +32,7 @@ def distance(model: CircuitModel, values: Floats) -> float:
     """How far `values` are from the start, in squared units."""
     scale = model.scale
     side = np.where((model.start - scale.origin) / scale.unit > -_AT_ORIGIN, 1, -1)
-    is_reversed = ~scale.is_angle & (side * (values - scale.origin) < 0)
+    is_reversed = (scale.is_swept | ~scale.is_angle) & (side * (values - scale.origin) < 0)
     return float(np.sum(((values - model.start) / scale.unit) ** 2) + _OTHER_SIGN * is_reversed.sum())
 
 
@@ -75,7 +75,22 @@ class Neighbourhood:
     def __contains__(self, values: Floats) -> bool:
         if np.all(np.abs(values - self._values) <= self._reach):
             return True
-        return _has_state(self._model, values, self._state, self._tolerance)
+        has_state = _has_state(self._model, values, self._state, self._tolerance)
+        return has_state and not self._is_other_tooth(values)
+
+    def _is_other_tooth(self, values: Floats) -> bool:
+        """Whether a frequency differs by the same whole turns at all settings, as in a comb (see `scans`).
+
+        Such light may agree within its errors, but it is no image. An alias of evenly spaced settings is one,
+        and differs by another number of turns at each.
+        """
+        scale = self._model.scale
+        changes = np.abs(np.abs(values - scale.origin) - np.abs(self._values - scale.origin))
+        for unknown in scale.frequencies:
+            turned = changes[unknown] * self._model.turning_rates(unknown, values[unknown], slice(None))
+            if turned.min() > np.pi / 2 and np.ptp(turned) < np.pi:
+                return True
+        return False
 
 
 def _state(model: CircuitModel, values: Floats) -> Floats | None:

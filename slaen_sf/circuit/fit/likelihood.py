@@ -9,6 +9,11 @@ from typing import NamedTuple, Protocol, Self
 
 from slaen_sf.arrays import Floats, Indices
 
+FALSE_ALARMS = 1e-4
+"""Below this p-value, the model is said not to fit."""
+SUSPICIOUS = 0.02
+"""Below this p-value, a better peak is looked for."""
+
 
 class Prediction(Protocol):
     """The outcomes' distribution at every setting, for some values of the unknowns."""
@@ -41,6 +46,10 @@ class Likelihood[P: Prediction](Protocol):
 
     @property
     def n_shots(self) -> int: ...
+
+    @property
+    def n_readings(self) -> int:
+        """The shots that are kept, times the outcomes of each."""
 
     @property
     def outliers(self) -> Indices:

@@ -188,6 +188,10 @@ class NormalLikelihood:
         return len(self.kept)
 
     @property
+    def n_readings(self) -> int:
+        return int(self.kept.sum()) * self.record.k
+
+    @property
     def outliers(self) -> Indices:
         return np.flatnonzero(~self.kept)
 

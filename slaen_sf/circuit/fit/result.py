@@ -53,15 +53,17 @@ class Fit:
     misfit: str | None
     log_likelihood: float = field(repr=False)
     _evidence: Evidence = field(repr=False)
+    _is_alternative: bool = field(repr=False)
 
     @cached_property
     def alternatives(self) -> list[Fit]:
         """Further fits that the shots cannot rule out, the most likely first.
 
         Each is another state of the light, such as a mirror image that the detectors cannot tell apart.
-        The error bars of a fit hold for its own peak, so the truth lies in those of one of them.
+        The error bars of a fit hold for its own peak, so the truth lies in those of one of them. Only if
+        the peaks are too many to list do the bars of this fit span them all.
         """
-        return self._evidence.alternatives()
+        return [] if self._is_alternative else self._evidence.alternatives()
 
     def interval(self, name: str, confidence: float = 0.95) -> tuple[float, float]:
         """The range that holds the true value of one unknown in this share of all experiments.

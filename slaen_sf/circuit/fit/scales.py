@@ -25,7 +25,8 @@ class Scale(NamedTuple):
         unit: the least step that changes a gate's argument by its natural size. An argument that can never
             change by twice that counts once it has made half of its greatest change.
         radian: the step that turns the fastest angle by one radian, or inf if it enters no angle.
-        origin: the value at which the leading argument vanishes, if that is linear, and otherwise 0.
+        origin: the value at which the leading argument vanishes at all settings, if that is linear and
+            there is one. Otherwise it is 0.
         is_swept: whether the known parameters change how it acts, beyond a factor on a linear effect. So it
             is with a frequency, or the centre of a pulse. The likelihood may then have many narrow peaks.
     """
@@ -38,6 +39,11 @@ class Scale(NamedTuple):
     @property
     def is_angle(self) -> np.ndarray:
         return np.isfinite(self.radian)
+
+    @property
+    def frequencies(self) -> list[int]:
+        """The swept unknowns that turn an angle."""
+        return np.flatnonzero(self.is_swept & self.is_angle).tolist()
 
     def unit_at(self, values: Floats) -> Floats:
         """`unit`, but a size that is far from its origin, such as 5,000 photons, is its own unit."""
@@ -79,7 +85,10 @@ def scale_of(
     setting = np.argmax(np.abs(up[leading]))
     origin = 0.0
     if is_linear[leading]:
-        origin = start - at_start[leading, setting] * _LADDER[rungs[leading]] / up[leading, setting]
+        steps_to_zero = -at_start[leading, setting] / up[leading, setting]
+        left_over = at_start[leading] + steps_to_zero * up[leading]
+        if np.abs(left_over).max() <= _ALIKE * np.abs(at_start[leading]).max():
+            origin = start + steps_to_zero * _LADDER[rungs[leading]]
     if turns.any():
         return Scale(steps[leading], steps[turns].min(), origin, varies[turns].any())
     return Scale(steps[leading], np.inf, origin, np.any(varies & ~is_linear))

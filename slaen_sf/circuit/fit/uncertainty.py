@@ -142,10 +142,18 @@ class Profile(NamedTuple):
     def interval(self, unknown: int, confidence: float) -> tuple[float, float]:
         """The values around the peak that a likelihood-ratio test does not reject (Wilks's theorem).
 
-        At its ends, 2 (log likelihood of the peak - profile) = excess factor * t^2.
+        At its ends, 2 (log likelihood of the peak - profile) = excess factor * t^2 * N / (N - p). The last
+        factor is Bartlett's correction, to first order, for fitting p unknowns to only N readings.
         """
-        root = self.sigmas(unknown, confidence) * math.sqrt(self.excess.factor[unknown])
-        return self._end(unknown, root, -1), self._end(unknown, root, 1)
+        readings = self.peak.likelihood.n_readings
+        bartlett = readings / max(readings - len(self.peak.values), 1)
+        root = self.sigmas(unknown, confidence) * math.sqrt(self.excess.factor[unknown] * bartlett)
+        low = self._end(unknown, root, -1)
+        high = self._end(unknown, root, 1)
+        # The circuit's domain often ends at the origin, as with 0 photons. A search stops just short of it.
+        origin = float(self.model.scale.origin[unknown])
+        slack = _PROFILE_ACCURACY * min(high - low, self.model.scale.unit[unknown])
+        return (origin if 0 < low - origin < slack else low), (origin if 0 < origin - high < slack else high)
 
     def _end(self, unknown: int, root: float, side: int) -> float:
         """Where, on one side, the root of twice the profile's fall reaches `root`.
