@@ -80,6 +80,11 @@ def test_a_mirror_image_is_an_alternative_and_is_shown(rng):
             {"A": 0, "period": 0.5, "phi": 0},
         ),
         (lambda t, T: [ops.Xgate(2 * sympy.exp(-25 * (T - t) ** 2))], {"t": 7}, {"t": 4}),
+        (
+            lambda A, t, T: [ops.Xgate(A * sympy.exp(-25 * (T - t * 1e9) ** 2))],
+            {"A": 3, "t": 7e-9},
+            {"A": 0, "t": 0},
+        ),
     ],
 )
 def test_it_scans_for_a_frequency_or_a_pulse(gates, truth, start, rng):
@@ -212,15 +217,10 @@ def test_intervals_reach_a_transmissivity_and_a_photon_number_of_0(rng):
     assert fit.interval("eta")[0] == fit.interval("n")[0] == 0
 
 
-def test_a_peak_with_one_outlier_more_or_less_is_no_alternative(rng):
-    circuit = one_mode(lambda n: [ops.Thermal(n)])
-    outcomes = rng.normal(size=300).clip(-3, 3)
-    outcomes /= outcomes.std()
-    for far in 3.95, 4.0, 4.05:  # left out, two such shots are beyond the cut; kept, they are within
-        for start in 0, 5:
-            assert (
-                circuit.fit(np.append(outcomes, [far, -far]), {"angle": 0}, {"n": start}).alternatives == []
-            )
+def test_a_peak_that_differs_only_in_its_outliers_is_no_alternative():
+    circuit = one_mode(lambda n, A: [ops.Thermal(n), ops.Dgate(A)])
+    outcomes = circuit.sample({"n": 1e4, "A": 300, "angle": 0}, 500, rng=0)  # one shot is right at the cut
+    assert circuit.fit(outcomes, {"angle": 0}, {"n": 0, "A": 0}).alternatives == []
 
 
 def test_the_interval_from_five_shots_is_about_students(rng):

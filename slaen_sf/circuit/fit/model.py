@@ -64,6 +64,7 @@ class CircuitModel:
         self._unknown_slots = np.array([self._slots[name] for name in start])
         self._shared = np.array([known[name].flat[0] if name in known else 0.0 for name in parameters])
         self._shared[self._unknown_slots] = self.start
+        self._typical = self._shared.copy()  # the values at which scales are judged
         self.bounds = self._ranges()
 
         varying = [name for name, value in known.items() if value.ndim and np.ptp(value)]
@@ -97,16 +98,27 @@ class CircuitModel:
     @cached_property
     def scale(self) -> Scale:
         """How the unknowns enter the gates, with an entry for each in every field."""
-        found = []
-        for unknown, arguments in enumerate(self._arguments):
-            natural_sizes = np.array([_NATURAL_SIZES.get(kind, 1.0) for kind in arguments.kinds])
-            for count in _SAMPLED_SETTINGS, _SETTINGS_FOR_NARROW:
-                along = partial(self._arguments_along, unknown, self._sample(count))
-                own = scale_of(self.start[unknown], along, natural_sizes, arguments.is_angle)
-                if own.is_angle or not own.is_swept:
-                    break
-            found.append(own)
+        unknowns = range(len(self.names))
+        found = [self._scale_of(unknown) for unknown in unknowns]
+        idle = [Scale(abs(start) or 1.0, np.inf, 0.0, False) for start in self.start]
+        if not all(found):
+            # An amplitude that starts at 0 hides the unknowns that it multiplies, such as a pulse's centre.
+            for unknown in unknowns:
+                own = found[unknown] or idle[unknown]
+                if not own.is_swept and abs(self.start[unknown] - own.origin) < _SMALL_STEP * own.unit:
+                    self._typical[self._unknown_slots[unknown]] += own.unit
+            found = [found[unknown] or self._scale_of(unknown) or idle[unknown] for unknown in unknowns]
         return Scale(*map(np.array, zip(*found, strict=True)))
+
+    def _scale_of(self, unknown: int) -> Scale | None:
+        arguments = self._arguments[unknown]
+        natural_sizes = np.array([_NATURAL_SIZES.get(kind, 1.0) for kind in arguments.kinds])
+        for count in _SAMPLED_SETTINGS, _SETTINGS_FOR_NARROW:
+            along = partial(self._arguments_along, unknown, self._sample(count))
+            own = scale_of(self.start[unknown], along, natural_sizes, arguments.is_angle)
+            if own and (own.is_angle or not own.is_swept):
+                break
+        return own
 
     def turning_rates(self, unknown: int, value: float, settings: Settings) -> Floats:
         """For each setting, how fast this unknown turns an angle at this value, in radians per step of 1."""
@@ -161,10 +173,10 @@ class CircuitModel:
         return [_Arguments(name, list(dict.fromkeys(found))) for name, found in uses.items()]
 
     def _arguments_along(self, unknown: int, settings: Settings, values: Floats) -> Floats:
-        """(arguments, values, settings or 1) at these values of one unknown, the others at their start."""
+        """(arguments, values, settings or 1) at these values of one unknown, the others near their start."""
         arguments = self._arguments[unknown]
         others = [
-            self.varying[name][settings] if name in self.varying else self._shared[self._slots[name]]
+            self.varying[name][settings] if name in self.varying else self._typical[self._slots[name]]
             for name in arguments.parameters[1:]
         ]
         return arguments(np.array(np.broadcast_arrays(values[:, None], *others)))

@@ -53,8 +53,8 @@ class Scale(NamedTuple):
 
 def scale_of(
     start: float, arguments: Callable[[Floats], Floats], natural_sizes: Floats, is_angle: np.ndarray
-) -> Scale:
-    """One unknown's scale.
+) -> Scale | None:
+    """One unknown's scale, or None if it changes no argument.
 
     Args:
         start: the unknown's first value.
@@ -68,8 +68,8 @@ def scale_of(
         up, down = np.split(found[:, 1:] - at_start[:, None], 2, axis=1)
         changes = np.nan_to_num(np.fmax.reduce(np.fmax(np.abs(up), np.abs(down)), 2))
         targets = np.minimum(natural_sizes, changes.max(1) / 2)
-        if not targets.any():  # it does nothing as long as the others stay at their start
-            return Scale(abs(start) or 1.0, np.inf, 0.0, False)
+        if not targets.any():
+            return None
         each = np.arange(len(targets))
         rungs = np.argmax(changes >= targets[:, None], 1)
         # The target lies between this rung and the one of half its size. A linear argument gives it exactly.
