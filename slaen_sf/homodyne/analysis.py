@@ -65,10 +65,13 @@ class Analysis:
             for doubt in self.trends.suspected
         ]
 
-    def autocorrelation_time(self, directions: Floats, loose: bool = False, wanders: bool = False) -> Floats:
+    def autocorrelation_time(
+        self, directions: Floats, loose: bool = False, per_radian: Floats | None = None
+    ) -> Floats:
         """That of the moments' error along each row of `directions`, and its degrees of freedom: (2, rows).
 
-        With `wanders`, the directions are those of phases, in which a slow wander is looked for too.
+        If the directions are those of phases, `per_radian` is how far a radian moves the moments along each.
+        A slow wander is then looked for too.
         """
         fit = self.separation.loose if loose else self.separation.best
         by_cell, members = directions @ fit.influence, self.frame.cells.members
@@ -77,7 +80,7 @@ class Analysis:
             own = by_cell.take(members[shots], 1)
             return own + self.trends.influence(directions, shots) if self.trends.found.terms else own
 
-        return correlation.autocorrelation_time_in_pieces(pulls, len(members), wanders)[:2]
+        return correlation.autocorrelation_time_in_pieces(pulls, len(members), per_radian)[:2]
 
     def calibration_covariance(self, calibration: Calibration | None) -> Floats:
         """What the calibration adds to the moments' covariance. A fitted offset has its own error."""

@@ -69,7 +69,9 @@ def fit_probe(
         analysis.calibration_covariance(calibration._replace(angle_stderr=0)),
     )
     own = _Likelihood(analysis.frame, probe, analysis.loose)
-    [factor], [freedom] = analysis.autocorrelation_time(own.sensitivity()[0][None], loose=True, wanders=True)
+    gradient, information = own.sensitivity()
+    per_radian = np.array([information])
+    [factor], [freedom] = analysis.autocorrelation_time(gradient[None], loose=True, per_radian=per_radian)
     slowest = analysis.autocorrelation_time(np.eye(len(added)), loose=True)[0].max()
     misfit, notes = own.misfit(max(factor, slowest), added), []
     if misfit > 1:

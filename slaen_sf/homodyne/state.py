@@ -163,7 +163,10 @@ def _moments(analysis: Analysis, calibration: Calibration | None) -> tuple[Momen
     factors, _ = analysis.autocorrelation_time(directions @ unmap, loose=True)
     factors[2:] = factors[2:].max()  # few shots are near the quietest angle, too few to show their own
     phases = [1, 4]  # a wandering oscillator turns the amplitude and the ellipse
-    of_wander, _ = analysis.autocorrelation_time(directions[phases] @ unmap, loose=True, wanders=True)
+    per_radian = np.array([math.hypot(x, p), 2 * math.hypot(cos, sin)])
+    of_wander, _ = analysis.autocorrelation_time(
+        directions[phases] @ unmap, loose=True, per_radian=per_radian
+    )
     factors[phases] = np.maximum(factors[phases], of_wander)
     stretch = intervals.stretching(directions, factors) @ unmap
     added = unmap @ analysis.calibration_covariance(calibration) @ unmap.T

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.jit import kernel
+from slaen_sf.robust import correlation
 
 type Sides = NDArray[np.int8]
 """+1 for a sample that is only known to be at least its value, -1 for at most, and 0 for the rest."""
@@ -16,6 +17,10 @@ _REACH = 30.0
 """Bins widen beyond about this many scales, so that a fixed number of them reaches infinity."""
 _ENDLESS = 1e9
 """A residual of this many scales is an outlier without further ado."""
+_ORDINARY = 4.0
+"""In scales. Larger residuals would drown the correlation of the rest, so they count as 0 in it."""
+_STRETCHES, _STRETCH = 8, 4096
+"""Of a longer record, so many stretches of so many samples fix the correlation, to better than 0.01."""
 
 
 class Design(NamedTuple):
@@ -62,21 +67,36 @@ def gather(residuals: Floats, groups: NDArray[np.int32], sides: Sides, design: D
     n, blur = len(residuals), step**2 / 12
     width = min(0.3, (0.2 if design.is_saturated else 0.3) * (5000 / n) ** 0.25)
     half_steps = step / 2 * np.sqrt(design.uniform)
-    index, group, side, (count, mean, variance), lag_1 = _bin(residuals, groups, sides, half_steps, width)
+    index, group, side, (count, mean, variance) = _bin(residuals, groups, sides, half_steps, width)
     stray = np.where(side, 0.5, 10 / np.pi / (100 + mean**2)) * (0.5 / n)
     starts = np.searchsorted(group, np.arange(len(half_steps) + 1))
     variance += blur * design.uniform[group]
-    cubed = min(abs(lag_1), 0.999) ** 3  # skewness, the first sign of a mixture, is correlated like this
     return Cells(
         design, starts, group, count, mean, variance, side, stray, np.bincount(group, count).astype(float),
-        index, blur, (1 + cubed) / (1 - cubed),
+        index, blur, _redundancy(residuals, groups),
     )  # fmt: skip
+
+
+def _redundancy(residuals: Floats, groups: NDArray[np.int32]) -> float:
+    """The autocorrelation time of the residuals' cubes, since skewness is the first sign of a mixture.
+
+    Neighbours in time share the detector's noise, and neighbours within a group share a drift too.
+    """
+    if len(residuals) > _STRETCHES * _STRETCH:
+        firsts = np.linspace(0, len(residuals) - _STRETCH, _STRETCHES, dtype=np.intp)
+        chosen = (firsts[:, None] + np.arange(_STRETCH)).ravel()
+        residuals, groups = residuals[chosen], groups[chosen]
+    in_time = np.where(np.abs(residuals) < _ORDINARY, residuals, 0)
+    by_group = in_time[np.argsort(groups.astype(np.uint16), kind="stable")]
+    time = correlation.neighbour_time(np.array([in_time, by_group]))
+    cubed = ((time - 1) / (time + 1)) ** 3
+    return (1 + cubed) / (1 - cubed)
 
 
 @kernel(nogil=True, error_model="numpy")
 def _bin(
     residuals: Floats, groups: NDArray[np.int32], sides: Sides, half_steps: Floats, width: float
-) -> tuple[NDArray[np.int32], Indices, Sides, Floats, float]:
+) -> tuple[NDArray[np.int32], Indices, Sides, Floats]:
     half = int(_REACH / width) + 2
     bins = 2 * half + 1
     index, number = np.empty(len(residuals), np.int32), np.zeros(len(half_steps) * 3 * bins, np.int32)
@@ -95,8 +115,6 @@ def _bin(
             number[slot], group[cells], side[cells] = cells, slot // (3 * bins), slot // bins % 3 - 1
             cells += 1
 
-    # Neighbours in time share the detector's noise, and neighbours within a group share a drift too.
-    latest, last, total, power, by_time, by_group = np.zeros(len(half_steps)), 0.0, 0.0, 0.0, 0.0, 0.0
     for i in range(len(residuals)):
         cell = index[i] = number[index[i]]
         if abs(residuals[i]) < _ENDLESS:
@@ -105,16 +123,11 @@ def _bin(
             shift = u - sums[1, cell]
             sums[1, cell] += shift / sums[0, cell]
             sums[2, cell] += shift * (u - sums[1, cell])
-            u = u if abs(u) < 4 else 0.0
-            total, power = total + u, power + u * u
-            by_time, by_group = by_time + u * last, by_group + u * latest[groups[i]]
-            last = latest[groups[i]] = u
     for cell in range(cells):
         sums[2, cell] /= max(sums[0, cell], 1.0)
         if not sums[0, cell]:
             sums[1, cell] = _ENDLESS
-    level = total**2 / len(residuals)
-    return index, group, side, sums, (max(by_time, by_group) - level) / max(power - level, 1e-300)
+    return index, group, side, sums
 
 
 def railed(samples: Floats, is_noisy: bool = False) -> Sides:

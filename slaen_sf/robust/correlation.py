@@ -9,7 +9,8 @@ of independent values, and `tau * variance` is the long-run variance.
 
 `long_run_variance` takes one series as it was measured. `autocorrelation_time` is the estimate behind it, for
 many rows of scores at once, and `autocorrelation_time_in_pieces` is that for scores too long to hold.
-`slow_wander` extends it to the slowest scales, which have too few values for an autoregression.
+`neighbour_time` counts only the correlation of neighbours, as behind a filter.
+`slow_wander` extends the estimate to the slowest scales, which have too few values for an autoregression.
 """
 
 from collections.abc import Callable
@@ -39,8 +40,13 @@ _SIGMAS_TO_RAISE = 1.0
 """For a coarser scale to raise a correlation that is beyond doubt already."""
 _LEAST_SHARE_SEEN = 0.5
 """A series is taken to show at least this share of its variance. A random walk would show none."""
-EVIDENCE_OF_WANDER = 2.0
-"""The Bayes factor from which a phase is taken to wander. About 4% of steady records reach it."""
+_SHARP_PHASE = 0.03
+"""In radians. A common wander, of some 0.05 rad, can outweigh a smaller standard error, but not a larger."""
+_EVIDENCE_IF_SHARP = 1.0
+"""The Bayes factor from which such a phase is taken to wander. One steady record in eight reaches it. With
+less, short records would cover better, but only by widening more steady ones."""
+_EVIDENCE_IF_BROAD = 2.0
+"""The same for any other phase. About 4% of steady records reach it."""
 _SLOW_MODES = np.arange(1, 33)
 """The half periods per record of the cosines in which wander is looked for."""
 _SLOW_BINS = 256
@@ -110,12 +116,12 @@ def long_run_variance(series: ArrayLike) -> LongRunVariance:
 
 
 def autocorrelation_time_in_pieces(
-    scores: Callable[[slice], Floats], n: int, wanders: bool = False
+    scores: Callable[[slice], Floats], n: int, per_radian: Floats | None = None
 ) -> Floats:
     """`autocorrelation_time` of rows of n scores, which `scores(columns)` makes on demand.
 
-    Long rows are kept only as sums over a few neighbours, since the whole sum is the same. With `wanders`,
-    the rows are the scores of phases, and `slow_wander` counts too.
+    Long rows are kept only as sums over a few neighbours, since the whole sum is the same. If the rows are
+    the scores of phases, `per_radian` is how much a radian changes each sum, and `slow_wander` counts too.
 
     Returns:
         Shape (3, rows): the times, their degrees of freedom, and each row's centred sum of squares.
@@ -132,11 +138,37 @@ def autocorrelation_time_in_pieces(
     sums -= mean[:, None]
     power = power - mean**2 * n / block**2
     time, freedom = autocorrelation_time(sums)
-    if wanders:
-        time = np.maximum(time, slow_wander(sums).time_if(EVIDENCE_OF_WANDER))
+    if per_radian is not None:
+        least_evidence = evidence_of_wander(np.sqrt(np.abs(power)), per_radian)
+        time = np.maximum(time, slow_wander(sums).time_if(least_evidence))
     if block > 1:
         time = np.fmax(time * np.vecdot(sums, sums) / np.maximum(power, np.finfo(float).tiny), 1)
     return np.array([time, freedom, power])
+
+
+@kernel(**_FAST)
+def neighbour_time(rows: Floats) -> float:
+    """The longest (1 + |rho|) / (1 - |rho|) among `rows` (rows, n), for the correlation rho of neighbours.
+
+    A negative rho counts too. It correlates squares just as much, and so it does values at settings that
+    alternate from shot to shot.
+    """
+    n_rows, n = rows.shape
+    both_signs = np.empty((2 * n_rows, n))
+    for i in range(n_rows):
+        mean = rows[i].mean()
+        for j in range(n):
+            both_signs[2 * i, j] = rows[i, j] - mean
+            both_signs[2 * i + 1, j] = mean - rows[i, j] if j % 2 else rows[i, j] - mean
+    return autocorrelation_time(both_signs, FEWEST, True)[0].max()
+
+
+def evidence_of_wander(stderr: Floats, per_radian: Floats) -> Floats:
+    """The Bayes factor from which a phase is taken to wander, given its standard error if it does not.
+
+    That error is in any unit, of which `per_radian` make a radian.
+    """
+    return np.where(stderr < _SHARP_PHASE * per_radian, _EVIDENCE_IF_SHARP, _EVIDENCE_IF_BROAD)
 
 
 def slow_wander(rows: Floats) -> Wander:

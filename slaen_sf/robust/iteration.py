@@ -96,7 +96,11 @@ def shortest_half(rows: Floats) -> tuple[Floats, Floats]:
 
 @kernel(error_model="numpy")
 def grow(rows: Floats, center: Floats, scale: Floats) -> Indices:
-    """`GROWING` on each sorted row, in place and never below the given scale. Returns the iterations."""
+    """`GROWING` on each sorted row, in place and never below the given scale. Returns the iterations.
+
+    This is `iterate`, compiled for one estimator. Its many cheap steps would each cost far more in Python,
+    and a short `estimate_phase` would take half as long again.
+    """
     iterations = np.zeros(len(rows), np.intp)
     for i in range(len(rows)):
         floor, moved = scale[i], np.inf

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from records import filtered
 
-from slaen_sf.robust.correlation import EVIDENCE_OF_WANDER, long_run_variance, slow_wander
+from slaen_sf.robust.correlation import long_run_variance, slow_wander
 
 
 @pytest.mark.parametrize(
@@ -33,8 +33,7 @@ def test_a_slow_wander_is_found_where_neighbours_hardly_show_it(rng):
     white = rng.normal(size=(400, 4000))
     wander = 0.1 * filtered(rng, np.exp(-1 / 100), white.shape)  # its time is 1 + 0.01 * 200
     steady, wandering = (
-        slow_wander(rows - rows.mean(1, keepdims=True)).time_if(EVIDENCE_OF_WANDER)
-        for rows in (white, white + wander)
+        slow_wander(rows - rows.mean(1, keepdims=True)).time_if(2) for rows in (white, white + wander)
     )
     assert np.mean(steady > 1) < 0.1
     errors = (white + wander).mean(1) * np.sqrt(4000)

@@ -79,7 +79,7 @@ class _Assessment:
             self.verdict = self.verdict._replace(p_value=0.0, finding="the search did not settle")
         self.is_wrong = self.verdict.p_value < FALSE_ALARMS
         self.curvature = curvature(model, peak)
-        factor, freedom = excess_variance(peak, self.curvature.covariance, model.scale.is_angle)
+        factor, freedom = excess_variance(peak, self.curvature.covariance, model.scale)
         excess = Excess(np.maximum(factor, self.verdict.dispersion), freedom)
         self.profile = Profile(model, peak, self.curvature.covariance, excess)
         self.dispersion = float(excess.factor.max())

@@ -94,16 +94,11 @@ def _fast_correlation(z: Floats, setting: Indices, by_setting: Floats) -> float:
     """The longest autocorrelation time of any detector, from neighbours alone, as behind a filter.
 
     A slower correlation is a drift or a fault of the model, and so is an offset of a whole setting. Neither
-    may excuse itself. Settings may alternate from shot to shot, so a correlation of alternating sign counts.
+    may excuse itself.
     """
     counts = by_setting[:, :1]
     offsets = by_setting[:, 1 : 1 + z.shape[1]] * (counts >= _FULL_BIN) / np.maximum(counts, 1)
-    rows = np.ascontiguousarray((z - offsets[setting]).T)
-    rows -= rows.mean(1, keepdims=True)
-    alternated = rows.copy()
-    alternated[:, ::2] *= -1
-    times, _ = correlation.autocorrelation_time(np.vstack([rows, alternated]), lag_1_only=True)
-    return float(times.max())
+    return correlation.neighbour_time(np.ascontiguousarray((z - offsets[setting]).T))
 
 
 def _along(known: Mapping[str, Floats], by_setting: Floats) -> Floats:

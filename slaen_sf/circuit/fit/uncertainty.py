@@ -9,6 +9,7 @@ from scipy import linalg, special
 from slaen_sf.arrays import Floats
 from slaen_sf.circuit.fit.ascent import Peak, climb
 from slaen_sf.circuit.fit.model import CircuitModel
+from slaen_sf.circuit.fit.scales import Scale
 from slaen_sf.robust import correlation
 
 _NO_INFORMATION = 1e-24
@@ -92,7 +93,7 @@ class Excess(NamedTuple):
     freedom: Floats
 
 
-def excess_variance(peak: Peak, covariance: Floats, is_angle: np.ndarray) -> Excess:
+def excess_variance(peak: Peak, covariance: Floats, scale: Scale) -> Excess:
     """The sandwich estimate, for shots that are correlated in time or scatter more than the model says.
 
     An estimate's error is the sum of every shot's influence, covariance @ score. So its variance is the
@@ -107,7 +108,7 @@ def excess_variance(peak: Peak, covariance: Floats, is_angle: np.ndarray) -> Exc
     time, freedom = correlation.autocorrelation_time(influence)
     squared_sigmas = np.log(time) ** 2 * freedom / 2
     if len(time) <= _MOST_JUDGED_ALONE:
-        time = np.maximum(time, _time_of_wander(influence, is_angle))
+        time = np.maximum(time, _time_of_wander(influence, np.sqrt(variances), scale))
     elif squared_sigmas.max() < _SIGMAS_OF_EXCESS**2 + 2 * np.log(len(time)):
         time = np.ones(len(time))  # among many unknowns, some look correlated by chance
     scatter = np.sum(influence**2, 1)  # 1, if the model holds
@@ -118,12 +119,13 @@ def excess_variance(peak: Peak, covariance: Floats, is_angle: np.ndarray) -> Exc
     )
 
 
-def _time_of_wander(influence: Floats, is_angle: np.ndarray) -> Floats:
+def _time_of_wander(influence: Floats, stderr: Floats, scale: Scale) -> Floats:
     """Each unknown's autocorrelation time from a slow wander, or 1 if there is no sign of any."""
     wander = correlation.slow_wander(influence)
     if wander.log_evidence.max() > np.log(_EVIDENCE_BEYOND_DOUBT):
         return wander.time
-    return wander.time_if(np.where(is_angle, correlation.EVIDENCE_OF_WANDER, _EVIDENCE_OF_OTHER_DRIFT))
+    of_angles = correlation.evidence_of_wander(stderr, scale.radian)
+    return wander.time_if(np.where(scale.is_angle, of_angles, _EVIDENCE_OF_OTHER_DRIFT))
 
 
 class Profile(NamedTuple):
