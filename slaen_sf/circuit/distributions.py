@@ -100,5 +100,5 @@ class NormalOutcomes:
     def _draw(self, batch: Batch, shots: int, rng: np.random.Generator) -> Floats:
         mean, covariance = self.random.moments(batch)
         if mean.shape[1] == 1:
-            return sampling.draw(mean, sampling.root_of(covariance), shots, rng)
+            return sampling.draw_with_covariance(mean, covariance, shots, rng)
         return sampling.draw(mean, whitening.square_root(self.random, batch, covariance), shots, rng)

@@ -35,8 +35,10 @@ class FactoredState(NamedTuple):
 
     def sample(self, shots: int, rng: np.random.Generator) -> Floats:
         """Values of the rows, as (rows, shots)."""
-        root = np.linalg.norm(self.factor, axis=1) if len(self.mean) == 1 else triangular(self.factor)
-        return sampling.draw(self.mean[None], root[None], shots, rng)[0].T
+        if len(self.mean) == 1:
+            variance = self.factor @ self.factor.T
+            return sampling.draw_with_covariance(self.mean[None], variance[None], shots, rng)[0].T
+        return sampling.draw(self.mean[None], triangular(self.factor)[None], shots, rng)[0].T
 
 
 NO_ROWS = FactoredState(np.zeros(0), np.zeros((0, 0)))

@@ -21,8 +21,10 @@ def test_every_path_of_the_sampler_is_the_mean_plus_a_root_times_normals(shape, 
     samples, shots, k = shape
     mean, factor = rng.normal(size=(samples, k)), rng.normal(size=(1 if shared else samples, k, k))
     covariance = factor @ factor.mT * (np.eye(k) if independent else 1)
-    root = sampling.root_of(covariance)
-    matrix = root if root.ndim == 3 else root[..., None] * np.eye(k)
+    matrix = np.sqrt(covariance) if independent or k == 1 else sampling.square_root(covariance)
     assert_allclose(matrix @ matrix.mT, covariance, atol=1e-12)
     expected = mean[:, None] + np.random.default_rng(0).standard_normal(shape) @ matrix.mT
-    assert_allclose(sampling.draw(mean, root, shots, np.random.default_rng(0)), expected)
+    assert_allclose(sampling.draw(mean, matrix, shots, np.random.default_rng(0)), expected)
+    assert_allclose(
+        sampling.draw_with_covariance(mean, covariance, shots, np.random.default_rng(0)), expected
+    )

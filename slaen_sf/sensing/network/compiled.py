@@ -17,7 +17,7 @@ from slaen_sf.sensing.network.sensor_circuit import SensorCircuit
 from slaen_sf.sensing.network.tuned import Jitter, TunedNetwork
 from slaen_sf.sensing.network.tuning import Tuner
 
-_NETWORKS_KEPT = 64
+NETWORKS_KEPT = 64
 _RIDGE = 1e-15
 """As a share of the trace. It lets Cholesky's method through where a detector sees no signal."""
 _LEAST_RESPONSE = 1e-12
@@ -92,7 +92,7 @@ class CompiledNetwork:
         return _least_squares(weights * slope / self.tuner.shared_contrast, response)
 
 
-@lru_cache(maxsize=_NETWORKS_KEPT)
+@lru_cache(maxsize=NETWORKS_KEPT)
 def compile_network(frozen: FrozenNetwork) -> CompiledNetwork:
     """The `CompiledNetwork` on arrays. Equal parameters share one."""
     rows, sensors = frozen.topology[:2]

@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 
 from slaen_sf.arrays import Array, Floats, as_tensor, tensorflow
 from slaen_sf.sensing.network import frozen, overrides
-from slaen_sf.sensing.network.compiled import CompiledNetwork, compile_network
+from slaen_sf.sensing.network.compiled import CompiledNetwork
 from slaen_sf.sensing.network.imperfections import Imperfections
 from slaen_sf.sensing.network.parameter_checks import checked_weights
 from slaen_sf.sensing.network.sensor_circuit import SensorCircuit
 from slaen_sf.sensing.network.setting import Setting
+from slaen_sf.sensing.network.shortcut import compiled_for
 from slaen_sf.sensing.network.tuned import TunedNetwork
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def tune(
 ) -> TunedNetwork:
     """The network with its dials set for checked weights (k, sensors). A `gain` replaces its own."""
     rows, sensors = weights.shape
-    compiled = compile_network(frozen.freeze(network, rows, sensors, misfiring))
+    compiled = compiled_for(network, rows, sensors, misfiring)
     circuit = overrides.circuit_for(network, compiled, weights)
     return compiled.tune(weights, circuit, gain)
 
@@ -59,7 +60,7 @@ def emissions_at(network: SensorNetwork, w: ArrayLike | Setting) -> Emissions:
 
 def circuit(network: SensorNetwork, rows: int, sensors: int) -> SensorCircuit:
     """The one circuit that serves all weights of this shape, and all data."""
-    compiled = compile_network(frozen.freeze(network, rows, sensors))
+    compiled = compiled_for(network, rows, sensors)
     return overrides.fixed_circuit(network, compiled)
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from slaen_sf import checks, limits
 from slaen_sf.arrays import Floats, numeric
-from slaen_sf.sensing.network.compiled import compile_network
-from slaen_sf.sensing.network.frozen import freeze, value_now
+from slaen_sf.sensing.network.frozen import value_now
 from slaen_sf.sensing.network.parameter_checks import checked_weights
 from slaen_sf.sensing.network.sensor_circuit import SensorCircuit
+from slaen_sf.sensing.network.shortcut import compiled_for
 from slaen_sf.sensing.network.transducers import transduce
 
 import strawberryfields as sf
@@ -25,7 +25,9 @@ def checked_data(network: SensorNetwork, X: Floats, w_shape: tuple[int, ...]) ->
     """What reaches the sensors, as (n, sensors), for one sample or several and weights of this shape."""
     if X.ndim not in (1, 2):
         raise ValueError(f"X must have shape (n, sensors), got {X.shape}")
-    limits.enforce_outcomes(len(X), w_shape[0] if len(w_shape) == 2 else 1)
+    rows = w_shape[0] if len(w_shape) == 2 else 1
+    if len(X) * rows > limits.MAX_OUTCOMES:
+        limits.enforce_outcomes(len(X), rows)
     data = transduce(network.transducer, X if X.ndim == 2 else X[None])
     if data.shape[1] != w_shape[-1]:
         raise ValueError(f"X must have one column per weight: w has shape {w_shape}, X has {data.shape}")
@@ -82,7 +84,7 @@ def _circuit_and_values(
     network: SensorNetwork, w: Any, misfiring: bool, nested: Nested | None
 ) -> tuple[SensorCircuit, Floats]:
     weights = checked_weights(w)
-    compiled = compile_network(freeze(network, len(weights), weights.shape[1], misfiring))
+    compiled = compiled_for(network, len(weights), weights.shape[1], misfiring)
     if nested is None or not compiled.tuner.can_nest:
         values, _ = compiled.tuner.tune(weights)
         return compiled.circuit, values

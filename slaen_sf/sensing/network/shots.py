@@ -10,7 +10,6 @@ from slaen_sf.arrays import Floats
 from slaen_sf.backends.external import run_each
 from slaen_sf.gaussian import sampling
 from slaen_sf.gaussian.normals import standard_normal
-from slaen_sf.gaussian.table import Moments
 from slaen_sf.sensing.network import pipeline
 from slaen_sf.sensing.network.tuned import Jitter, TunedNetwork
 
@@ -62,7 +61,8 @@ def _estimates(tuned: TunedNetwork, data: Floats, backend: Any, rng: np.random.G
     shared_jitter, own_jitter = tuned.jitter
     is_linear = tuned.circuit.is_linear
     if is_linear and shared_jitter is None and own_jitter is None:
-        return _one_shot(tuned.observe(data, tuned.gain), rng)
+        mean, covariance = tuned.circuit.moments(tuned.values, data, tuned.gain)
+        return sampling.draw_with_covariance(mean, covariance, 1, rng)[:, 0]
 
     k, detectors = tuned.gain.shape
     found = np.empty((len(data), k))
@@ -72,7 +72,7 @@ def _estimates(tuned: TunedNetwork, data: Floats, backend: Any, rng: np.random.G
         return found
     angles = _oscillator_angles(tuned.jitter, len(data), rng)
     for samples in limits.chunks(len(data), k if is_linear else k * k):
-        drawn = _one_shot(tuned.quadrature_moments(data[samples]), rng)
+        drawn = sampling.draw_with_covariance(*tuned.quadrature_moments(data[samples]), 1, rng)[:, 0]
         found[samples] = drawn if angles is None else _at_angles(drawn, angles[samples])
     return found
 
@@ -97,11 +97,6 @@ def _outcomes(tuned: TunedNetwork, data: Floats, backend: Any, rng: np.random.Ge
 
     shots = np.hstack([data, np.zeros((n_shots, 1)) if angles is None else angles])
     return run_each(backend, program_for, shots, tuned.gain.shape[1], rng)
-
-
-def _one_shot(moments: Moments, rng: np.random.Generator) -> Floats:
-    """One draw for each sample from the normal distribution with these moments, as (n, k)."""
-    return sampling.draw(moments.mean, sampling.root_of(moments.covariance), 1, rng)[:, 0]
 
 
 def _oscillator_angles(jitter: Jitter, n_shots: int, rng: np.random.Generator) -> Floats | None:

@@ -41,10 +41,9 @@ def is_overridden(network: Any, name: str) -> bool:
 
 def adds_gates(network: Any) -> bool:
     """Whether any of the hooks is overridden."""
-    for hook in HOOKS:  # noqa: SIM110 (a generator would double the time, and this runs for every shot)
-        if is_overridden(network, hook):
-            return True
-    return False
+    kind = type(network)
+    hooks = kind.after_sources, kind.before_sensors, kind.after_sensors, kind.before_detectors
+    return not (_STOCK_METHODS.issuperset(hooks) and network.__dict__.keys().isdisjoint(HOOKS))
 
 
 def changes_circuit(network: Any) -> bool:
