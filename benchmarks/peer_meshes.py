@@ -168,30 +168,34 @@ def peers_of_f(m, transform):
     return idioms(m, transform, {"Piquasso + JAX": piquasso_f, "expert JAX": expert_f})
 
 
+def value_and_gradient(circuit, p):
+    (mean, covariance), pull_back = circuit.vjp(p)
+    miss = 2 * mean.item() - 1
+    return 4 * covariance.item() + miss**2, pull_back(4 * miss, 4.0)
+
+
 def one_detector(m):
     circuit, p = mesh(m, detector=True), random_values(m)
-
-    def ours():
-        (mean, covariance), pull_back = circuit.vjp(p)
-        miss = 2 * mean.item() - 1
-        return 4 * covariance.item() + miss**2, pull_back(4 * miss, 4.0)
-
+    ours = partial(value_and_gradient, circuit, p)
     compare(f"F. Value and gradient by vjp, M = {m}", ours, peers_of_f(m, jax.value_and_grad), p)
 
 
-def training_step(m):
-    """Ours is the cost of a further step of `minimize`, between two checkpoints."""
-    circuit, p, ends = mesh(m, detector=True), random_values(m), []
-    steps = 40_000 // m
+def further_step(cost, p, steps, jac):
+    """The time of a step of `minimize` between two checkpoints, and the time before the first one."""
+    ends = []
     trainer = sl.Gradient(
         a=1e-7, steps=steps, progress=False, callback=lambda point: ends.append((point.step, clock()))
     )
-    tracing = seconds(
-        lambda: sl.minimize(lambda p: cost_f(circuit.moments(p)), p, trainer, evaluations=2 * steps)
-    )
+    total = seconds(lambda: sl.minimize(cost, p, trainer, evaluations=2 * steps, jac=jac))
     step, time = np.diff(ends, axis=0).T
-    ours = (time / step)[step >= STEPS].min()
+    return (time / step)[step >= STEPS].min(), total - time.sum()
 
+
+def training_step(m):
+    """Ours is the quicker of the two routes."""
+    circuit, p, steps = mesh(m, detector=True), random_values(m), 40_000 // m
+    by_tensors, tracing = further_step(lambda p: cost_f(circuit.moments(p)), p, steps, jac=False)
+    by_vjp, _ = further_step(partial(value_and_gradient, circuit), p, steps, jac=True)
     on_device = jnp.asarray(p)
 
     def descent(cost):
@@ -199,7 +203,8 @@ def training_step(m):
         return lambda: jax.block_until_ready(call(on_device))
 
     times = {name: time / STEPS for name, time in fastest(race(peers_of_f(m, descent))).items()}
-    note = f". Our tracing and compiling: {shown(tracing - time.sum())}"
+    ours = min(by_tensors, by_vjp)
+    note = f". By jac=True: {shown(by_vjp)}. By TensorFlow: {shown(by_tensors)}, traced in {shown(tracing)}"
     report(f"F. A step of minimize by Gradient, M = {m}", times | {"ours": ours}, note)
 
 

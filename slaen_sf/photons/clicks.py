@@ -1,7 +1,8 @@
 """Threshold detectors in bright light, where clicks are cheaper to draw than the counts behind them.
 
-The chance that some modes are empty is their Husimi function at zero. That of a pattern of clicks follows by
-inclusion and exclusion, as the Torontonian of Quesada, Arrazola and Killoran, Phys. Rev. A 98, 062322 (2018).
+The chance that n modes are empty is pi^n times their Husimi function at zero. That of a pattern of clicks
+follows by inclusion and exclusion, as the Torontonian of Quesada, Arrazola and Killoran, Phys. Rev. A 98,
+062322 (2018).
 The Walrus's `threshold_detection_prob` gives the same, but compiles for half a minute in every process.
 """
 

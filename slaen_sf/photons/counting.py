@@ -44,7 +44,8 @@ class _PureStates(NamedTuple):
     heterodyne: Floats
     """A root of the covariance of the pure state's heterodyne outcomes, that of its Husimi function."""
     bargmann_a: np.ndarray
-    """The A for which that function is |exp(beta A beta / 2)|^2 exp(-|beta|^2), before any displacement."""
+    """The A for which that function is |exp(beta A beta / 2)|^2 exp(-|beta|^2), before any displacement.
+    It and b are the complex conjugates of the ket's in `amplitudes`, which leaves the chances the same."""
 
 
 def count(

@@ -1,4 +1,4 @@
-"""The faults of a real bench. Each becomes a gate of its own in the network's circuit."""
+"""The faults of a real bench. Each is a gate in the network's circuit, but for the jitter of each shot."""
 
 import copy
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Fault(NamedTuple):
     """One kind of fault: its ideal value, its range and its unit.
 
     Attributes:
-        dials: its names in the circuit. A splitter's fault has one for the probe, and one for the readout.
+        dials: its names among a network's numbers. A splitter's fault has one for each side of the sensors.
     """
 
     ideal: float
@@ -57,8 +57,9 @@ class Imperfections:
     then those that gather the readout. The others are one number, or one for each of the M paths. A network
     with fewer detectors than sensors has the first ones.
 
-    A network's settings allow for the losses, the dark noise and the jitter. They know nothing of the errors
-    in angles and phases, which bias its estimates, until it is `corrected_for` them.
+    A network's settings allow for the losses, the dark noise and the jitter, unless it is `corrected_for`
+    other values. They know nothing of the errors in angles and phases, which bias its estimates, until it is
+    `corrected_for` them.
 
     Args:
         splitter_errors: added to each splitter's angle, in radians.
@@ -124,7 +125,7 @@ class Imperfections:
         return {name: value for name, value in values.items() if not _is_plainly_ideal(name, value)}
 
     def numbers(self, sensors: int, prefix: str = "") -> dict[str, Array]:
-        """The `present` faults, by their names in the circuit with `prefix` in front."""
+        """The `present` faults, by their names among a network's numbers, with `prefix` in front."""
         numbers = {}
         for name, value in self.present().items():
             value = as_tensor(value) if is_tensor(value) else value

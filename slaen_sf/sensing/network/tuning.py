@@ -1,8 +1,8 @@
 """The dials that follow the weights, and the gain that makes the detectors' outcomes an estimate of w.x.
 
-With the transmissivities p before the sensors and eta after them, the best unbiased estimate reads out along
+With the transmissivities eta_before and eta on each side of the sensors, the best estimate reads out along
 
-    u = w / sqrt(eta),    and spreads the probe along    v = u sqrt(p eta).
+    u = w / sqrt(eta),    and spreads the probe along    v = u sqrt(eta_before eta).
 
 B(u) gathers u.a / |u| on one detector, so the gain is |u|. Without B, the gain on each detector is u itself.
 Known losses in splitters and detectors, and the signal that jitter takes, are made up for in the same way.
