@@ -9,14 +9,14 @@ from typer import Option
 from slaen_sf.cli import common
 
 
-class Task(StrEnum):
+class TaskName(StrEnum):
     svm = "svm"
     pca = "pca"
 
 
 def compare(
     file: common.File = None,
-    task: Annotated[Task, Option(help="What to train.")] = Task.svm,
+    task: Annotated[TaskName, Option(help="What to train.")] = TaskName.svm,
     sensors: common.Sensors = None,
     photons: common.Photons = None,
     squeezing_db: common.Decibels = None,
@@ -48,7 +48,7 @@ def compare(
     from slaen_sf.studies.trainers import default_trainers, papers_problem
 
     network = common.network(photons, squeezing_db, measured_db, transmissivity)
-    classifies = task == Task.svm
+    classifies = task == TaskName.svm
     if file is None:
         problem, source = (
             papers_problem(task, 10 if sensors is None else sensors, network, {}),

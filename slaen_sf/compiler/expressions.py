@@ -17,7 +17,7 @@ import sympy
 from slaen_sf.arrays import Array, Floats, Indices, as_tensor, is_tensor, join, take, tensorflow
 from slaen_sf.errors import BackendError
 
-type Form = tuple[Any, ...]
+type ExpressionForm = tuple[Any, ...]
 """An expression's tree with its parameters and real numbers taken out, so that `2 * a * b` and `3 * c * d`
 have the same form. A node is a SymPy function and its operands, or one of the three leaves below."""
 _PARAMETER, _CONSTANT, _LITERAL = "parameter", "constant", "literal"
@@ -71,7 +71,7 @@ class Slots:
 class _Family(NamedTuple):
     """Expressions of one form. They are computed at once, so a large circuit needs few operations."""
 
-    form: Form
+    form: ExpressionForm
     members: Indices
     """The numbers of those expressions."""
     parameters: Indices
@@ -184,7 +184,7 @@ def _real(result: Any, shape: tuple[int, ...]) -> Floats:
     return result + np.zeros(shape)
 
 
-def _form(expression: Any, names: dict[str, int], constants: list[float]) -> Form:
+def _form(expression: Any, names: dict[str, int], constants: list[float]) -> ExpressionForm:
     """The expression's form. The parameters and numbers that are taken out go to `names` and `constants`."""
     if expression.is_Symbol:
         return _PARAMETER, names.setdefault(expression.name, len(names))
@@ -200,7 +200,7 @@ def _form(expression: Any, names: dict[str, int], constants: list[float]) -> For
 
 @cache
 def _function(
-    form: Form, n_parameters: int, n_constants: int, quantity: _Quantity, on_tensors: bool
+    form: ExpressionForm, n_parameters: int, n_constants: int, quantity: _Quantity, on_tensors: bool
 ) -> Callable[..., list[Array]]:
     """From a form's parameters and constants to the parts of that quantity. It is cached as `lambdified` is.
 

@@ -16,7 +16,7 @@ from slaen_sf.arrays import Floats, Indices, Seed
 from slaen_sf.circuit.distributions import NormalOutcomes
 from slaen_sf.circuit.fit import CircuitModel, fit, warn_of_misfit
 from slaen_sf.sensing.bench.benches import Bench, sensors_of
-from slaen_sf.sensing.bench.findings import Calibration, Unknowns, warn_of_unequal_squeezers
+from slaen_sf.sensing.bench.findings import BenchFit, Unknowns, warn_of_unequal_squeezers
 from slaen_sf.sensing.bench.jitter import JitteredModel
 from slaen_sf.sensing.bench.shot_log import ShotLog, keeping_shots
 from slaen_sf.sensing.network.imperfections import FAULTS, PHASES_AND_ANGLES, Imperfections
@@ -102,7 +102,7 @@ def calibrate(
         warn_of_misfit(found)
 
         warn_of_unequal_squeezers(found, unknowns.squeezers, squeezing)
-        calibration = Calibration.of(found, network, believed, unknowns, asked=plan[0][0])
+        calibration = BenchFit.of(found, network, believed, unknowns, asked=plan[0][0])
         return (calibration.network, calibration) if return_fit else calibration.network
 
 

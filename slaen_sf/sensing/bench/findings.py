@@ -77,7 +77,7 @@ class Unknowns(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Calibration(Fit):
+class BenchFit(Fit):
     """The `Fit` of `calibrate`, which also carries its errors over to the figures of the `network`."""
 
     _stated: SensorNetwork = field(repr=False)

@@ -16,7 +16,7 @@ from slaen_sf.jit import kernel
 from slaen_sf.robust import glitches
 from slaen_sf.sensing.training.meter import Meter
 from slaen_sf.sensing.training.run import ComponentSizes, ModelRun
-from slaen_sf.sensing.training.simulation import Mixture
+from slaen_sf.sensing.training.simulation import NormalMixture
 from slaen_sf.sensing.training.statistics import in_proportion
 from slaen_sf.sensing.training.tasks import LEAST_SCREENING, Task, random_direction
 
@@ -132,7 +132,7 @@ class Components(Task):
     # For Gradient
 
     @staticmethod
-    def exact_cost(theta: Array, mixture: Callable[[Array], Mixture], *constants: Array) -> Array:
+    def exact_cost(theta: Array, mixture: Callable[[Array], NormalMixture], *constants: Array) -> Array:
         tf = tensorflow()
         found, shares = constants
         theta -= tf.linalg.matvec(found, tf.linalg.matvec(found, theta), transpose_a=True)

@@ -19,7 +19,7 @@ from slaen_sf.robust import glitches
 from slaen_sf.sensing.training.margin_gradient import MarginGradient
 from slaen_sf.sensing.training.meter import Meter
 from slaen_sf.sensing.training.run import Standardisation
-from slaen_sf.sensing.training.simulation import Mixture
+from slaen_sf.sensing.training.simulation import NormalMixture
 from slaen_sf.sensing.training.statistics import normal_curves, pooled, whitener
 from slaen_sf.sensing.training.tasks import LEAST_READINGS, Task, random_direction
 
@@ -140,7 +140,7 @@ class Hyperplane(Task):
     # For Gradient
 
     @staticmethod
-    def exact_cost(theta: Array, mixture: Callable[[Array], Mixture], *constants: Array) -> Array:
+    def exact_cost(theta: Array, mixture: Callable[[Array], NormalMixture], *constants: Array) -> Array:
         """For a normal shortfall 1 - y (f_w + b) of mean m and width s, with z = m / s, the hinge averages
 
         m * Phi(z) + s * phi(z), where Phi is the normal distribution function and phi its density.

@@ -14,7 +14,7 @@ from slaen_sf.sensing.network.subclasses import changes_circuit
 from slaen_sf.sensing.network.variants import behind_transducer, without_tensors
 from slaen_sf.sensing.training.meter import Meter
 
-type Mixture = tuple[Array, Array, Array]
+type NormalMixture = tuple[Array, Array, Array]
 """Each sample's estimate as a mixture of normals: chances (parts,), means and variances (parts, samples)."""
 type MomentsFunction = Callable[[Array, Array], tuple[Array, Array]]
 """From weights and samples to the mean and the variance of each sample's outcome."""
@@ -67,7 +67,7 @@ class Simulation:
         basis = np.zeros((0, self._data.shape[1])) if self._meter.basis is None else self._meter.basis
         return self._data, basis, self._combined(weights)
 
-    def mixture(self) -> Callable[[Array, Array, Array, Array], Mixture]:
+    def mixture(self) -> Callable[[Array, Array, Array, Array], NormalMixture]:
         """A function of the weights and the `constants`. It holds no data, so other fits can share it."""
         return _Mixer(self._moments, self._rate, self._meter.repeats)
 
@@ -107,7 +107,7 @@ class _Mixer:
     rate: float
     repeats: int
 
-    def __call__(self, weights: Array, data: Array, basis: Array, table: Array) -> Mixture:
+    def __call__(self, weights: Array, data: Array, basis: Array, table: Array) -> NormalMixture:
         if basis.shape[0]:
             weights = tensorflow().linalg.matvec(basis, weights, transpose_a=True)
         sources = [moments(weights, data) for moments in self.moments]
@@ -126,7 +126,7 @@ class _Mixer:
         return chances[misfires], mean + share * (off_mean - mean), variances
 
 
-def _from_table(table: Array, mean: Array, variance: Array, off_mean: Array) -> Mixture:
+def _from_table(table: Array, mean: Array, variance: Array, off_mean: Array) -> NormalMixture:
     """The mixture of `Simulation._combined`, interpolated linearly at the outliers' mean distance."""
     tf = tensorflow()
     knots = table[0]

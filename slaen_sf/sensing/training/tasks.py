@@ -11,7 +11,7 @@ from slaen_sf.arrays import Array, Floats, Indices
 from slaen_sf.optimize.costs import SampledCost, TensorCost, Truncation
 from slaen_sf.sensing.training.meter import Meter
 from slaen_sf.sensing.training.run import ModelCheckpoint, ModelRun
-from slaen_sf.sensing.training.simulation import Mixture, Simulation
+from slaen_sf.sensing.training.simulation import NormalMixture, Simulation
 
 LEAST_READINGS = 4
 """Samples that must be read in full, to give each input a centre and a spread."""
@@ -83,7 +83,7 @@ class Task(SampledCost):
 
     @staticmethod
     @abstractmethod
-    def exact_cost(theta: Array, mixture: Callable[[Array], Mixture], *constants: Array) -> Array:
+    def exact_cost(theta: Array, mixture: Callable[[Array], NormalMixture], *constants: Array) -> Array:
         """The expectation of `measure` over all samples, on tensors. `mixture` takes a row of weights."""
 
 
@@ -94,7 +94,7 @@ def random_direction(size: int, rng: np.random.Generator) -> Floats:
 
 def _exact_cost(
     cost: Callable[..., Array],
-    mixture: Callable[..., Mixture],
+    mixture: Callable[..., NormalMixture],
     theta: Array,
     data: Array,
     basis: Array,
