@@ -1,6 +1,6 @@
 """`Circuit.fit`: whether it finds the highest peak, whether its intervals cover, and how fast it is.
 
-python benchmarks/fits.py [random] [hard] [wander] [speed] [--seed FIRST] [--runs N]
+python benchmarks/fits.py [random] [hard] [wander] [reach] [speed] [--seed FIRST] [--runs N]
 """
 
 from timing import header, row, shown  # isort: skip
@@ -23,10 +23,23 @@ WANDER, WANDER_SHOTS = 0.05, 300
 """The oscillator's rms wander in radians, and the shots over which it forgets."""
 
 
-def wander(rng, shape):
-    keep = np.exp(-1 / WANDER_SHOTS)
+def wander(rng, shape, time=WANDER_SHOTS):
+    """An Ornstein-Uhlenbeck process with this correlation time."""
+    keep = np.exp(-1 / time)
     first = keep * rng.normal(size=(1, *shape[1:]))
     return WANDER * signal.lfilter([np.sqrt(1 - keep**2)], [1, -keep], rng.normal(size=shape), 0, first)[0]
+
+
+def swing(rng, shape, time):
+    """A sinusoid of that rms, which takes about `time` shots for a radian."""
+    phase = np.arange(*shape) / time * rng.uniform(0.8, 1.25) + rng.uniform(0, 2 * np.pi)
+    return WANDER * np.sqrt(2) * np.sin(phase)
+
+
+def jumps(rng, shape, time):
+    """A fresh offset of that rms every 2 * `time` shots, which is the same integrated correlation."""
+    block = (np.arange(*shape) + rng.integers(2 * time)) // (2 * time)
+    return rng.normal(0, WANDER, block[-1] + 1)[block]
 
 
 def one_mode(gates, *names):
@@ -209,6 +222,33 @@ def wandering(seed, runs):
             row(f"{shots:,} shots over {2 * turns} pi", f"{WANDER} rad" if wanders else "none", *shares)
 
 
+def reach(seed, runs):
+    """How long a record must be to show its wander. Each cell is for `fit` / `estimate_state`."""
+    kinds = {"Steady": lambda rng, shape: 0}
+    kinds |= {f"Over {time} shots": partial(wander, time=time) for time in (30, 100, 300, 1000)}
+    kinds |= {"Sinusoid, 300": partial(swing, time=300), "Jumps, 300": partial(jumps, time=300)}
+    header("Shots", *kinds, "Steady bars grow by")
+    circuit, truth = squeezer(), {"phi": 1.0, "r": 1.0, "eta": 0.7}
+    for shots in 2000, 4000, 10_000, 20_000, 100_000:
+        angles = np.linspace(0, 2 * np.pi, 200, endpoint=False).repeat(shots // 200)
+        cells, bars = [], {}
+        for name, kind in kinds.items():
+            found = []
+            for run in range(runs):
+                rng = np.random.default_rng([seed + run, shots])
+                outcomes = circuit.sample(
+                    truth | {"angle": angles + kind(rng, angles.shape)}, rng=rng
+                ).ravel()
+                fit = circuit.fit(outcomes, {"angle": angles}, truth)
+                state = sl.estimate_state(outcomes, angles)
+                by_state = abs(state.angle - truth["phi"] / 2) < 1.96 * state.angle_stderr
+                found.append((covers([fit], "phi", truth["phi"]), by_state, fit.stderr["phi"]))
+            by_fit, by_state, bars[name] = np.transpose(found)
+            cells.append(f"{by_fit.mean():.0%} / {by_state.mean():.0%}")
+        # Most steady records keep the bar of the Fisher information, so the median is that one.
+        row(f"{shots:,}", *cells, f"{bars['Steady'].mean() / np.median(bars['Steady']) - 1:.0%}")
+
+
 def speed(seed, runs):
     """It uses nothing but `fit` and `calibrate`, so it can time any version."""
     header("Easy case", "CPU time")
@@ -242,7 +282,7 @@ def speed(seed, runs):
 
 
 if __name__ == "__main__":
-    parts = {"random": random, "hard": hard, "wander": wandering, "speed": speed}
+    parts = {"random": random, "hard": hard, "wander": wandering, "reach": reach, "speed": speed}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=parts)
     parser.add_argument("--seed", type=int, default=10_000)
