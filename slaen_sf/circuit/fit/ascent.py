@@ -25,11 +25,17 @@ WORTH_A_LOOK = 15.0
 _SETTLED = 1e-4
 """A step that would gain less log likelihood than this is about 1% of an error bar."""
 _MOST_STEPS = 200
+"""A climb takes about ten. One that needs this many is reported as not settled."""
 _ROUGHLY_SETTLED = 2e-3
+"""About 6% of an error bar."""
 _ROUGH_STEPS = 60
+"""A start that needs more has strayed onto a plateau."""
 _FIRST_DAMPING = 1.0
 """As if the start were known to within one unit."""
 _LEAST_DAMPING = 1e-6
+"""As if it were known to within 1,000 units, which holds back only what the shots do not fix at all."""
+_AFTER_SUCCESS, _AFTER_SHORTFALL, _AFTER_LOSS = 1 / 10, 3.0, 8.0
+"""Factors on the damping after a step that gained half of its promise, less than that, or nothing."""
 _HOPELESS_DAMPING = 1e12
 """Relative to the information. If even steps this short gain nothing, only rounding is left."""
 _RIDGE = 1e-10
@@ -105,15 +111,17 @@ def climb(
             if there is None:
                 allowed = _within_domain(likelihood, here.values, target, allowed)
             reach = np.maximum(reach / 2, unit)
-            damping = max(8 * damping, parabola.curvature(step, unit) / 2 if there is not None else 0)
+            damping = max(
+                _AFTER_LOSS * damping, parabola.curvature(step, unit) / 2 if there is not None else 0
+            )
             if not damping < hopeless:
                 return Peak(likelihood, here, level, information, True)
 
         if gain > parabola.gain(target) / 2:
-            damping = max(damping / 10, _LEAST_DAMPING)
+            damping = max(_AFTER_SUCCESS * damping, _LEAST_DAMPING)
             reach[overreach > 1] *= 2
         else:
-            damping = max(3 * damping, parabola.curvature(step, unit) / 4)
+            damping = max(_AFTER_SHORTFALL * damping, parabola.curvature(step, unit) / 4)
         steps_at_top += min(promise, gain) < _WITHIN_ERROR_BAR
         is_stalled = gain < tolerance and steps_at_top >= _STEPS_TO_FREEZE
         here = there

@@ -22,7 +22,7 @@ _LOOSE = 0.3
 _SHARP = 0.1
 """In units. Within a smaller standard error, the likelihood is near enough to a parabola."""
 _STEADY_INFORMATION = 2.0
-"""So it is too if the information changes by less than this factor within one standard error."""
+"""A broader peak counts as a parabola if its information changes by less than this factor per stderr."""
 _SEEN_BY_TESTS = 10.0
 """A wrong frequency leaves its signal in the noise, whose sum is known to about the root of the shots. So
 the tests notice it only if the information per squared radian is this many times that root."""
@@ -79,8 +79,8 @@ class _Assessment:
             self.verdict = self.verdict._replace(p_value=0.0, finding="the search did not settle")
         self.is_wrong = self.verdict.p_value < FALSE_ALARMS
         self.curvature = curvature(model, peak)
-        factor, freedom = excess_variance(peak, self.curvature.covariance, model.scale)
-        excess = Excess(np.maximum(factor, self.verdict.dispersion), freedom)
+        factor, freedom = excess_variance(model, peak, self.curvature.covariance)
+        excess = Excess(np.maximum(factor, self.verdict.tail_factor), freedom)
         self.profile = Profile(model, peak, self.curvature.covariance, excess)
         self.dispersion = float(excess.factor.max())
         self.stderr = np.sqrt(self.curvature.covariance.diagonal() * excess.factor)
@@ -93,7 +93,7 @@ class _Assessment:
         faint = 1 / np.sqrt(_SEEN_BY_TESTS * np.sqrt(self.peak.likelihood.n_shots))
         if np.any(scale.is_swept & (self.stderr > faint * scale.unit)):
             return True
-        if len(self.stderr) > search.FEW_UNKNOWNS:
+        if not self.model.has_few_unknowns:
             return False
         is_loose = ~self.curvature.is_fixed | (self.stderr > _LOOSE * scale.unit_at(self.peak.values))
         return self.verdict.p_value < SUSPICIOUS or bool(is_loose.any())
@@ -123,13 +123,14 @@ class _Assessment:
         stderr = np.where(self.curvature.is_fixed, np.sqrt(covariance.diagonal()), np.inf)
         outliers = likelihood.outliers
         flat = [dict(zip(names, steps, strict=True)) for steps in self.curvature.flat.tolist()]
+        n_kept = likelihood.n_shots - len(outliers)
         return Fit(
             values=dict(zip(names, (self.peak.values + 0).tolist(), strict=True)),  # + 0 turns -0 into 0
             stderr=dict(zip(names, stderr.tolist(), strict=True)),
             covariance=covariance,
             undetermined=[{name: step for name, step in steps.items() if step} for steps in flat],
             outliers=outliers,
-            effective_shots=(likelihood.n_shots - len(outliers)) * self.verdict.dispersion / self.dispersion,
+            effective_shots=n_kept * self.verdict.tail_factor / self.dispersion,
             p_value=self.verdict.p_value,
             misfit=self.verdict.finding if self.is_wrong else None,
             log_likelihood=likelihood.capped_log_likelihood(self.peak.prediction),
@@ -145,7 +146,7 @@ class _Assessment:
         """
         stderr = self.stderr.copy()
         by_interval = self._crowd.any(0)
-        if len(stderr) <= search.FEW_UNKNOWNS:
+        if self.model.has_few_unknowns:
             by_interval |= self._is_no_parabola()
         for unknown in np.flatnonzero(by_interval).tolist():
             ends = np.array(self.interval(self.model.names[unknown], _USUAL_CONFIDENCE))

@@ -24,8 +24,6 @@ _PERIODS = (np.pi, 2 * np.pi, 4 * np.pi)
 """In radians of an unknown's fastest angle."""
 _PART_TURNS = (np.pi / 2, -np.pi / 2, np.pi, -np.pi)
 """These can make up for a change of sign elsewhere."""
-_MOST_FOR_PAIRS = 10
-"""With more unknowns, there are too many pairs of moves to try."""
 
 
 def distance(model: CircuitModel, values: Floats) -> float:
@@ -115,7 +113,7 @@ def _moves(model: CircuitModel, values: Floats) -> Iterator[Floats]:
             if distance(model, moved) >= least:
                 continue
             yield moved
-            if len(values) <= _MOST_FOR_PAIRS:
+            if model.has_few_unknowns:
                 for second in range(len(values)):
                     if second != first:
                         yield from _moves_of_one(model, moved, second)

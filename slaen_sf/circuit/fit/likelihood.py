@@ -29,13 +29,13 @@ class Verdict(NamedTuple):
         p_value: how often a true model would fit as badly.
         finding: what the worst test saw.
         is_powerful: whether there were enough independent shots for the tests to notice a wrong peak.
-        dispersion: how many times more than by the Fisher information the estimates are known to scatter.
+        tail_factor: by how much tails heavier than the likelihood's multiply every estimate's variance.
     """
 
     p_value: float
     finding: str
     is_powerful: bool
-    dispersion: float
+    tail_factor: float
 
 
 class Likelihood[P: Prediction](Protocol):

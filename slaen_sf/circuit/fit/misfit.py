@@ -41,7 +41,7 @@ class _Test(NamedTuple):
     finding: str
 
 
-class _Inflation(NamedTuple):
+class _VarianceFactors(NamedTuple):
     """How many times more a sum of `residuals`, or of their `products`, varies than for independent ones."""
 
     residuals: float
@@ -61,31 +61,33 @@ def verdict(
         is_normal: whether the model claims normal outcomes. If not, their tails are taken as they are.
     """
     n, k = z.shape
-    tails = 1.0 if is_normal else _heaviness(z)
+    tail_factor = 1.0 if is_normal else _tail_factor(z)
     if n_outliers > max(_TOO_MANY_OUTLIERS * (n + n_outliers), _FEW_OUTLIERS):
-        return Verdict(0.0, f"{n_outliers / (n + n_outliers):.0%} of the shots are outliers", True, tails)
+        return Verdict(
+            0.0, f"{n_outliers / (n + n_outliers):.0%} of the shots are outliers", True, tail_factor
+        )
     left, right = np.triu_indices(k, 1) if k <= _MOST_FOR_ALL_PAIRS else (np.arange(k - 1), np.arange(1, k))
     terms = np.hstack([np.ones((n, 1)), z, z * z, z[:, left] * z[:, right]])
-    by_setting = _sums(setting, terms, max(map(len, known.values()), default=1))
+    by_setting = _binned(setting, terms, max(map(len, known.values()), default=1))
 
     time = _fast_correlation(z, setting, by_setting)
     # At a lag-1 correlation rho, the time is (1 + rho) / (1 - rho). Products are correlated by rho^2.
-    inflation = _Inflation(time, tails * (time + 1 / time) / 2)
+    factors = _VarianceFactors(time, tail_factor * (time + 1 / time) / 2)
 
     binnings = {"overall": terms.sum(0)[None], "from setting to setting": by_setting}
     for spans in _SPANS_IN_TIME:
-        binnings[f"in time, over {spans} spans"] = _sums(np.arange(n) * spans // n, terms, spans)
-    tests = [test for name, sums in binnings.items() for test in _tests([name], sums[None], k, inflation)]
+        binnings[f"in time, over {spans} spans"] = _binned(np.arange(n) * spans // n, terms, spans)
+    tests = [test for name, sums in binnings.items() for test in _tests([name], sums[None], k, factors)]
     if known:
-        tests += _tests([f"along {name}" for name in known], _along(known, by_setting), k, inflation)
+        tests += _tests([f"along {name}" for name in known], _along(known, by_setting), k, factors)
     if is_normal and n >= _FOR_SHAPE_TEST:
-        tests.append(_shape_test(z, inflation))
+        tests.append(_shape_test(z, factors))
     worst = min(tests, default=_Test(1.0, ""))
     p_value = min(1.0, float(worst.p_value) * max(len(tests), 1))
-    return Verdict(p_value, worst.finding, n >= _FOR_POWERFUL_TESTS * time, tails)
+    return Verdict(p_value, worst.finding, n >= _FOR_POWERFUL_TESTS * time, tail_factor)
 
 
-def _heaviness(z: Floats) -> float:
+def _tail_factor(z: Floats) -> float:
     """How many times more the squares of these residuals scatter than those of normal ones."""
     return max(1.0, float(np.var(z**2) / np.mean(z**2) ** 2 / 2))
 
@@ -106,11 +108,11 @@ def _along(known: Mapping[str, Floats], by_setting: Floats) -> Floats:
     some = [values[:: 1 + len(values) // _SETTINGS_FOR_EDGES] for values in known.values()]
     edges = np.quantile(some, np.arange(1, _BINS_ALONG_KNOWN) / _BINS_ALONG_KNOWN, axis=1).T
     bins = [own.searchsorted(values) for own, values in zip(edges, known.values(), strict=True)]
-    return np.array([_sums(own, by_setting, _BINS_ALONG_KNOWN) for own in bins])
+    return np.array([_binned(own, by_setting, _BINS_ALONG_KNOWN) for own in bins])
 
 
 @kernel
-def _sums(bins: Indices, terms: Floats, count: int) -> Floats:
+def _binned(bins: Indices, terms: Floats, count: int) -> Floats:
     """The rows of `terms`, summed into `count` bins."""
     sums = np.zeros((count, terms.shape[1]))
     for row in range(len(bins)):
@@ -119,7 +121,7 @@ def _sums(bins: Indices, terms: Floats, count: int) -> Floats:
     return sums
 
 
-def _tests(names: list[str], sums: Floats, k: int, inflation: _Inflation) -> Iterator[_Test]:
+def _tests(names: list[str], sums: Floats, k: int, factors: _VarianceFactors) -> Iterator[_Test]:
     """Chi-square tests of each binning in `sums` (names, bins, terms)."""
     counts, residuals, squares, products = np.split(sums, [1, 1 + k, 1 + 2 * k], 2)
     is_full = counts >= _FULL_BIN
@@ -128,9 +130,9 @@ def _tests(names: list[str], sums: Floats, k: int, inflation: _Inflation) -> Ite
     # and the mean 1 - 2 / 9n (Wilson and Hilferty, PNAS 17, 684, 1931).
     root_variance = 2 / (9 * n)
     sigmas = {
-        "mean": residuals / np.sqrt(n * inflation.residuals),
-        "noise": (np.cbrt(squares / n) - 1 + root_variance) / np.sqrt(root_variance * inflation.products),
-        "correlation": products / np.sqrt((n + 3) * inflation.products),  # 3 more for their heavy tails
+        "mean": residuals / np.sqrt(n * factors.residuals),
+        "noise": (np.cbrt(squares / n) - 1 + root_variance) / np.sqrt(root_variance * factors.products),
+        "correlation": products / np.sqrt((n + 3) * factors.products),  # 3 more for their heavy tails
     }
     for what, found in sigmas.items():
         freedom = is_full.sum((1, 2)) * found.shape[2]
@@ -139,9 +141,9 @@ def _tests(names: list[str], sums: Floats, k: int, inflation: _Inflation) -> Ite
             yield _Test(special.chdtrc(freedom[i], chi_square[i]), f"the {what} is off {names[i]}")
 
 
-def _shape_test(z: Floats, inflation: _Inflation) -> _Test:
+def _shape_test(z: Floats, factors: _VarianceFactors) -> _Test:
     """Geary's test: the mean size of a residual, over their rms, tells heavy tails and lobes from normal."""
     ratio = np.abs(z).mean() / np.sqrt(np.mean(z * z))
     statistic = abs(ratio - np.sqrt(2 / np.pi)) / np.sqrt(1 - 3 / np.pi)
-    sigmas = max(statistic - _SHAPE_OF_CUT, 0) * np.sqrt(z.size / inflation.products)
+    sigmas = max(statistic - _SHAPE_OF_CUT, 0) * np.sqrt(z.size / factors.products)
     return _Test(2 * special.ndtr(-sigmas), "the outcomes are not normally distributed")

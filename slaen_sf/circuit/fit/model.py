@@ -28,6 +28,9 @@ _NATURAL_SIZES: dict[int, float] = {
 """A change of a gate's argument that alters the light markedly. For the other gates it is 1."""
 _ANGLES = (gates.TURN, gates.SPLIT)
 _PERIODIC = (sympy.sin, sympy.cos, sympy.tan, sympy.sinc)
+_FEW_UNKNOWNS = 10
+"""With more, random starts cannot cover the angles' range, pairs of moves are too many to try, and some
+unknown looks correlated by chance."""
 _SAMPLED_SETTINGS = 16
 """So many settings stand for all, in judging scales and in comparing states."""
 _SETTINGS_FOR_NARROW = 512
@@ -42,6 +45,7 @@ class CircuitModel:
     Attributes:
         names: of the unknowns.
         start: their first values.
+        has_few_unknowns: whether they are few enough to search their whole range, and to judge each alone.
         bounds: their least and greatest values, where they set a transmissivity or a photon number.
         setting: for each shot, the number of its setting.
         varying: each known parameter that differs between the settings, with a value for each.
@@ -59,6 +63,8 @@ class CircuitModel:
         self._observables = distribution.random
         self.names = list(start)
         self.start = np.array([checks.number(f"the start of {name}", value) for name, value in start.items()])
+
+        self.has_few_unknowns = len(start) <= _FEW_UNKNOWNS
 
         self._slots = {name: slot for slot, name in enumerate(parameters)}
         self._unknown_slots = np.array([self._slots[name] for name in start])

@@ -77,7 +77,9 @@ def scanned_peaks(model: CircuitModel, first: Peak, is_far: bool) -> list[Peak]:
         peaks += _along(model, likelihood, anchor, unknown, is_far)
         best = highest([best, *peaks])
         has_risen = best.log_likelihood > level + SAME_LEVEL
-        if has_risen or (anchor is model.start and not waiting):
+        # The first peak may be far off, so the first round goes through the start until it finds a better.
+        ends_first_round = anchor is model.start and not waiting
+        if has_risen or ends_first_round:
             anchor = best.values
             if len(anchor) > 1:
                 waiting += [other for other in swept if other not in waiting and other != unknown]

@@ -15,12 +15,14 @@ from slaen_sf.circuit.fit.likelihood import Likelihood
 from slaen_sf.circuit.fit.model import CircuitModel
 from slaen_sf.circuit.fit.uncertainty import curvature
 
-FEW_UNKNOWNS = 10
-"""With more, random starts cannot cover the angles' range. They stay near the given start, and are few."""
 _MOST_STARTS = 48
+"""They miss a peak whose basin is a tenth of the range in under 1 of 100 searches."""
 _QUICK_STARTS = 6
 """Enough to check a peak that passes the tests."""
 _STARTS_AMONG_MANY = 4
+"""With many unknowns, starts are dear and stay near the given one."""
+_NEAR_EVERY = 4
+"""With few unknowns, one start in so many stays near the given one."""
 _NEAR = 0.5
 """In units: the scatter of a random start around the given one."""
 _NUDGE = 1e-3
@@ -116,12 +118,14 @@ def _by_random_starts(model: CircuitModel, best: Peak, is_thorough: bool) -> lis
     likelihood = best.likelihood
     if likelihood.n_settings > _SETTINGS_FOR_STARTS:
         likelihood = likelihood.at_settings(rng.choice(likelihood.n_settings, _SETTINGS_FOR_STARTS, False))
-    is_few = len(model.start) <= FEW_UNKNOWNS
     peaks: list[Peak] = []
     most_starts = _MOST_STARTS if is_thorough else _QUICK_STARTS
-    for n in range(1, 1 + (most_starts if is_few else _STARTS_AMONG_MANY)):
-        start = _random_start(model, best.values, rng, is_near=not is_few or n % 4 == 1)
-        peak = rough_peak(model, likelihood, likelihood.better_start(start) if n % 2 else start)
+    for n in range(1, 1 + (most_starts if model.has_few_unknowns else _STARTS_AMONG_MANY)):
+        is_near = not model.has_few_unknowns or n % _NEAR_EVERY == 1
+        start = _random_start(model, best.values, rng, is_near)
+        if n % 2:  # a simpler fit draws starts together, so the other half go without
+            start = likelihood.better_start(start)
+        peak = rough_peak(model, likelihood, start)
         if peak is not None:
             peaks.append(peak)
         levels = np.sort([peak.log_likelihood for peak in peaks])

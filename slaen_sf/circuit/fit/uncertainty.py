@@ -28,11 +28,12 @@ _EVIDENCE_OF_OTHER_DRIFT = 4.0
 """The Bayes factor from which an unknown that is no angle is taken to wander. Phases do so more often."""
 _EVIDENCE_BEYOND_DOUBT = 20.0
 """The Bayes factor of one unknown from which the bench is known to wander, so that all are taken to."""
-_MOST_JUDGED_ALONE = 10
-"""Up to so many unknowns, each one's correlation is judged by itself."""
 _PROFILE_ACCURACY = 0.005
 """Of an interval's end, as a share of its distance from the peak."""
 _PROFILE_STEPS = 40
+"""Enough to double the distance out to `_ENDLESS`, and then to bisect it."""
+_SECANT_SHARES = (1 / 8, 1 - 1 / 64)
+"""A secant's step is kept within these shares of the bracket, so that the bracket always shrinks."""
 _ENDLESS = 1e4
 """In units. A profile that has not fallen by here never will."""
 
@@ -93,7 +94,7 @@ class Excess(NamedTuple):
     freedom: Floats
 
 
-def excess_variance(peak: Peak, covariance: Floats, scale: Scale) -> Excess:
+def excess_variance(model: CircuitModel, peak: Peak, covariance: Floats) -> Excess:
     """The sandwich estimate, for shots that are correlated in time or scatter more than the model says.
 
     An estimate's error is the sum of every shot's influence, covariance @ score. So its variance is the
@@ -107,8 +108,8 @@ def excess_variance(peak: Peak, covariance: Floats, scale: Scale) -> Excess:
     influence -= influence.mean(1, keepdims=True)
     time, freedom = correlation.autocorrelation_time(influence)
     squared_sigmas = np.log(time) ** 2 * freedom / 2
-    if len(time) <= _MOST_JUDGED_ALONE:
-        time = np.maximum(time, _time_of_wander(influence, np.sqrt(variances), scale))
+    if model.has_few_unknowns:
+        time = np.maximum(time, _time_of_wander(influence, np.sqrt(variances), model.scale))
     elif squared_sigmas.max() < _SIGMAS_OF_EXCESS**2 + 2 * np.log(len(time)):
         time = np.ones(len(time))  # among many unknowns, some look correlated by chance
     scatter = np.sum(influence**2, 1)  # 1, if the model holds
@@ -126,6 +127,14 @@ def _time_of_wander(influence: Floats, stderr: Floats, scale: Scale) -> Floats:
         return wander.time
     of_angles = correlation.evidence_of_wander(stderr, scale.radian)
     return wander.time_if(np.where(scale.is_angle, of_angles, _EVIDENCE_OF_OTHER_DRIFT))
+
+
+class _ProfilePoint(NamedTuple):
+    """At this `distance` from the peak: the `root` of twice the profile's fall, and all `values`."""
+
+    distance: float
+    root: float
+    values: Floats
 
 
 class Profile(NamedTuple):
@@ -178,33 +187,35 @@ class Profile(NamedTuple):
         if not farthest:
             return bound
 
-        inside, inside_root, inside_values = 0.0, 0.0, self.peak.values
-        outside, outside_root = math.inf, math.inf
+        inside = _ProfilePoint(0.0, 0.0, self.peak.values)
+        outside = _ProfilePoint(math.inf, math.inf, self.peak.values)
         trend = side * self.covariance[unknown] / variance  # how the others follow on a parabola
         first_distance = min(on_parabola, scale.unit[unknown] / 2, farthest)
         distance = first_distance
         for _ in range(_PROFILE_STEPS):
-            followed = inside_values + (distance - inside) * trend
-            found, values = self._root_at(unknown, centre + side * distance, [followed, inside_values])
+            followed = inside.values + (distance - inside.distance) * trend
+            found, values = self._root_at(unknown, centre + side * distance, [followed, inside.values])
             if abs(found - root) < _PROFILE_ACCURACY * root:
                 return centre + side * distance * root / found if distance < to_bound else bound
-            if found < root:
-                if distance >= farthest:
-                    return bound
-                trend = (values - inside_values) / (distance - inside)
-                inside, inside_root, inside_values = distance, found, values
+            if found >= root:
+                outside = _ProfilePoint(distance, found, values)
+            elif distance >= farthest:
+                return bound
             else:
-                outside, outside_root = distance, found
-            if outside == math.inf:
+                trend = (values - inside.values) / (distance - inside.distance)
+                inside = _ProfilePoint(distance, found, values)
+
+            bracket = outside.distance - inside.distance
+            if bracket == math.inf:  # on along the secant, to twice the distance at most
                 distance = min(distance * root / max(found, root / 2), farthest)
-            elif outside - inside < _PROFILE_ACCURACY * max(inside, _PROFILE_ACCURACY * first_distance):
+            elif bracket < _PROFILE_ACCURACY * max(inside.distance, _PROFILE_ACCURACY * first_distance):
                 break
+            elif outside.root == math.inf:  # outside the circuit's domain
+                distance = inside.distance + bracket / 2
             else:
-                share = (
-                    (root - inside_root) / (outside_root - inside_root) if outside_root < math.inf else 0.5
-                )
-                distance = inside + (outside - inside) * min(max(share, 1 / 8), 1 - 1 / 64)
-        return centre + side * inside
+                share = (root - inside.root) / (outside.root - inside.root)
+                distance = inside.distance + bracket * float(np.clip(share, *_SECANT_SHARES))
+        return centre + side * inside.distance
 
     def _root_at(self, unknown: int, value: float, starts: list[Floats]) -> tuple[float, Floats]:
         """The root of twice the profile's fall at `value`, and all values there, from the best start."""
@@ -213,7 +224,7 @@ class Profile(NamedTuple):
         low[unknown] = high[unknown] = np.clip(value, low[unknown], high[unknown])
         predictions = [likelihood.predict(start.clip(low, high)) for start in starts]
         best = max(filter(None, predictions), key=likelihood.log_likelihood, default=None)
-        held = best and climb(likelihood, best.values, self.model.scale.unit, (low, high))
+        held = None if best is None else climb(likelihood, best.values, self.model.scale.unit, (low, high))
         if held is None:
             return math.inf, self.peak.values
         return math.sqrt(2 * max(self.peak.log_likelihood - held.log_likelihood, 0)), held.values
