@@ -6,13 +6,25 @@ from typing import Any
 
 from slaen_sf.display import html_summary
 
+_MOST_FILES = 4
+_MOST_COLUMNS = 8
+"""Of more files or columns than these, a summary shows only the first and the last."""
+
 
 @dataclass(frozen=True)
 class ColumnUse:
+    """What became of one column.
+
+    Attributes:
+        column: its number, from 0.
+        name: as the file gives it, or empty.
+        role: what it was used as, or why it was left out.
+        unit: the one that it was taken to be in.
+    """
+
     column: int
     name: str
     role: str
-    """What it was used as, or why it was left out."""
     unit: str | None = None
 
     def __str__(self) -> str:
@@ -21,20 +33,29 @@ class ColumnUse:
 
 @dataclass(frozen=True)
 class FileUse:
+    """What became of one table.
+
+    Attributes:
+        file: its path, and its sheet or record.
+        rows: how many were used.
+        place: where those stand, such as "lines 2 to 201".
+        used, left_out: each of its columns is in one of these.
+        also_left_out: lines, arrays and sheets, in words.
+    """
+
     file: str
     rows: int
     place: str
-    """Where those rows stand, such as "lines 2 to 201"."""
     used: tuple[ColumnUse, ...]
     left_out: tuple[ColumnUse, ...]
     also_left_out: tuple[str, ...]
-    """Lines, arrays and sheets."""
 
     def summary(self) -> dict[str, str]:
-        left_out = [*_grouped(self.left_out, "{} ({})"), *self.also_left_out]
+        """Lines of text by their titles."""
+        left_out = [*_by_role(self.left_out, "{} ({})"), *self.also_left_out]
         return {
             "file": f"{self.file}, {self.rows:,} rows ({self.place})",
-            "used": "; ".join(few(_grouped(self.used, "{} as {}"), 8)),
+            "used": "; ".join(few(_by_role(self.used, "{} as {}"), _MOST_COLUMNS)),
             "left out": "; ".join(left_out) or "nothing",
         }
 
@@ -63,19 +84,17 @@ class Reading:
 
     def summary(self) -> dict[str, str]:
         """Lines of text by their titles."""
-        rows: dict[str, str] = {}
+        lines: dict[str, str] = {}
         count = len(self.files)
         for number, file in enumerate(self.files, 1):
-            if count <= 4 or number in (1, count - 1, count):
-                mark = f" {number}" if count > 1 else ""
-                rows |= {title + mark: text for title, text in file.summary().items()}
+            if count <= _MOST_FILES or number in (1, count - 1, count):
+                suffix = f" {number}" if count > 1 else ""
+                lines |= {title + suffix: text for title, text in file.summary().items()}
             elif number == 2:
-                between = self.files[1:-2]
-                unused = {column.name or str(column) for file in between for column in file.left_out}
-                rows[f"files 2 to {count - 2}"] = f"{sum(file.rows for file in between):,} rows" + (
-                    f", leaving out columns {', '.join(few(sorted(unused)))}" if unused else ""
-                )
-        return rows | ({"note": "; ".join(few(list(dict.fromkeys(self.notes))))} if self.notes else {})
+                lines[f"files 2 to {count - 2}"] = _in_brief(self.files[1:-2])
+        if self.notes:
+            lines["note"] = "; ".join(few(list(dict.fromkeys(self.notes))))
+        return lines
 
     def as_dict(self) -> dict[str, Any]:
         """All of it, as JSON can hold it."""
@@ -89,17 +108,34 @@ class Reading:
 
 
 def few(items: Sequence[object], most: int = 20) -> list[str]:
-    """As text, without the middle of a long list."""
+    """The items as text, without the middle of a list that has more than `most`."""
     if len(items) <= most:
         return [str(item) for item in items]
     return [*map(str, items[: most - 2]), f"... {len(items) - most + 1:,} more ...", str(items[-1])]
 
 
-def _grouped(columns: Sequence[ColumnUse], form: str) -> list[str]:
+def listed(noun: str, numbers: Sequence[int]) -> str:
+    """Numbered things in words, as in "line 4" or "2 lines (4, 9)"."""
+    if len(numbers) == 1:
+        return f"{noun} {numbers[0]}"
+    return f"{len(numbers):,} {noun}s ({', '.join(few(numbers))})"
+
+
+def _in_brief(files: Sequence[FileUse]) -> str:
+    rows = f"{sum(file.rows for file in files):,} rows"
+    unused = sorted({column.name or str(column) for file in files for column in file.left_out})
+    return f"{rows}, leaving out columns {', '.join(few(unused))}" if unused else rows
+
+
+def _by_role(columns: Sequence[ColumnUse], form: str) -> list[str]:
+    """One phrase for each role and unit. `form` takes the columns, and then their role."""
     groups: dict[str, list[ColumnUse]] = {}
     for column in columns:
-        groups.setdefault(column.role + (f" in {column.unit}" if column.unit else ""), []).append(column)
+        role = f"{column.role} in {column.unit}" if column.unit else column.role
+        groups.setdefault(role, []).append(column)
     return [
-        form.format(f"column{'s' * (len(group) > 1)} {', '.join(few(group, 8))}", role)
+        form.format(
+            f"{'columns' if len(group) > 1 else 'column'} {', '.join(few(group, _MOST_COLUMNS))}", role
+        )
         for role, group in groups.items()
     ]

@@ -8,16 +8,24 @@ from typing import NamedTuple
 
 
 class Unit(NamedTuple):
+    """A unit such as mV.
+
+    Attributes:
+        symbol: how a reading writes it.
+        base: the unit without a prefix. Units with one base convert into each other.
+        factor: one of this unit, in its base.
+    """
+
     symbol: str
     base: str
-    """Units with one base convert into each other."""
     factor: float = 1.0
-    """One of this unit, in its base."""
 
 
-RADIAN, DEGREE = Unit("rad", "rad"), Unit("deg", "rad", math.pi / 180)
+RADIAN = Unit("rad", "rad")
+DEGREE = Unit("deg", "rad", math.pi / 180)
 DECIBELS = ("dBm", "dB", "dBV", "dBuV", "dBmV", "dBc", "dBm/Hz", "dBc/Hz", "dBFS")
 NOISE_LEVELS = (*DECIBELS, "V^2", "V^2/Hz", "W/Hz", "V/sqrt(Hz)")
+"""The bases that only a noise power has, and no quadrature."""
 
 # A capital M is milli too: headers get written in capitals, and no detector gives megavolts.
 _PREFIXES = {
@@ -52,21 +60,27 @@ _PLAIN = {
     Unit("dBV", "dBV"): "dbvrms",
     Unit("dBuV", "dBuV"): "dbμv",
 }
-_UNITS = {
-    start + spelling: Unit(
-        prefix + unit.symbol, unit.base, unit.factor * size ** (1 + unit.base.startswith("V^2"))
-    )
-    for unit, spellings in _WITH_PREFIXES.items()
-    for spelling in spellings.split()
-    for prefix, (starts, size) in _PREFIXES.items()
-    for start in starts.split("|")
-}
-_UNITS |= {spelling: unit for unit, spellings in _PLAIN.items() for spelling in spellings.split()}
-_UNITS |= {symbol.casefold(): Unit(symbol, symbol) for symbol in DECIBELS}
+
+
+def _by_spelling() -> dict[str, Unit]:
+    """Every unit by each way to write it, in lower case and without spaces or punctuation."""
+    units = {}
+    for unit, spellings in _WITH_PREFIXES.items():
+        power = 2 if unit.base.startswith("V^2") else 1  # mV^2 is (mV)^2
+        for prefix, (starts, size) in _PREFIXES.items():
+            scaled = Unit(prefix + unit.symbol, unit.base, unit.factor * size**power)
+            units |= {
+                start + spelling: scaled for start in starts.split("|") for spelling in spellings.split()
+            }
+    units |= {spelling: unit for unit, spellings in _PLAIN.items() for spelling in spellings.split()}
+    return units | {symbol.casefold(): Unit(symbol, symbol) for symbol in DECIBELS}
+
+
+_UNITS = _by_spelling()
 
 
 def plain(text: str) -> str:
-    """With ordinary digits, brackets, minus and degree signs."""
+    """The text with ordinary digits, brackets, minus and degree signs."""
     if text.isascii():
         return text
     return unicodedata.normalize("NFKC", text.translate(str.maketrans("º˚\N{MINUS SIGN}\N{EN DASH}", "°°--")))
@@ -74,7 +88,13 @@ def plain(text: str) -> str:
 
 @lru_cache(1000)
 def unit_of(text: str) -> Unit | None:
-    """None if it is not known."""
+    """The unit that a text such as "[mV]" or "units of pi" names, or None if it is not known."""
     text = plain(text).casefold().replace("π", "pi")
     text = re.sub(r"^\W*(in\b|units of|multiples of|[x\N{MULTIPLICATION SIGN}](?=\s*2?\s*pi))", "", text)
     return _UNITS.get(re.sub(r"[\s._*^·\[\]()]", "", text))
+
+
+def base_of(text: str) -> str | None:
+    """The base of the unit that a text names, such as "V" for "mV", or None if it is not known."""
+    unit = unit_of(text)
+    return unit.base if unit else None

@@ -14,7 +14,8 @@ from slaen_sf.io.columns.headings import Heading, heading
 from slaen_sf.io.columns.patterns import are_even, steps_of
 from slaen_sf.io.reading import ColumnUse, FileUse
 from slaen_sf.io.tables.dialect import MISSING
-from slaen_sf.io.tables.table import Column, Table
+from slaen_sf.io.tables.request import Column
+from slaen_sf.io.tables.table import Table
 from slaen_sf.io.units import Unit, unit_of
 
 SAMPLE = slice(10_000)

@@ -9,7 +9,7 @@ from slaen_sf.io.columns import pairs
 from slaen_sf.io.columns.headings import ANGLE_WORDS, RAMP_WORDS, numbered
 from slaen_sf.io.columns.named import Columns
 from slaen_sf.io.columns.patterns import look_like_radians, look_set
-from slaen_sf.io.tables.table import Column
+from slaen_sf.io.tables.request import Column
 from slaen_sf.io.units import unit_of
 
 _OUTCOMES = frozenset({"x", "quadrature", "quadratures", "outcome", "outcomes"})

@@ -22,7 +22,7 @@ from slaen_sf.io.records.record import HomodyneRecord, calibrate
 from slaen_sf.io.records.shots import Settings, Shots, described, read_shots
 from slaen_sf.io.records.vacuum import Vacuum, find_vacuum, read_vacuum
 from slaen_sf.io.tables.files import File, bare_name, files_in, read_table
-from slaen_sf.io.tables.table import Column, Request
+from slaen_sf.io.tables.request import Column, Request
 from slaen_sf.io.units import unit_of
 from slaen_sf.robust import Calibration
 

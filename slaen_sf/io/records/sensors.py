@@ -15,7 +15,8 @@ from slaen_sf.io.columns.labels import is_named_label, is_remark, label_column, 
 from slaen_sf.io.columns.named import Columns
 from slaen_sf.io.reading import ColumnUse, Reading
 from slaen_sf.io.tables.files import File, bare_name, files_in, read_table
-from slaen_sf.io.tables.table import Column, Request, SeveralTables, Table
+from slaen_sf.io.tables.request import Column, Request, SeveralTables
+from slaen_sf.io.tables.table import Table
 
 _MOST_CLASSES = 50
 """A longer first axis more likely counts samples."""

@@ -13,7 +13,7 @@ from slaen_sf.io.reading import Reading
 from slaen_sf.io.records.levels import Level, extremes, is_scanned, steady
 from slaen_sf.io.records.traces import read_traces
 from slaen_sf.io.tables.files import File
-from slaen_sf.io.tables.table import Column, Request
+from slaen_sf.io.tables.request import Column, Request
 
 
 @dataclass(frozen=True, eq=False, repr=False)

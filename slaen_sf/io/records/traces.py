@@ -10,7 +10,7 @@ from slaen_sf.arrays import Floats
 from slaen_sf.io.columns.named import OUTCOME_UNIT_ABOVE, Columns
 from slaen_sf.io.reading import FileUse
 from slaen_sf.io.tables.files import File, read_table
-from slaen_sf.io.tables.table import Column, Request
+from slaen_sf.io.tables.request import Column, Request
 from slaen_sf.io.units import DECIBELS, NOISE_LEVELS, Unit, unit_of
 
 _AXIS_UNIT_ABOVE = r"^\W*(x|horizontal)[ _-]*(axis )?units?\b[\s\"=:;,]+(?P<unit>[^\s\";,]+)"

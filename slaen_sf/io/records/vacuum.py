@@ -12,7 +12,7 @@ from slaen_sf.io.columns.quadratures import Choice, Roles, find_roles
 from slaen_sf.io.records.outcomes import common_unit, converted
 from slaen_sf.io.records.shots import Settings, leave_out_missing, read_traces
 from slaen_sf.io.tables.files import File, read_table
-from slaen_sf.io.tables.table import Request
+from slaen_sf.io.tables.request import Request
 from slaen_sf.io.units import Unit
 
 

@@ -1,1 +1,1 @@
-"""Reading, step 1: the bytes of a file become a table of cells."""
+"""Reading, step 1: the bytes of a file become a `Table` of cells. `files.read_table` is the way in."""

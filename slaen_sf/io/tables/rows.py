@@ -1,56 +1,67 @@
 """The rows of a text table, parsed by pandas. Each keeps its line number as its index."""
 
 import io
+import mmap
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
-from itertools import repeat
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from slaen_sf.arrays import Indices
 from slaen_sf.io.tables.block import Block
-from slaen_sf.io.tables.dialect import BLANK, COMMENT_MARKS, NUMBER, WHITESPACE, Line
-from slaen_sf.io.tables.header import are_plain_names, are_units
-from slaen_sf.io.units import unit_of
+from slaen_sf.io.tables.dialect import COMMENT_MARKS, WHITESPACE
+from slaen_sf.io.tables.unpacking import Content, opened
 
 WIDE = 100
 """Beyond so many columns, pandas spends more time on each than on its cells."""
-_SHORT = np.dtype("S8")
+_SHORT_LABEL = np.dtype("S8")
 """A label that fits compares as one integer, and needs no Python object."""
-_NEW_TRACE = re.compile(r"\W*(name:|(lo[ _]?)?(angle|phase|theta|phi)\b[^:=]{0,10}[:=]\W*\d)", re.IGNORECASE)
-"""A comment that heads the rows below it, as `# angle = 30` and Octave's `# name: x` do."""
 
 
 @dataclass(frozen=True)
 class Rows:
-    content: Path | bytes
+    """Text that pandas can parse, as often as it is asked to.
+
+    Attributes:
+        content: a whole file, or its rows alone.
+        encoding: that of `content`.
+        block: how the rows are written.
+        width: the cells in a line, with any empty ones at its end.
+        is_padded: whether spaces around the cells must be skipped, which slows pandas down.
+        lines: the line of each row, if `content` has the rows alone.
+    """
+
+    content: Content
     encoding: str
     block: Block
     width: int
-    """The cells in a line, with any empty ones at its end."""
-    padded: bool
-    """Whether spaces follow the separators, which slows pandas down."""
-    lines: list[int] | None = None
-    """The line of each row, if `content` is no longer the whole file."""
+    is_padded: bool
+    lines: Indices | None = None
 
     def parse(self, labels: Mapping[int, int]) -> pd.DataFrame:
-        """The columns in `labels` stay as typed. Each comes with the length of the longest label so far."""
-        types = {i: _SHORT if n < _SHORT.itemsize else "category" for i, n in labels.items()}
+        """All cells. The columns in `labels` stay as typed, and each comes with its longest label so far."""
+        types = {
+            column: _SHORT_LABEL if length < _SHORT_LABEL.itemsize else "category"
+            for column, length in labels.items()
+        }
         frame = self._parsed(types)
-        for index in labels:
-            column = _as_typed(frame[index])
-            frame[index] = self.typed(index) if column is None else column
+        for column in labels:
+            kept = _as_typed(frame[column])
+            frame[column] = self.typed(column) if kept is None else kept
         return frame
 
-    def typed(self, index: int) -> pd.Series:
-        return self._parsed(str, only=[index])[index]
+    def typed(self, column: int) -> pd.Series:
+        """One column as text."""
+        return self._parsed(str, only=[column])[column]
 
     def _parsed(self, dtype: Any, only: list[int] | None = None) -> pd.DataFrame:
-        dialect, start = self.block.dialect, self.block.start
+        dialect = self.block.dialect
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
                 self.content if isinstance(self.content, Path) else io.BytesIO(self.content),
@@ -58,8 +69,8 @@ class Rows:
                 compression=None,
                 sep=r"\s+" if dialect.separator == WHITESPACE else dialect.separator,
                 decimal=dialect.decimal,
-                skiprows=0 if self.lines else start,
-                skipinitialspace=self.padded,
+                skiprows=self.block.start if self.lines is None else 0,
+                skipinitialspace=self.is_padded,
                 skip_blank_lines=False,
                 names=range(max(len(self.block.names), self.width)),
                 usecols=only,
@@ -67,113 +78,69 @@ class Rows:
                 keep_default_na=False,
                 na_values=[""],
             )
-        if self.lines and len(frame) != len(self.lines):
+        if self.lines is None:
+            frame.index = pd.RangeIndex(len(frame)) + self.block.start + 1
+        elif len(frame) == len(self.lines):
+            frame.index = pd.Index(self.lines, copy=False)
+        else:
             raise ValueError("a quotation mark is not closed on its line")
-        frame.index = pd.Index(np.array(self.lines)) if self.lines else pd.RangeIndex(len(frame)) + start + 1
         return frame.copy() if frame.shape[1] > WIDE else frame  # a copy joins the columns into one array
 
 
-def _as_typed(column: pd.Series) -> pd.Categorical | None:
-    """None if the text may be lost. pandas turns categories into numbers if it can, and so 01 into 1."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.array if isinstance(column.cat.categories.dtype, pd.StringDtype) else None
-    codes, keys = pd.factorize(np.ascontiguousarray(column, _SHORT).view(np.uint64), size_hint=100)
-    cells = keys.view(_SHORT).tolist()
-    if max(map(len, cells)) == _SHORT.itemsize:
+def parse_if_tidy(
+    content: Content, encoding: str, block: Block, head: list[str], labels: Mapping[int, int]
+) -> tuple[Rows, pd.DataFrame] | None:
+    """A long file straight from disk, at pandas' full speed. None if other lines stand between its rows."""
+    first_row = head[block.start]
+    # pandas miscounts the lines to skip after an open quotation mark.
+    if any(line.count('"') % 2 for line in head) or _has_marks_from(first_row, content, encoding):
         return None
-    found = pd.Categorical.from_codes(codes, [cell.decode() for cell in cells], validate=False)
-    return found.remove_categories("") if b"" in cells else found
-
-
-def whole_file(content: Path | bytes, encoding: str, block: Block, head: list[str]) -> Rows:
-    sample = "".join(head[block.start :])
-    padded = any(f" {end}" in sample for end in '"\r\n')
-    return Rows(content, encoding, block, block.dialect.width(head[block.start]), padded)
-
-
-def parse_if_tidy(rows: Rows, head: list[str], labels: Mapping[int, int]) -> pd.DataFrame | None:
-    """A whole file at pandas' full speed, or None if comments or bad cells stand between its rows."""
-    # pandas miscounts the lines to skip after an open quotation mark, and where a bare CR ends them.
-    if any(line.count('"') % 2 or line.endswith("\r") for line in head):
-        return None
+    is_padded = bool(re.search(r' ["\n]', "\n".join(head[block.start :])))
+    rows = Rows(content, encoding, block, block.dialect.width(first_row), is_padded)
     try:
         frame = rows.parse(labels)
     except pd.errors.ParserError, UnicodeError:
         return None
-    numeric = rows.block.numeric.difference(labels)
-    text = {i for i, dtype in enumerate(frame.dtypes) if dtype.kind not in "iuf"}
-    if not numeric or text & numeric or any(i >= len(rows.block.names) for i in text):
+
+    numeric = block.numeric.difference(labels)
+    text = {column for column, dtype in enumerate(frame.dtypes) if dtype.kind not in "iuf"}
+    if not numeric or text & numeric or any(column >= len(block.names) for column in text):
         return None
-    for index in text:
-        cells = _joined(frame[index])
-        if "\n" in cells or (index == 0 and _has_comment(cells)):
-            return None
-    return frame.dropna(how="all") if frame[min(numeric)].hasnans else frame
+    if any(_has_line_break(frame[column]) for column in text):
+        return None
+    return rows, frame.dropna(how="all") if frame[min(numeric)].hasnans else frame
 
 
-def _joined(column: pd.Series) -> str:
-    """Its cells, each after a NUL. One search of this is far quicker than one for each cell."""
+def _has_marks_from(first_row: str, content: Content, encoding: str) -> bool:
+    """Whether a comment's mark, or DOS's end of file, occurs anywhere from the first row on."""
+    with opened(content) as file:
+        mapped: Any = nullcontext(content)
+        if isinstance(content, Path):
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        with mapped as raw:
+            start = max(raw.find(first_row.encode(encoding, "ignore")), 0)
+            # The search for one byte is many times quicker than that for a longer mark.
+            return any(
+                raw.find(mark[0].encode(), start) >= 0 and raw.find(mark.encode(encoding), start) >= 0
+                for mark in (*COMMENT_MARKS, "\x1a")
+            )
+
+
+def _has_line_break(column: pd.Series) -> bool:
+    """Whether a quoted cell runs on, which shifts the line numbers of all rows below it."""
     if isinstance(column.dtype, pd.StringDtype):
-        return "\0" + column.str.cat(sep="\0")
+        return "\n" in column.str.cat()
     cells = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column.unique()
-    return "".join(f"\0{cell}" for cell in cells)
+    return any("\n" in str(cell) for cell in cells)
 
 
-def _has_comment(cells: str) -> bool:
-    marks = [mark for mark in (*COMMENT_MARKS, "\x1a") if mark in cells]
-    return bool(marks and re.search(rf"\0\s*({'|'.join(marks)})", cells))
-
-
-def line_by_line(lines: list[str], block: Block) -> tuple[Rows, list[int]]:
-    """The rows alone, and the line numbers of the comments and the repeated headers between them."""
-    rows: dict[int, str] = {}
-    comments, separator = [], block.dialect.separator
-    above = {line.strip() for line in lines[: block.start]}
-    numbered = enumerate(lines[block.start :], block.start + 1)
-    for number, line in numbered:
-        if line[0] not in "-0123456789":
-            if BLANK.match(line):
-                continue
-            is_repeated = line.strip() in above and not Line(0, line, block.dialect).numbers
-            if rows and line.strip() not in above and _heads_other_rows(line, block):
-                _refuse_if_rows_follow(lines[number:], number, block)
-            if is_repeated or not block.is_row(line):
-                comments.append(number)
-                continue
-        if '"' in line:
-            line = _with_its_other_lines(line, number, numbered, block)
-        rows[number] = line.rstrip().rstrip(separator)
-    if separator == WHITESPACE:
-        width = max(map(len, map(str.split, rows.values())))
-    else:
-        width = max(map(str.count, rows.values(), repeat(separator))) + 1
-    text = "\n".join(rows.values())
-    return Rows(text.encode(), "utf-8", block, width, " " in text, list(rows)), comments
-
-
-def _heads_other_rows(line: str, block: Block) -> bool:
-    if not block.is_row(line) and _NEW_TRACE.match(line):
-        return True
-    if any(map(NUMBER.fullmatch, cells := block.dialect.cells(line.lstrip("#%!/ ")))):
-        return False
-    is_units = are_units(cells) and any(map(unit_of, cells))
-    return len(cells) == len(block.names) and (is_units or all(are_plain_names([cell]) for cell in cells))
-
-
-def _refuse_if_rows_follow(below: list[str], number: int, block: Block) -> None:
-    if any(map(block.is_row, below)):
-        raise ValueError(
-            f"line {number} heads other rows than those above it, perhaps with another unit or angle: "
-            "save each part as a file of its own"
-        )
-
-
-def _with_its_other_lines(line: str, number: int, below: Iterator[tuple[int, str]], block: Block) -> str:
-    """A quoted cell may run on, but not into a line that is a whole row itself."""
-    while line.count('"') % 2 and re.search(r'(^|[,;|\s])"[^"]*$', line):
-        _, more = next(below, (0, ""))
-        numbers = len(Line(0, more, block.dialect).numbers)
-        if not more or (numbers >= len(block.numeric) and block.dialect.width(more) >= len(block.names)):
-            raise ValueError(f"a quotation mark is not closed on line {number}")
-        line = f"{line.rstrip()} {more}"
-    return line
+def _as_typed(column: pd.Series) -> pd.Categorical | None:
+    """Labels as text, or None if that may be lost: pandas turns categories into numbers, and so 01 into 1."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.array if isinstance(column.cat.categories.dtype, pd.StringDtype) else None
+    codes, keys = pd.factorize(np.ascontiguousarray(column, _SHORT_LABEL).view(np.uint64), size_hint=100)
+    cells = keys.view(_SHORT_LABEL).tolist()
+    if max(map(len, cells)) == _SHORT_LABEL.itemsize:  # it may have been longer
+        return None
+    found = pd.Categorical.from_codes(codes, [cell.decode() for cell in cells], validate=False)
+    return found.remove_categories("") if b"" in cells else found

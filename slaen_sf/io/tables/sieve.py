@@ -1,0 +1,124 @@
+"""Takes out of a text whatever stands between its rows: blank lines, comments and the same header again.
+
+One regular expression passes over all lines that are plainly rows, and only the few others are looked at.
+"""
+
+import re
+from collections.abc import Mapping
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from slaen_sf.io.tables.block import Block
+from slaen_sf.io.tables.dialect import BLANK, COMMENT_MARKS, WHITESPACE, Line, has_numbers
+from slaen_sf.io.tables.header import are_plain_names, are_units
+from slaen_sf.io.tables.rows import Rows
+from slaen_sf.io.units import unit_of
+
+_LINE = re.compile(r"\n(.*)")
+"""A line, with the line break before it."""
+_NEW_TRACE = re.compile(r"\W*(name:|(lo[ _]?)?(angle|phase|theta|phi)\b[^:=]{0,10}[:=]\W*\d)", re.IGNORECASE)
+"""A comment that heads the rows below it, as `# angle = 30` and Octave's `# name: x` do."""
+_OPEN_CELL = re.compile(r'(^|[,;|\s])"[^"]*$')
+
+
+def parse_sifted(
+    text: str, block: Block, head: list[str], labels: Mapping[int, int]
+) -> tuple[Rows, pd.DataFrame, list[int]]:
+    """The rows of a whole text, their cells, and the line numbers of the comments between them."""
+    body, dropped, comments = _sifted("\n" + text, block, head)
+    first_line = block.start + 1
+    lines = np.arange(first_line, first_line + body.count("\n") + 1 + len(dropped))
+    lines = np.delete(lines, np.array(dropped, int) - first_line)
+    rows = Rows(body.encode(), "utf-8", block, block.dialect.width(head[block.start]), " " in body, lines)
+    try:
+        return rows, rows.parse(labels), comments
+    except pd.errors.ParserError:  # some row has more cells than the first, which may all be empty
+        widest = max(map(block.dialect.width, body.split("\n")))
+        rows = Rows(rows.content, "utf-8", block, widest, rows.is_padded, lines)
+        return rows, rows.parse(labels), comments
+
+
+def _sifted(text: str, block: Block, head: list[str]) -> tuple[str, list[int], list[int]]:
+    """The rows of a text that starts with a line break, and the lines that are dropped, or are comments."""
+    above = {line.strip() for line in head[: block.start]}
+    odd_line = _odd_line(block, has_quotes='"' in text)
+    position = sum(len(line[0]) for line in islice(_LINE.finditer(text), block.start))
+    number = block.start
+    pieces: list[str] = []
+    dropped: list[int] = []
+    comments: list[int] = []
+    while found := odd_line.search(text, position):
+        pieces.append(text[position : found.start()])
+        number += pieces[-1].count("\n") + 1
+        position = found.end()
+        line = found[1]
+        if BLANK.match(line):
+            dropped.append(number)
+            continue
+        stands_above = line.strip() in above
+        if number > block.start + 1 and not stands_above and _heads_other_rows(line, block):
+            _refuse_if_rows_follow(text, position, number, block)
+        if not block.is_row(line) or (stands_above and not has_numbers(block.dialect.cells(line))):
+            dropped.append(number)
+            comments.append(number)
+            continue
+        parts = _with_its_other_lines(line, text, position, number, block)
+        pieces.append("\n" + " ".join(parts))
+        position += sum(len(part) + 1 for part in parts[1:])
+        dropped += range(number + 1, number + len(parts))
+        number += len(parts) - 1
+    pieces = [piece for piece in [*pieces, text[position:]] if piece]
+    pieces[0] = pieces[0].removeprefix("\n")
+    return "".join(pieces), dropped, comments
+
+
+def _odd_line(block: Block, has_quotes: bool) -> re.Pattern[str]:
+    """Matches a line that is marked, lacks a number in the first numeric column, or leaves a quote open."""
+    separator = block.dialect.separator
+    cell = (
+        r"[ \t]*+\S++" if separator == WHITESPACE else rf"[^\n{re.escape(separator)}]*+{re.escape(separator)}"
+    )
+    padding = r'[ "]*+' if separator == "\t" else r'[ \t"]*+'
+    plain = cell * min(block.numeric) + padding + r"[-+]?+\.?+\d"
+    if min(block.numeric):
+        plain = rf'(?![ \t"]*+(?:{"|".join(COMMENT_MARKS)})){plain}'
+    if has_quotes:
+        plain = rf'(?=[^"\n]*+(?:"[^"\n]*+"[^"\n]*+)*+(?!")){plain}'
+    return re.compile(rf"\n(?!{plain})(.*)")
+
+
+def _heads_other_rows(line: str, block: Block) -> bool:
+    """Whether a line gives other names, other units or another angle to the rows below it."""
+    if not block.is_row(line) and _NEW_TRACE.match(line):
+        return True
+    cells = block.dialect.cells(line.lstrip("#%!/ "))
+    if has_numbers(cells) or len(cells) != len(block.names):
+        return False
+    return (are_units(cells) and any(map(unit_of, cells))) or all(are_plain_names([cell]) for cell in cells)
+
+
+def _refuse_if_rows_follow(text: str, position: int, number: int, block: Block) -> None:
+    if any(block.is_row(below[1]) for below in _LINE.finditer(text, position)):
+        raise ValueError(
+            f"line {number} heads other rows than those above it, perhaps with another unit or angle: "
+            "save each part as a file of its own"
+        )
+
+
+def _with_its_other_lines(line: str, text: str, position: int, number: int, block: Block) -> list[str]:
+    """The lines of one row. A quoted cell may run on, but not into a line that is a whole row itself."""
+    parts = [line]
+    below = _LINE.finditer(text, position)
+    while line.count('"') % 2 and _OPEN_CELL.search(line):
+        found = next(below, None)
+        more = Line(number, found[1] if found else "", block.dialect)
+        is_whole_row = len(more.numeric) >= len(block.numeric) and block.dialect.width(more.text) >= len(
+            block.names
+        )
+        if not found or is_whole_row:
+            raise ValueError(f"a quotation mark is not closed on line {number}")
+        parts.append(more.text)
+        line += more.text
+    return parts
