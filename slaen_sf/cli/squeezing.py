@@ -1,3 +1,5 @@
+"""`slaen squeezing`."""
+
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -6,6 +8,15 @@ from typer import Argument, Option
 
 from slaen_sf.cli import common
 
+_FIELDS = (
+    "squeezing_db",
+    "squeezing_stderr",
+    "antisqueezing_db",
+    "antisqueezing_stderr",
+    "frequency",
+    "squeezed_band",
+)
+
 
 def squeezing(
     file: Annotated[Path, Argument(help=f"A spectrum analyser's trace. {common.FORMATS}")],
@@ -13,8 +24,11 @@ def squeezing(
     column: Annotated[str | None, Option(help="The trace's own column: a name, or a number from 0.")] = None,
     antisqueezed: Annotated[Path | None, Option(help="A second locked trace, at the loud angle.")] = None,
     dark_noise: Annotated[Path | None, Option(help="The trace with all light blocked, to take off.")] = None,
-    band: Annotated[str | None, Option(help="Frequencies of a spectrum to average, in Hz: 4e6,6e6.")] = None,
-    unit: Annotated[str | None, Option(help="Such as dBm or W, if the header does not say.")] = None,
+    band: Annotated[
+        str | None,
+        Option(help="Average a spectrum over these Hz, as in 4e6,6e6. Without it, its best level."),
+    ] = None,
+    unit: Annotated[str | None, Option(help="Such as dBm, W or V, if the header does not say.")] = None,
     skip: common.Skip = 0,
     decimal: common.Decimal = None,
     header: common.Header = None,
@@ -22,7 +36,7 @@ def squeezing(
     as_json: common.Json = False,
     plot: common.Plot = None,
 ) -> None:
-    """Find squeezing and anti-squeezing from traces of noise power."""
+    """Find squeezing and anti-squeezing from traces of noise power, at zero span or against frequency."""
     common.check_outputs([file, shot_noise, antisqueezed, dark_noise], plot)
     from slaen_sf.io.records.squeezing import read_squeezing
 
@@ -41,8 +55,8 @@ def squeezing(
     )
     common.draw(plot, lambda plots: plots.noise_trace(found))
     if as_json:
-        fields = "squeezing_db", "squeezing_stderr", "antisqueezing_db", "antisqueezing_stderr"
-        levels: dict[str, Any] = {name: getattr(found, name) for name in fields}
-        return common.print_json(levels | {"reading": found.reading.as_dict()})
-    lines = [f"{name:16}{text}" for name, text in found.levels().items()]
+        fields: dict[str, Any] = {name: getattr(found, name) for name in _FIELDS}
+        fields["spectrum"] = None if found.spectrum is None else found.spectrum.to_dict("list")
+        return common.print_json(fields | {"reading": found.reading.as_dict()})
+    lines = [f"{name:16}{text}" for name, text in (found.levels() | found.frequencies()).items()]
     return typer.echo("\n".join([str(found.reading), "", *lines]))

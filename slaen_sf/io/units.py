@@ -64,7 +64,7 @@ _PLAIN = {
 
 def _by_spelling() -> dict[str, Unit]:
     """Every unit by each way to write it, in lower case and without spaces or punctuation."""
-    units = {}
+    units: dict[str, Unit] = {}
     for unit, spellings in _WITH_PREFIXES.items():
         power = 2 if unit.base.startswith("V^2") else 1  # mV^2 is (mV)^2
         for prefix, (starts, size) in _PREFIXES.items():

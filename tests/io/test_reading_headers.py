@@ -92,3 +92,65 @@ def test_marks_within_numbers(read):
     ]:
         with pytest.raises(ValueError, match=message):
             read(text, row)
+
+
+@pytest.mark.parametrize(
+    "remark",
+    ["% export; x units: HZ; level units: DBM", "Unit: dBm", "# all levels in dBm", "Trace unit = dBm"],
+)
+def test_a_unit_counts_wherever_a_remark_states_it(read, remark):
+    with pytest.raises(ValueError, match="noise powers in dBm"):
+        read(f"{remark}\n\n*", "{n}\t{i}")
+
+
+def test_the_unit_of_a_setting_is_not_the_traces(read):
+    assert len(read("# LO power in dBm: 10\n# pump power unit: mW\n*", "{n}\t{i}").outcomes) == 70
+
+
+@pytest.mark.parametrize(
+    ("setting", "row"),
+    [
+        ("1e-06", "{i}"),
+        ("0.001", "{i:.4f}"),
+        ("2.5e-9", "{i:.6e}"),
+        (f"{0.01:.18e}", "{i}123456"),
+        ("0.5", "{n}"),
+    ],
+)
+def test_a_bare_sample_interval_is_no_shot(read, setting, row):
+    with pytest.raises(ValueError, match="sample interval: give skip as 1, or header as False"):
+        read(f"{setting}\n*", row)
+    assert len(read(f"{setting}\n*", row, skip=1).outcomes) == 70
+    assert len(read(f"{setting}\n*", row, header=False).outcomes) == 71
+
+
+@pytest.mark.parametrize("repeats", [1, 700])
+@pytest.mark.parametrize(
+    ("row", "last"),
+    [
+        ("{i:.4f},{q:.4f}", "1.2"),
+        ("{i:.3e},{q:.3e}", "1.234e-0"),
+        ("{i},{q}e-05", "1.2345"),
+        ("{i},{q}12345", "1.2"),
+    ],
+)
+def test_a_last_number_that_is_cut_short_is_no_shot(read, row, last, repeats):
+    text = f"I,Q\n{'*' * repeats}0.5125,{last}"
+    with pytest.raises(ValueError, match=f"line {70 * repeats + 2}: .*'{last}', which looks cut short"):
+        read(text, row)
+    assert len(read(text, row, missing=np.nan).outcomes) == 140 * repeats
+    assert read(text + "\n", row).outcomes[-1] == float(last)
+
+
+def test_a_whole_last_number_needs_no_line_break(read):
+    assert read("I,Q\n*0.5125,1.25").outcomes[-1] == 1.25
+    assert read("I,Q\n*0.5125,1.2500", "{i:.4f},{q:.4f}").outcomes[-1] == 1.25
+
+
+@pytest.mark.parametrize("row", ["{i},{q}", "12:00:00,{i},{q}", '"a, b",{i},{q},', "ok {i} {q}"])
+def test_comments_far_down_a_long_file_keep_the_line_numbers(read, row):
+    rows = "*" * 600
+    record = read(f"{rows}# relocked, 1, 2\n\n*  // warm\n*", row, iq=True)
+    assert_allclose(record.outcomes, np.tile(SHOTS.ravel(), 602))
+    assert "(lines 1 to 42143)" in str(record.reading)
+    assert "the comments in 2 lines (42001, 42073)" in str(record.reading)

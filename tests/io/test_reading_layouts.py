@@ -333,3 +333,26 @@ def test_each_layout_from_the_command_line(line):
     )
     result = CliRunner().invoke(app, ["phase", *line.split(), "--json"], catch_exceptions=False)
     assert json.loads(result.output)["phase"] == pytest.approx(0.6, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("names", "degrees"),
+    [
+        (["phi-45deg", "phi45deg"], [-45, 45]),
+        (["phi-45deg", "phi+45deg", "phi0deg"], [-45, 45, 0]),
+        (["phi_-45deg", "phi_-90deg"], [-45, -90]),
+        (["phi-0deg", "phi-45deg"], [0, 45]),
+        (["phi--45deg", "phi-45deg"], [-45, 45]),
+    ],
+)
+def test_a_hyphen_in_a_name_is_a_sign_unless_all_names_have_it(names, degrees):
+    assert_allclose(sl.read_homodyne(saved(dict.fromkeys(names, X))).angles[::40], np.deg2rad(degrees))
+
+
+def test_a_hyphen_that_may_be_a_sign_needs_the_angles():
+    path = saved({"phi-45deg": X, "phi-90deg": -X})
+    with pytest.raises(ValueError, match="may be a minus sign or a hyphen: give angle"):
+        sl.read_homodyne(path)
+    assert_allclose(sl.read_homodyne(path, angle=[-45, -90], angle_unit="deg").angles[0], -np.pi / 4)
+    with pytest.raises(ValueError, match="and angle in another"):
+        sl.read_homodyne(path, angle=[-90, -45], angle_unit="deg")

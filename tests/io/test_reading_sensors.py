@@ -237,3 +237,15 @@ def test_rows_know_their_lines_and_commands_say_what_they_read(tmp_path):
         assert CliRunner().invoke(app, line).stdout.startswith(str(data.reading))
     printed = json.loads(CliRunner().invoke(app, [*line, "--json"]).stdout)
     assert [column["name"] for column in printed["reading"]["files"][0]["used"]] == ["a", "b", "Present"]
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_numbered_classes_are_no_sensor_where_no_label_is_needed(header):
+    path = saved(TABLE, header=header)
+    with pytest.raises(ValueError, match="may be classes: give it as label, or give columns"):
+        sl.read_sensors(path, labelled=False)
+    assert "may be classes" in str(CliRunner().invoke(app, ["pca", path]).exception)
+    assert_allclose(sl.read_sensors(path, -1, labelled=False).X, X)
+    assert_allclose(sl.read_sensors(path, columns=[0, 1, 2], labelled=False).X, TABLE)
+    for coarse in np.rint(X), TABLE.rename(columns={"Present": "counts"}):
+        assert_allclose(sl.read_sensors(saved(pd.DataFrame(coarse)), labelled=False).X, coarse)

@@ -72,9 +72,8 @@ def test_a_locked_trace_that_wanders_is_not_taken_for_a_scan(rng):
 
 def test_a_spectrum_is_averaged_over_a_band(rng):
     columns = {"f (MHz)": 10 * U, "a (dBm)": dbm(rng) - 3 * (U < 0.5), "shot (dBm)": dbm(rng)}
-    with pytest.raises(ValueError, match="give band"):
-        sl.read_squeezing(saved("s.csv", columns), "shot")
-    assert sl.read_squeezing("s.csv", "shot", band=(1e6, 4e6)).squeezing_db == pytest.approx(3, abs=0.05)
+    found = sl.read_squeezing(saved("s.csv", columns), "shot", band=(1e6, 4e6))
+    assert found.squeezing_db == pytest.approx(3, abs=0.05)
 
 
 def test_an_analysers_export_is_never_taken_for_quadratures(tmp_path, rng):
@@ -138,7 +137,6 @@ def test_a_spectrum_without_a_header_is_no_scan(rng):
     np.savetxt("s.txt", np.c_[1e7 * U, dbm(rng) - 3 * (U < 0.5), dbm(rng)])
     settings = {"delimiter": ",", "comments": "", "header": "X Axis Units,MHz\nY Axis Units,dBm\nDATA"}
     np.savetxt("mhz.txt", np.c_[U, dbm(rng)], **settings)
-    for path, shot in ("s.txt", 2), ("mhz.txt", "mhz.txt"):
-        with pytest.raises(ValueError, match="give band"):
-            sl.read_squeezing(path, shot, unit="dBm")
+    for path, shot, highest in ("s.txt", 2, 1e7), ("mhz.txt", "mhz.txt", 1e6):
+        assert sl.read_squeezing(path, shot, unit="dBm").spectrum.frequency.max() == pytest.approx(highest)
     assert sl.read_squeezing("s.txt", 2, unit="dBm", band=(0, 4e6)).squeezing_db == pytest.approx(3, abs=0.05)

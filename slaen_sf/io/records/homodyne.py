@@ -12,15 +12,15 @@ from numpy.typing import ArrayLike
 from slaen_sf import checks
 from slaen_sf.arrays import Floats
 from slaen_sf.gaussian.gates import VACUUM_VARIANCE
-from slaen_sf.io.columns.headings import numbered
 from slaen_sf.io.columns.named import Columns
-from slaen_sf.io.columns.quadratures import Choice, Roles, find_roles, refuse_overlooked_angles
+from slaen_sf.io.columns.quadratures import ColumnChoice, Roles, find_roles, refuse_overlooked_angles
+from slaen_sf.io.columns.series import name_series
 from slaen_sf.io.reading import Reading
 from slaen_sf.io.records import angles
-from slaen_sf.io.records.outcomes import common_unit, converted
-from slaen_sf.io.records.record import HomodyneRecord, calibrate
-from slaen_sf.io.records.shots import Settings, Shots, described, read_shots
-from slaen_sf.io.records.vacuum import Vacuum, find_vacuum, read_vacuum
+from slaen_sf.io.records.outcomes import common_unit, convert
+from slaen_sf.io.records.raw import RawRecord, RecordOptions, read_raw
+from slaen_sf.io.records.record import HomodyneRecord
+from slaen_sf.io.records.vacuum import calibrated_traces, find_vacuum, read_vacuum, vacuum_of_array
 from slaen_sf.io.tables.files import File, bare_name, files_in, read_table
 from slaen_sf.io.tables.request import Column, Request
 from slaen_sf.io.units import unit_of
@@ -87,123 +87,140 @@ def read_homodyne(
     if unit is not None and unit_of(unit) is None:
         raise ValueError(f"unit must be one such as 'V', 'mV', 'nA', 'counts' or 'a.u.', got {unit!r}")
     angles.angle_unit_of(angle_unit)
-    listed = size if (size := np.asarray(angle).size) > 1 else 0
-    paths = _paths(path, vacuum, needs_order=bool(listed))
-    traces_in_file = listed if len(paths) == 1 else 0
-    choice = _choice(outcome_column, angle_column, iq, polar, bool(traces_in_file))
-    named = [*choice.outcomes, choice.angle, *choice.polar, *(iq if isinstance(iq, list | tuple) else ())]
-    apart = [str(vacuum)] if isinstance(vacuum, str | os.PathLike) else []
-    request = Request(skip, decimal, header, record, [name for name in named if name], of_shots=True)
-    request = request._replace(traces=traces_in_file, apart=apart)
-    markers = [] if missing is None else checks.floats("missing", missing).ravel().tolist()
-    settings = Settings(angle, angle_unit, span, unit, markers, len(paths) == 1)
 
-    shots, roles, noise, reading = _read(paths, request, choice, settings, vacuum)
-    traces, calibration = shots.traces, None
+    listed_angles = np.asarray(angle).size if np.asarray(angle).size > 1 else 0
+    vacuum_name = str(vacuum) if isinstance(vacuum, str | os.PathLike) else None
+    paths = _paths(path, vacuum_name, needs_order=listed_angles > 0)
+    traces_in_file = listed_angles if len(paths) == 1 else 0
+    choice = _choice(outcome_column, angle_column, iq, polar, has_listed_angles=traces_in_file > 0)
+    asked_for = [*choice.outcomes, choice.angle, *choice.polar, *(iq if isinstance(iq, list | tuple) else ())]
+    request = Request(
+        skip,
+        decimal,
+        header,
+        record,
+        columns=[name for name in asked_for if name],
+        of_shots=True,
+        traces=traces_in_file,
+        apart=[] if vacuum_name is None else [vacuum_name],
+    )
+    markers = [] if missing is None else checks.floats("missing", missing).ravel().tolist()
+    options = RecordOptions(angle, angle_unit, span, unit, markers)
+    raw, roles, noise, reading = _read(paths, request, choice, options, vacuum_name)
+    if vacuum is not None and vacuum_name is None:
+        noise = vacuum_of_array(vacuum, roles)
+
+    calibration = None
     if noise is not None:
-        traces, calibration = calibrate(traces, noise)
+        raw.traces[:], calibration = calibrated_traces(raw.traces, noise)
     elif vacuum_variance is not None:
-        if len(set(shots.units)) > 1:
+        if len(set(raw.units)) > 1:
             raise ValueError(f"{paths[0]}: vacuum_variance is in the file's unit, but it has several units")
         gain = math.sqrt(VACUUM_VARIANCE / checks.positive("vacuum_variance", vacuum_variance))
-        traces = [gain * trace for trace in traces]
-    if shots.angle_stderr:
-        calibration = (calibration or Calibration())._replace(angle_stderr=shots.angle_stderr)
+        raw.traces[:] = [gain * trace for trace in raw.traces]
+    if raw.angle_stderr:
+        calibration = (calibration or Calibration())._replace(angle_stderr=raw.angle_stderr)
 
-    outcomes, lengths = _in_order(traces, roles.is_iq), [len(trace) for trace in traces]
-    del traces, shots.traces[:]  # the angles can then take their memory, which is quicker than fresh pages
-    radians = _for_each_shot(shots.angles, lengths, roles.is_iq) if shots.angles else None
+    lengths = [len(trace) for trace in raw.traces]
+    outcomes = _in_order(raw.traces, take_turns=roles.is_iq)
+    raw.traces.clear()  # the angles can then take their memory, which is quicker than fresh pages
+    radians = _for_each_shot(raw.angles, lengths, take_turns=roles.is_iq) if raw.angles else None
     calibrated = vacuum is not None or vacuum_variance is not None
-    return HomodyneRecord(outcomes, radians, calibrated, calibration, reading, shots.times)
+    return HomodyneRecord(outcomes, radians, calibrated, calibration, reading, raw.times)
 
 
 def _read(
-    paths: list[Path], request: Request, choice: Choice, settings: Settings, vacuum: Any
-) -> tuple[Shots, Roles, list[Floats] | None, Reading]:
-    """The shots and the vacuum's traces, converted to one unit. The tables' memory is freed on return."""
-    tables = [_opened(file, request, settings.angle if choice.listed_angles else None) for file in paths]
-    if isinstance(vacuum, str | os.PathLike):
-        name, vacuum = str(vacuum), find_vacuum(vacuum, paths[0], tables[0], request)
-        if vacuum.column is not None:
-            if len(paths) > 1:
-                raise ValueError(f"for several files, vacuum must be a file of its own, got {name!r}")
-            choice = choice._replace(taken=[vacuum.column])
+    paths: list[Path], request: Request, choice: ColumnChoice, options: RecordOptions, vacuum_name: str | None
+) -> tuple[RawRecord, Roles, list[Floats] | None, Reading]:
+    """The traces and those of the vacuum in one unit, and their reading. The tables are freed on return."""
+    is_one_file = len(paths) == 1
+    tables = [_opened(file, request, options.angle if choice.has_listed_angles else None) for file in paths]
+    vacuum = None if vacuum_name is None else find_vacuum(vacuum_name, paths[0], tables[0], request)
+    if vacuum and vacuum.column is not None:
+        if not is_one_file:
+            raise ValueError(f"for several files, vacuum must be a file of its own, got {vacuum_name!r}")
+        choice = choice._replace(taken=[vacuum.column])
 
     parts = []
     for columns in tables:
         roles = find_roles(columns, choice)
-        parts.append(read_shots(columns, roles, settings._replace(angle=None) if paths[1:] else settings))
-        if parts[-1].angles is None and not choice.outcomes:
+        part = read_raw(columns, roles, options if is_one_file else options._replace(angle=None), is_one_file)
+        if part.angles is None and not choice.outcomes:
             refuse_overlooked_angles(columns, roles.outcomes[0], choice.taken)
-    shots = parts[0] if len(parts) == 1 else _joined(parts, paths, settings.angle, settings.angle_unit)
+        parts.append(part)
+    raw = parts[0] if is_one_file else _joined(parts, paths, options)
 
-    unit = common_unit(shots.units, f"{paths[0]}: the outcomes")
-    shots = shots._replace(traces=converted(shots.traces, shots.units, unit))
-    notes = [f"outcomes converted to {unit.symbol}"] if unit and len(set(shots.units)) > 1 else []
-    noise = None if vacuum is None else read_vacuum(vacuum, tables[-1], roles, settings, unit)
-    if isinstance(vacuum, Vacuum) and vacuum.column is None:
+    unit = common_unit(raw.units, f"{paths[0]}: the outcomes")
+    convert(raw.traces, raw.units, unit)
+    notes = [f"outcomes converted to {unit.symbol}"] if unit and len(set(raw.units)) > 1 else []
+    noise = read_vacuum(vacuum, tables[-1], roles, options, unit) if vacuum else None
+    if vacuum and vacuum.column is None:
         tables.append(vacuum.columns)
-    return (
-        shots,
-        roles,
-        noise,
-        Reading(tuple(columns.account() for columns in tables), (*shots.notes, *notes)),
-    )
+    return raw, roles, noise, Reading(tuple(columns.account() for columns in tables), (*raw.notes, *notes))
 
 
-def _paths(path: File | Sequence[File], vacuum: Any, needs_order: bool) -> list[Path]:
+def _paths(path: File | Sequence[File], vacuum_name: str | None, needs_order: bool) -> list[Path]:
+    """The files of the record. Those of a folder come in the order of their numbers, without the vacuum's."""
     if not isinstance(path, str | os.PathLike):
-        if not (paths := [Path(file) for file in path]):
+        paths = [Path(file) for file in path]
+        if not paths:
             raise ValueError("path must name a file, got an empty list")
         return paths
     if not Path(path).is_dir():
         return [Path(path)]
-    apart = Path(vacuum).resolve() if isinstance(vacuum, str | os.PathLike) else None
-    paths = [file for file in files_in(Path(path)) if file.resolve() != apart] or [Path(path)]
-    found = numbered([bare_name(file) for file in paths])
-    if needs_order and not found and len(paths) > 1:
+    vacuum = None if vacuum_name is None else Path(vacuum_name).resolve()
+    paths = [file for file in files_in(Path(path)) if file.resolve() != vacuum] or [Path(path)]
+    if series := name_series([bare_name(file) for file in paths]):
+        return [paths[place] for place in np.argsort(series.numbers, kind="stable")]
+    if needs_order and len(paths) > 1:
         raise ValueError(f"the names in {path} have no clear order: list the files, in the order of angle")
-    return [paths[k] for k in np.argsort(found.numbers, kind="stable")] if found else paths
+    return paths
 
 
-def _choice(outcomes: Any, angle: Column | None, iq: Any, polar: Any, listed_angles: bool) -> Choice:
+def _choice(
+    outcomes: Any, angle: Column | None, iq: Any, polar: Any, has_listed_angles: bool
+) -> ColumnChoice:
+    """The options that choose columns, once they are checked against each other."""
     chosen = [] if outcomes is None else [outcomes] if np.ndim(outcomes) == 0 else list(outcomes)
-    for name, pair in ("iq", None if isinstance(iq, bool | str) else iq), ("polar", polar):
+    pairs = {"iq": None if isinstance(iq, bool | str) else iq, "polar": polar}
+    for name, pair in pairs.items():
         if pair is not None and np.shape(pair) != (2,):
             raise ValueError(f"{name} must be two columns, got {checks.shown(pair)}")
     if bool(iq) + bool(polar) + bool(chosen or angle is not None) > 1:
         raise ValueError(
             "give one of iq, polar, or outcome_column and angle_column: each chooses the columns"
         )
-    return Choice(chosen, angle, iq, polar or (), listed_angles)
+    return ColumnChoice(chosen, angle, iq, polar or (), has_listed_angles)
 
 
-def _opened(path: File, request: Request, angle: Any) -> Columns:
+def _opened(path: File, request: Request, listed_angles: Any) -> Columns:
+    """The columns of a file. A first row that repeats the listed angles heads them, and is no shot."""
     table = read_table(path, request)
-    if np.size(angle) > 1 and request.header is None and not any(table.names):
-        first = [table.values(i, slice(1))[0] for i in range(len(table.names))]
-        if first[-np.size(angle) :] == np.ravel(angle).tolist():  # the angles head their columns
+    if listed_angles is not None and request.header is None and not any(table.names):
+        first_row = [table.values(index, slice(1))[0] for index in range(len(table.names))]
+        if first_row[-np.size(listed_angles) :] == np.ravel(listed_angles).tolist():
             table = table.without(np.arange(len(table)) == 0, "with the angles")
     return Columns(table)
 
 
-def _joined(parts: list[Shots], paths: list[Path], angle: Any, angle_unit: str | None) -> Shots:
-    """The shots of several files."""
+def _joined(parts: list[RawRecord], paths: list[Path], options: RecordOptions) -> RawRecord:
+    """The record in several files, each of which has its own angles, or is at one angle."""
     if any(part.angle_stderr or len(part.traces) > 1 for part in parts):
         raise ValueError(
             "each of several files must hold one trace, and no ramp to fit: read these one by one"
         )
-    traces, units = [part.traces[0] for part in parts], [part.units[0] for part in parts]
-    own = [part.angles[0] for part in parts if part.angles]
-    if own and (len(own) < len(parts) or angle is not None):
-        raise ValueError("either every file has its own angles, or none has and angle gives them")
-    if own:
-        return Shots(traces, units, own, None, parts[0].notes)
-    found = angles.for_each([bare_name(path) for path in paths], "files", angle, angle_unit)
-    return Shots(traces, units, list(found), None, [f"a file for each of {described(found)}"])
+    traces = [part.traces[0] for part in parts]
+    units = [part.units[0] for part in parts]
+    if own := [part.angles[0] for part in parts if part.angles]:
+        if len(own) < len(parts) or options.angle is not None:
+            raise ValueError("either every file has its own angles, or none has and angle gives them")
+        return RawRecord(traces, units, own, notes=parts[0].notes)
+    found = angles.for_each([bare_name(path) for path in paths], "files", options.angle, options.angle_unit)
+    return RawRecord(traces, units, list(found), notes=[f"a file for each of {angles.described(found)}"])
 
 
 def _for_each_shot(per_trace: list[Floats | float], lengths: list[int], take_turns: bool) -> Floats:
+    """The angle of each outcome, from one angle for each trace or one for each of its shots."""
     each = [
         own if isinstance(own, np.ndarray) else np.broadcast_to(own, length)
         for own, length in zip(per_trace, lengths, strict=True)
@@ -212,6 +229,7 @@ def _for_each_shot(per_trace: list[Floats | float], lengths: list[int], take_tur
 
 
 def _in_order(traces: list[Floats], take_turns: bool) -> Floats:
+    """The traces as one array of the caller's own, one after the other or shot by shot."""
     if len(traces) > 1:
         return np.column_stack(traces).ravel() if take_turns else np.concatenate(traces)
     return traces[0] if traces[0].flags.writeable else traces[0].copy()

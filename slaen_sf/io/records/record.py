@@ -1,19 +1,17 @@
-"""A homodyne record, and its calibration against the vacuum."""
+"""A homodyne record, with the estimates that count its calibration."""
 
 import copy
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from slaen_sf.arrays import Floats
-from slaen_sf.gaussian.gates import VACUUM_VARIANCE
 from slaen_sf.homodyne.phase import PhaseEstimate, estimate_phase
 from slaen_sf.homodyne.state import StateEstimate, estimate_state
 from slaen_sf.homodyne.tracking import track_phase
 from slaen_sf.io.reading import Reading
-from slaen_sf.robust import Calibration, calibration
+from slaen_sf.robust import Calibration
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,14 +76,3 @@ class HomodyneRecord:
         )
         state = "calibrated" if self.calibrated else "not calibrated"
         return f"HomodyneRecord({len(self.outcomes):,} outcomes, {angles}, {state})\n{self.reading}".strip()
-
-
-def calibrate(traces: list[Floats], noise: list[Floats]) -> tuple[list[Floats], Calibration]:
-    """In amplitude units. `noise` is one vacuum record, or one for I and one for Q."""
-    offsets, gains, errors = zip(
-        *(calibration.calibrate(each, VACUUM_VARIANCE) for each in noise), strict=True
-    )
-    apart = len(noise) == 2
-    scaled = [(trace - offsets[k * apart]) * gains[k * apart] for k, trace in enumerate(traces)]
-    offset_stderr, gain_stderr = np.max(errors, 0)[:2].tolist()
-    return scaled, Calibration(offset_stderr, gain_stderr, apart)

@@ -10,16 +10,19 @@ import pandas as pd
 
 from slaen_sf import limits
 from slaen_sf.arrays import Indices
-from slaen_sf.io.columns.bookkeeping import bookkeeping, refuse_doubtful
-from slaen_sf.io.columns.labels import is_named_label, is_remark, label_column, labels
+from slaen_sf.io.columns.labels import MOST_CLASSES, labels
 from slaen_sf.io.columns.named import Columns
-from slaen_sf.io.reading import ColumnUse, Reading
+from slaen_sf.io.columns.profile import ENOUGH_VALUES
+from slaen_sf.io.columns.sensors import SensorColumns, sensor_columns
+from slaen_sf.io.reading import FileUse, Reading
 from slaen_sf.io.tables.files import File, bare_name, files_in, read_table
 from slaen_sf.io.tables.request import Column, Request, SeveralTables
 from slaen_sf.io.tables.table import Table
 
-_MOST_CLASSES = 50
-"""A longer first axis more likely counts samples."""
+_MANY_SENSORS = 20
+"""From so many on, pandas is far quicker on one array than on a column for each."""
+_COMPARED_ROWS = 200
+"""So many rows, spread over the table, show whether a sensor only repeats the labels."""
 
 
 class _Parts(NamedTuple):
@@ -62,7 +65,8 @@ def read_sensors(
         label: by default the column named label, class, target or y, or else the only one with a few values
             that repeat.
         columns: the sensors. By default all others, but for remarks, row numbers, ids, dates and times.
-        labelled: if False, the label may be absent, and is never guessed from numbers.
+        labelled: if False, the label may be absent, and is never guessed from numbers. A first or last column
+            that looks like numbered classes then needs `label` or `columns`.
         skip, decimal, header: as for `read_homodyne`.
         record: which sheet or array to take, or a list with one for each class. Without it, an array of
             shape (classes, samples, sensors) is taken whole.
@@ -85,130 +89,119 @@ def read_sensors(
         paths = files_in(Path(paths[0]))
     if not (paths and records) or min(len(paths), len(records)) > 1:
         raise ValueError(f"give several files or several records, got {len(paths)} and {len(records)}")
-    named = [name for name in [label, *(columns or ())] if name]
+    request = Request(skip, decimal, header, columns=[name for name in [label, *(columns or ())] if name])
 
     def read(file: File, record: int | str | None, is_a_class: bool) -> SensorData:
-        table = Columns(read_table(file, Request(skip, decimal, header, record, named)))
-        return _read(table, label, columns, labelled, is_a_class)
+        table = read_table(file, request._replace(record=record))
+        limits.enforce("the number of columns", len(table.names), limits.MAX_SENSORS, "use fewer sensors")
+        found = Columns(table)
+        return _of_table(found, sensor_columns(found, label, columns, labelled, is_a_class), bool(columns))
 
-    def checked(data: SensorData) -> SensorData:
-        if labelled and not columns:
-            _refuse_copies_of_labels(data)
-        return data
-
+    data = None
     if len(paths) == len(records) == 1:
         try:
-            return checked(read(paths[0], records[0], is_a_class=False))
+            data = read(paths[0], records[0], is_a_class=False)
         except SeveralTables as error:
-            if not (error.stacked and 1 < error.stacked[0] <= min(error.stacked[1], _MOST_CLASSES)):
-                hint = "" if error.stacked else ". If each is a class, give record as a list of them"
-                raise ValueError(f"{error}{hint}") from None
-            records = list(range(error.stacked[0]))
-    classes = [bare_name(file) for file in paths] if len(paths) > 1 else records
-    if len(set(classes)) < len(classes):
-        raise ValueError(f"each file or record must have a name of its own, for its class, got {classes}")
-    parts = [read(file, part, is_a_class=True) for file in paths for part in records]
-    return checked(_stacked(parts, np.array(classes)))
+            records = _classes_of_a_stack(error)
+    if data is None:
+        classes = [bare_name(file) for file in paths] if len(paths) > 1 else records
+        if len(set(classes)) < len(classes):
+            raise ValueError(f"each file or record must have a name of its own, for its class, got {classes}")
+        parts = [read(file, part, is_a_class=True) for file in paths for part in records]
+        data = _stacked(parts, np.array(classes))
+    if labelled and not columns:
+        _refuse_copies_of_labels(data)
+    return data
 
 
-def _read(
-    columns: Columns, label: Column | None, chosen: Sequence[Column] | None, labelled: bool, is_a_class: bool
-) -> SensorData:
+def _classes_of_a_stack(error: SeveralTables) -> list[int]:
+    """The records of a lone array of shape (classes, samples, sensors). Other tables are refused."""
+    if not error.stacked:
+        raise ValueError(f"{error}. If each is a class, give record as a list of them") from None
+    classes, samples, _ = error.stacked
+    if not 1 < classes <= min(samples, MOST_CLASSES):
+        raise ValueError(str(error)) from None
+    return list(range(classes))
+
+
+def _of_table(columns: Columns, found: SensorColumns, are_chosen: bool) -> SensorData:
+    """The data in these columns. If the sensors `are_chosen` by the user, no others count as ignored."""
     table = columns.table
-    limits.enforce("the number of columns", len(table.names), limits.MAX_SENSORS, "use fewer sensors")
-    sensors = [index for column in chosen or () for index in _find_all(columns, column)]
-    label_index = None if label is None else columns.find(label)
-    others = sorted(set(range(len(table.names))) - {*sensors, label_index})
-    reasons = {i: reason for i in others if (reason := bookkeeping(columns, i))}
-    others = [i for i in others if i not in reasons]
-    if label is None:
-        label_index = label_column(columns, others, required=labelled and not is_a_class)
-        if is_a_class and label_index is not None and not is_named_label(columns.headings[label_index]):
-            if labelled and not chosen:
-                raise table.error(
-                    f"the classes may be the tables, or stand in {table.title(label_index)}: "
-                    "give that as label, or give columns to leave it out"
-                )
-            label_index = None
-    if not sensors:
-        reasons |= {i: "text" for i in others if i != label_index and is_remark(columns, i)}
-        sensors = [i for i in others if i != label_index and i not in reasons]
-        refuse_doubtful(columns, sensors)
-    if not sensors or label_index in sensors:
-        raise table.error("there must be columns for the sensors, apart from the label")
-
-    names = [table.names[i] for i in sensors]
-    unique = all(names) and len({name.casefold() for name in names}) == len(names)
-    X = _frame(table, sensors)
-    if unique:
+    X = _frame(table, found.sensors)
+    names = [table.names[index] for index in found.sensors]
+    if all(names) and len({name.casefold() for name in names}) == len(names):
         X.columns = pd.Index(names)
-    y = None if label_index is None else labels(table, label_index)
-
-    for index in sensors:
+    for index in found.sensors:
         columns.use(index, "sensors", columns.headings[index].unit or None)
-    if label_index is not None:
-        columns.use(label_index, "labels")
-    for index, reason in reasons.items():
+
+    y = None
+    if found.label is not None:
+        y = labels(table, found.label)
+        columns.use(found.label, "labels")
+
+    ignored = []
+    for index, reason in sorted(found.reasons.items()):
         columns.leave_out([index], reason)
-    ignored = [] if chosen else [table.names[i] or str(i) for i in sorted(reasons) if reasons[i] != "empty"]
-    return _data(X, y, ignored, table.places.to_numpy(), Reading((columns.account(),)))
+        if not (are_chosen or columns.profiles[index].is_empty):
+            ignored.append(table.names[index] or str(index))
+    return _sensor_data(X, y, ignored, table.places.to_numpy(), Reading((columns.account(),)))
 
 
 def _frame(table: Table, sensors: list[int]) -> pd.DataFrame:
-    """A few long columns are not copied. Many go into one array, on which pandas is far quicker."""
-    if len(sensors) < 20:
-        return pd.DataFrame({k: table.numbers(i) for k, i in enumerate(sensors)}, copy=False)
+    """The sensors' numbers. A few long columns are not copied."""
+    if len(sensors) < _MANY_SENSORS:
+        return pd.DataFrame(dict(enumerate(map(table.numbers, sensors))), copy=False)
     return pd.DataFrame(table.many_numbers(sensors), copy=False)
 
 
 def _refuse_copies_of_labels(data: SensorData) -> None:
     """A class's code or a setting among noisy sensors would give every probe an error near 0."""
-    every = 1 + len(data.X) // 200
-    codes = pd.factorize(np.asarray(data.y)[::every])[0]
-    X, first_rows = data.X.iloc[::every].to_numpy(), np.unique(codes, return_index=True)[1]
-    are_fixed = (X[first_rows][codes] == X).all(0)
+    every = 1 + len(data.X) // _COMPARED_ROWS
+    X = data.X.iloc[::every].to_numpy()
+    codes, _ = pd.factorize(np.asarray(data.y)[::every])
+    _, first_of_class = np.unique(codes, return_index=True)
+    are_fixed = (X[first_of_class][codes] == X).all(0)
     copies = np.flatnonzero(are_fixed & (X[0] != X).any(0))
-    if len(copies) and not are_fixed.all() and len(X) >= 20 + len(first_rows):
+    if len(copies) and not are_fixed.all() and len(X) >= ENOUGH_VALUES + len(first_of_class):
         raise ValueError(
             f"{data.reading.files[0].file}: sensor {data.X.columns.tolist()[copies[0]]!r} has one value for "
             "each class, and may be the labels again or a setting: give columns"
         )
 
 
-def _find_all(columns: Columns, column: Column) -> list[int]:
-    """One column, or all those of an array by its name."""
-    parts = [i for i, name in enumerate(columns.table.names) if name.startswith(f"{column}[")]
-    return parts if len(parts) > 1 and column not in columns.table.names else [columns.find(column)]
-
-
 def _stacked(parts: list[SensorData], classes: np.ndarray) -> SensorData:
-    """Each table is a class, unless they all have labels of their own."""
+    """Several tables as one. Each is a class, unless they all have labels of their own."""
+    first = parts[0]
     files = [file for part in parts for file in part.reading.files]
-
-    def sensors(used: Sequence[ColumnUse]) -> list[tuple[str, str | None]]:
-        # The columns of two arrays are named after them, as in ground[0] and excited[0].
-        return [
-            ("" if len(used) == 1 or c.name.endswith(f"[{c.column}]") else c.name.casefold(), c.unit)
-            for c in used
-        ]
-
     for file in files:
-        if sensors(file.used) != sensors(files[0].used):
+        if _names_and_units(file) != _names_and_units(files[0]):
             raise ValueError(
                 f"{file.file} must have the same columns as {files[0].file}, in the same order and units"
             )
-    same = all(list(part.X) == list(parts[0].X) for part in parts)
-    X = pd.DataFrame(np.vstack([part.X for part in parts]), columns=parts[0].X.columns if same else None)
-    own = [part.y for part in parts if part.y is not None]
-    y = np.concatenate(own) if own else np.repeat(classes, [len(part.X) for part in parts])
-    notes = () if own else (f"each table is a class: {', '.join(map(str, classes))}",)
+    share_names = all(list(part.X) == list(first.X) for part in parts)
+    X = pd.DataFrame(np.vstack([part.X for part in parts]), columns=first.X.columns if share_names else None)
+    notes: tuple[str, ...] = ()
+    if own_labels := [part.y for part in parts if part.y is not None]:
+        y = np.concatenate(own_labels)
+    else:
+        y = np.repeat(classes, [len(part.X) for part in parts])
+        notes = (f"each table is a class: {', '.join(map(str, classes))}",)
     lines = np.concatenate([part.lines for part in parts])
-    return _data(X, y, parts[0].ignored, lines, Reading(tuple(files), notes))
+    return _sensor_data(X, y, first.ignored, lines, Reading(tuple(files), notes))
 
 
-def _data(
+def _names_and_units(file: FileUse) -> list[tuple[str, str | None]]:
+    """What tables must share. Columns that are named after their array, as ground[0] is, count as unnamed."""
+    return [
+        ("" if len(file.used) == 1 or use.name.endswith(f"[{use.column}]") else use.name.casefold(), use.unit)
+        for use in file.used
+    ]
+
+
+def _sensor_data(
     X: pd.DataFrame, y: np.ndarray | None, ignored: list[str], lines: Indices, reading: Reading
 ) -> SensorData:
     data = SensorData(X, y, ignored)
-    data.lines, data.reading = lines, reading
+    data.lines = lines
+    data.reading = reading
     return data
