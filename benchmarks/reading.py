@@ -43,6 +43,26 @@ def speed(folder):
         row(name, shown(times[read]), f"{times[read] / times[pd.read_csv]:.2f}x")
 
 
+def comments(folder):
+    timing.clock = time.process_time
+    header("File of 2e6 rows", "CPU time", "With a comment in the middle", "Ratio")
+    a, b = RNG.normal(size=(2, 10**5)).round(6)
+    for name, read, table in [
+        ("angles and outcomes", sl.read_homodyne, {"phase": (a % 6).round(6), "x": b}),
+        (
+            "a word as the label, then two sensors",
+            sl.read_sensors,
+            {"label": np.where(a > 0, "on", "off"), "a": a, "b": b},
+        ),
+    ]:
+        names, rows = pd.DataFrame(table).to_csv(index=False).split("\n", 1)
+        paths = folder / "plain.csv", folder / "comment.csv"
+        for path, between in zip(paths, ["", "# relocked\n"], strict=True):
+            path.write_text(f"{names}\n{rows * 10}{between}{rows * 10}")
+        plain, commented = race({path: lambda read=read, path=path: read(path) for path in paths}, 3).values()
+        row(name, shown(plain), shown(commented), f"{commented / plain:.2f}x")
+
+
 def noise(size, lag):
     return size * lfilter([np.sqrt(1 - lag**2)], [1, -lag], RNG.normal(size=len(U) + 100))[100:]
 
@@ -115,5 +135,5 @@ def spans(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for name in sys.argv[1:] or ["levels", "spans", "speed"]:
-            {"levels": levels, "spans": spans, "speed": speed}[name](Path(scratch))
+        for name in sys.argv[1:] or ["levels", "spans", "speed", "comments"]:
+            {"levels": levels, "spans": spans, "speed": speed, "comments": comments}[name](Path(scratch))
