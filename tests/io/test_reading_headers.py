@@ -154,3 +154,5 @@ def test_comments_far_down_a_long_file_keep_the_line_numbers(read, row):
     assert_allclose(record.outcomes, np.tile(SHOTS.ravel(), 602))
     assert "(lines 1 to 42143)" in str(record.reading)
     assert "the comments in 2 lines (42001, 42073)" in str(record.reading)
+    with pytest.raises(ValueError, match="line 42001 heads other rows"):
+        read(f"{rows}# angle = 30\n*", row, iq=True)

@@ -142,6 +142,12 @@ def test_sweeps_may_differ_fall_or_start_at_zero(rng):
         sl.read_squeezing(trace, "zero_span.csv")
 
 
+def test_an_axis_with_bad_cells_makes_no_zero_span(rng):
+    path = saved("trace.csv", dbm(rng), [f"{hertz:,.0f}" for hertz in HERTZ])
+    with pytest.raises(ValueError, match=r"line 2: column 'Frequency \(Hz\)' must hold a finite number"):
+        sl.read_squeezing(path, path, "Power")
+
+
 def test_the_command_and_the_plot(rng):
     words = ["squeezing", saved("trace.csv", dbm(rng, DIP)), "--shot-noise", saved("shot.csv", dbm(rng))]
     found = sl.read_squeezing("trace.csv", "shot.csv")

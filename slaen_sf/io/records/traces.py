@@ -8,6 +8,7 @@ import numpy as np
 
 from slaen_sf.arrays import Floats
 from slaen_sf.io.columns import preamble
+from slaen_sf.io.columns.kinds import ColumnKind
 from slaen_sf.io.columns.named import Columns
 from slaen_sf.io.columns.profile import ColumnProfile
 from slaen_sf.io.reading import FileUse
@@ -114,6 +115,7 @@ def _refuse_other_bandwidths(tables: list[Columns]) -> None:
 def _trace_column(columns: Columns, column: Column | None, taken: list[int]) -> int:
     if column is not None:
         return columns.find(column)
+    taken = [*taken, *_frequency_columns(columns)]
     signals = [index for index in columns.signals if index not in taken]
     if len(signals) != 1:
         raise columns.error("it is not clear which column holds the trace, so give column")
@@ -143,14 +145,25 @@ def _traces_of(
 def _frequencies(columns: Columns, taken: list[int]) -> Floats | None:
     """Each row's frequency in Hz, if the table is a spectrum. Each trace may have an axis of its own."""
     axes = []
-    for index in columns.axes:
-        unit = unit_of(columns.written_unit(index, preamble.AXIS_UNIT))
-        if index not in taken and _holds_frequencies(columns.profiles[index], unit):
+    for index, unit in _frequency_columns(columns).items():
+        if index not in taken:
             columns.use(index, "frequencies", unit or "Hz (the file names no unit)")
             axes.append(columns.table.numbers(index) * (unit.factor if unit else 1))
     if not all(np.allclose(axes[0], other, rtol=SAME_FREQUENCY) for other in axes[1:]):
         raise columns.error("its axes of frequencies differ, so save each trace as a file of its own")
     return axes[0] if axes else None
+
+
+def _frequency_columns(columns: Columns) -> dict[int, Unit | None]:
+    """The axes of frequencies and their units. One with bad cells counts, lest it pass for zero span."""
+    found = {}
+    for column, kind in zip(columns.profiles, columns.kinds, strict=True):
+        has_bad_cells = column.has_words and not column.is_text and bool(column.heading.words)
+        if kind.orders_rows or kind is ColumnKind.SWEEPS or has_bad_cells:
+            unit = unit_of(columns.written_unit(column.index, preamble.AXIS_UNIT))
+            if _holds_frequencies(column, unit):
+                found[column.index] = unit
+    return found
 
 
 def _holds_frequencies(axis: ColumnProfile, unit: Unit | None) -> bool:

@@ -11,13 +11,23 @@ from itertools import dropwhile, islice, pairwise, takewhile
 
 from slaen_sf.io.tables import numerals
 from slaen_sf.io.tables.comments import RowTest, row_test
-from slaen_sf.io.tables.dialect import BLANK, FRACTION, MISSING, NUMBER, STAMP, Dialect, Line
-from slaen_sf.io.tables.header import Header, are_units, full_header, short_header, units_in_a_setting
+from slaen_sf.io.tables.dialect import BLANK, FRACTION, MISSING, NUMBER, STAMP, Dialect, Line, has_numbers
+from slaen_sf.io.tables.header import (
+    Header,
+    are_plain_names,
+    are_units,
+    full_header,
+    short_header,
+    units_in_a_setting,
+)
 from slaen_sf.io.tables.request import Request
+from slaen_sf.io.units import unit_of
 
 _RULED = re.compile(r"[\s,;|:+]*[-=]{3}[-=\s,;|:+]*")
 """A line that underlines the header."""
 _LEADING_MARK = re.compile(r'^(\s*"?)(#+|%+|!|//) ?')
+_NEW_TRACE = re.compile(r"\W*(name:|(lo[ _]?)?(angle|phase|theta|phi)\b[^:=]{0,10}[:=]\W*\d)", re.IGNORECASE)
+"""A comment that heads the rows below it, as `# angle = 30` and Octave's `# name: x` do."""
 _TYPICAL_ROWS = 50
 _TYPICAL_LONG_ROWS = 5
 _LONG_ROW = 2000
@@ -46,6 +56,17 @@ class Block:
     numeric: frozenset[int]
     unused: list[int]
     is_row: RowTest
+
+    def heads_other_rows(self, line: str) -> bool:
+        """Whether a line gives other names, other units or another angle to the rows below it."""
+        if not self.is_row(line) and _NEW_TRACE.match(line):
+            return True
+        cells = self.dialect.cells(line.lstrip("#%!/ "))
+        if has_numbers(cells) or len(cells) != len(self.names):
+            return False
+        return (are_units(cells) and any(map(unit_of, cells))) or all(
+            are_plain_names([cell]) for cell in cells
+        )
 
 
 def find_block(lines: list[str], dialect: Dialect, request: Request) -> Block:

@@ -4,9 +4,10 @@ import io
 import mmap
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,13 @@ import pandas as pd
 
 from slaen_sf.arrays import Indices
 from slaen_sf.io.tables.block import Block
-from slaen_sf.io.tables.dialect import COMMENT_MARKS, WHITESPACE
+from slaen_sf.io.tables.dialect import COMMENT, COMMENT_MARKS, WHITESPACE
 from slaen_sf.io.tables.unpacking import Content, opened
 
 WIDE = 100
 """Beyond so many columns, pandas spends more time on each than on its cells."""
+_MOST_COMMENTS = 20_000
+"""With more marks than these, the sieve is quicker than a look at each."""
 _SHORT_LABEL = np.dtype("S8")
 """A label that fits compares as one integer, and needs no Python object."""
 
@@ -35,6 +38,7 @@ class Rows:
         width: the cells in a line, with any empty ones at its end.
         is_padded: whether spaces around the cells must be skipped, which slows pandas down.
         lines: the line of each row, if `content` has the rows alone.
+        comments: the lines between the rows that are comments.
     """
 
     content: Content
@@ -43,6 +47,7 @@ class Rows:
     width: int
     is_padded: bool
     lines: Indices | None = None
+    comments: Sequence[int] = ()
 
     def parse(self, labels: Mapping[int, int]) -> pd.DataFrame:
         """All cells. The columns in `labels` stay as typed, and each comes with its longest label so far."""
@@ -60,6 +65,14 @@ class Rows:
         """One column as text."""
         return self._parsed(str, only=[column])[column]
 
+    def _skipped(self) -> int | list[int]:
+        """The lines that pandas passes over: a number of them at the top, or each by its index from 0."""
+        if self.lines is not None:
+            return 0
+        if not self.comments:
+            return self.block.start
+        return [*range(self.block.start), *(line - 1 for line in self.comments)]
+
     def _parsed(self, dtype: Any, only: list[int] | None = None) -> pd.DataFrame:
         dialect = self.block.dialect
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
@@ -69,7 +82,7 @@ class Rows:
                 compression=None,
                 sep=r"\s+" if dialect.separator == WHITESPACE else dialect.separator,
                 decimal=dialect.decimal,
-                skiprows=self.block.start if self.lines is None else 0,
+                skiprows=self._skipped(),
                 skipinitialspace=self.is_padded,
                 skip_blank_lines=False,
                 names=range(max(len(self.block.names), self.width)),
@@ -79,7 +92,9 @@ class Rows:
                 na_values=[""],
             )
         if self.lines is None:
-            frame.index = pd.RangeIndex(len(frame)) + self.block.start + 1
+            first = self.block.start + 1
+            index = pd.RangeIndex(first, first + len(frame) + len(self.comments))
+            frame.index = index.delete([line - first for line in self.comments]) if self.comments else index
         elif len(frame) == len(self.lines):
             frame.index = pd.Index(self.lines, copy=False)
         else:
@@ -90,13 +105,16 @@ class Rows:
 def parse_if_tidy(
     content: Content, encoding: str, block: Block, head: list[str], labels: Mapping[int, int]
 ) -> tuple[Rows, pd.DataFrame] | None:
-    """A long file straight from disk, at pandas' full speed. None if other lines stand between its rows."""
+    """A long file straight from disk, at pandas' full speed. None if more than comments interrupt it."""
     first_row = head[block.start]
     # pandas miscounts the lines to skip after an open quotation mark.
-    if any(line.count('"') % 2 for line in head) or _has_marks_from(first_row, content, encoding):
+    if any(line.count('"') % 2 for line in head):
+        return None
+    comments = _comment_lines(content, encoding, block, first_row)
+    if comments is None:
         return None
     is_padded = bool(re.search(r' ["\n]', "\n".join(head[block.start :])))
-    rows = Rows(content, encoding, block, block.dialect.width(first_row), is_padded)
+    rows = Rows(content, encoding, block, block.dialect.width(first_row), is_padded, comments=comments)
     try:
         frame = rows.parse(labels)
     except pd.errors.ParserError, UnicodeError:
@@ -111,19 +129,46 @@ def parse_if_tidy(
     return rows, frame.dropna(how="all") if frame[min(numeric)].hasnans else frame
 
 
-def _has_marks_from(first_row: str, content: Content, encoding: str) -> bool:
-    """Whether a comment's mark, or DOS's end of file, occurs anywhere from the first row on."""
+def _comment_lines(content: Content, encoding: str, block: Block, first_row: str) -> list[int] | None:
+    """The lines below the first row that have a comment's mark. None unless they are a few plain comments."""
     with opened(content) as file:
         mapped: Any = nullcontext(content)
         if isinstance(content, Path):
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         with mapped as raw:
             start = max(raw.find(first_row.encode(encoding, "ignore")), 0)
-            # The search for one byte is many times quicker than that for a longer mark.
-            return any(
-                raw.find(mark[0].encode(), start) >= 0 and raw.find(mark.encode(encoding), start) >= 0
-                for mark in (*COMMENT_MARKS, "\x1a")
-            )
+            marks = list(islice(_marks(raw, start, encoding), _MOST_COMMENTS))
+            if len(marks) == _MOST_COMMENTS or (marks and len("\n".encode(encoding)) > 1):
+                return None
+            numbers = []
+            number = 1
+            counted = 0
+            for begin in sorted({raw.rfind(b"\n", 0, mark) + 1 for mark in marks}):
+                end = raw.find(b"\n", begin)
+                line = raw[begin : end if end >= 0 else None].decode(encoding, "replace").rstrip()
+                if (
+                    not COMMENT.match(line)
+                    or '"' in line
+                    or block.is_row(line)
+                    or block.heads_other_rows(line)
+                ):
+                    return None
+                number += np.count_nonzero(
+                    np.frombuffer(raw, np.uint8, begin - counted, counted) == ord("\n")
+                )
+                counted = begin
+                numbers.append(int(number))
+            return [number for number in numbers if number > block.start]
+
+
+def _marks(raw: Any, start: int, encoding: str) -> Iterator[int]:
+    """Where comments' marks, or DOS's end of file, stand in some bytes."""
+    for mark in (*COMMENT_MARKS, "\x1a"):
+        # The search for one byte is many times quicker than that for a longer mark.
+        position = start if raw.find(mark[0].encode(), start) >= 0 else len(raw)
+        while (position := raw.find(mark.encode(encoding), position)) >= 0:
+            yield position
+            position += 1
 
 
 def _has_line_break(column: pd.Series) -> bool:

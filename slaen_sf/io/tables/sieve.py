@@ -3,6 +3,7 @@
 One regular expression passes over all lines that are plainly rows, and only the few others are looked at.
 """
 
+import copy
 import re
 from collections.abc import Mapping
 from itertools import islice
@@ -12,32 +13,30 @@ import pandas as pd
 
 from slaen_sf.io.tables.block import Block
 from slaen_sf.io.tables.dialect import BLANK, COMMENT_MARKS, WHITESPACE, Line, has_numbers
-from slaen_sf.io.tables.header import are_plain_names, are_units
 from slaen_sf.io.tables.rows import Rows
-from slaen_sf.io.units import unit_of
 
 _LINE = re.compile(r"\n(.*)")
 """A line, with the line break before it."""
-_NEW_TRACE = re.compile(r"\W*(name:|(lo[ _]?)?(angle|phase|theta|phi)\b[^:=]{0,10}[:=]\W*\d)", re.IGNORECASE)
-"""A comment that heads the rows below it, as `# angle = 30` and Octave's `# name: x` do."""
 _OPEN_CELL = re.compile(r'(^|[,;|\s])"[^"]*$')
 
 
 def parse_sifted(
     text: str, block: Block, head: list[str], labels: Mapping[int, int]
-) -> tuple[Rows, pd.DataFrame, list[int]]:
-    """The rows of a whole text, their cells, and the line numbers of the comments between them."""
+) -> tuple[Rows, pd.DataFrame]:
+    """The rows of a whole text, and their cells."""
     body, dropped, comments = _sifted("\n" + text, block, head)
     first_line = block.start + 1
     lines = np.arange(first_line, first_line + body.count("\n") + 1 + len(dropped))
     lines = np.delete(lines, np.array(dropped, int) - first_line)
-    rows = Rows(body.encode(), "utf-8", block, block.dialect.width(head[block.start]), " " in body, lines)
+    rows = Rows(
+        body.encode(), "utf-8", block, block.dialect.width(head[block.start]), " " in body, lines, comments
+    )
     try:
-        return rows, rows.parse(labels), comments
+        return rows, rows.parse(labels)
     except pd.errors.ParserError:  # some row has more cells than the first, which may all be empty
         widest = max(map(block.dialect.width, body.split("\n")))
-        rows = Rows(rows.content, "utf-8", block, widest, rows.is_padded, lines)
-        return rows, rows.parse(labels), comments
+        rows = copy.replace(rows, width=widest)
+        return rows, rows.parse(labels)
 
 
 def _sifted(text: str, block: Block, head: list[str]) -> tuple[str, list[int], list[int]]:
@@ -58,7 +57,7 @@ def _sifted(text: str, block: Block, head: list[str]) -> tuple[str, list[int], l
             dropped.append(number)
             continue
         stands_above = line.strip() in above
-        if number > block.start + 1 and not stands_above and _heads_other_rows(line, block):
+        if number > block.start + 1 and not stands_above and block.heads_other_rows(line):
             _refuse_if_rows_follow(text, position, number, block)
         if not block.is_row(line) or (stands_above and not has_numbers(block.dialect.cells(line))):
             dropped.append(number)
@@ -87,16 +86,6 @@ def _odd_line(block: Block, has_quotes: bool) -> re.Pattern[str]:
     if has_quotes:
         plain = rf'(?=[^"\n]*+(?:"[^"\n]*+"[^"\n]*+)*+(?!")){plain}'
     return re.compile(rf"\n(?!{plain})(.*)")
-
-
-def _heads_other_rows(line: str, block: Block) -> bool:
-    """Whether a line gives other names, other units or another angle to the rows below it."""
-    if not block.is_row(line) and _NEW_TRACE.match(line):
-        return True
-    cells = block.dialect.cells(line.lstrip("#%!/ "))
-    if has_numbers(cells) or len(cells) != len(block.names):
-        return False
-    return (are_units(cells) and any(map(unit_of, cells))) or all(are_plain_names([cell]) for cell in cells)
 
 
 def _refuse_if_rows_follow(text: str, position: int, number: int, block: Block) -> None:

@@ -1,7 +1,7 @@
 """Tables from text: CSV, TSV and columns with spaces between them.
 
-The first lines show the `dialect` and the `block` of rows. pandas then parses the `rows`, after the `sieve`
-has taken out whatever stands between them.
+The first lines show the `dialect` and the `block` of rows. pandas then parses the `rows`: those of a long
+and tidy file straight from disk, and others after the `sieve` has taken out whatever stands between them.
 """
 
 import copy
@@ -125,11 +125,10 @@ def _with_newlines(text: str) -> str:
 def _parsed(file: _TextFile, block: Block, head: list[str], labels: dict[int, int]) -> Table:
     left_out = [f"{listed('line', block.unused)} above the table"] if block.unused else []
     may_be_tidy = not (file.is_whole or _BARE_CR.search(file.start))
-    if may_be_tidy and (tidy := parse_if_tidy(file.content, file.encoding, block, head, labels)):
-        rows, frame = tidy
-    else:
-        rows, frame, comments = parse_sifted(file.text, block, head, labels)
-        left_out += [f"the comments in {listed('line', comments)}"] if comments else []
+    tidy = parse_if_tidy(file.content, file.encoding, block, head, labels) if may_be_tidy else None
+    rows, frame = tidy or parse_sifted(file.text, block, head, labels)
+    if rows.comments:
+        left_out.append(f"the comments in {listed('line', rows.comments)}")
     return Table(
         _without_overhang(frame, block),
         block.names,
