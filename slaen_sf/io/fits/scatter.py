@@ -103,8 +103,7 @@ def sweep_correlation(shot_noise: Floats, trace: Floats) -> SweepCorrelation:
     """
     shot_scatter, trace_scatter = (_scatter(own, 1) for own in (shot_noise, trace))
     reference = shot_noise if shot_scatter > _NOISELESS * trace_scatter else trace
-    is_spur = spurs(reference)
-    series = reference[~is_spur] if 2 * is_spur.sum() < len(reference) else reference
+    series = reference[~spurs(reference)]
     window = 2 * _TREND_TIMES
     while True:
         time = _autocorrelation_time(winsorised(_residuals(series, window)), min(window, len(series)))
@@ -119,7 +118,7 @@ def sweep_correlation(shot_noise: Floats, trace: Floats) -> SweepCorrelation:
 
 
 def spurs(trace: Floats) -> NDArray[np.bool_]:
-    """The points of narrow peaks and dropouts on a trace in dB that is otherwise smooth."""
+    """The points of narrow peaks and dropouts on a trace in dB that is smooth at most of its points."""
     from scipy.ndimage import binary_dilation, median_filter
 
     window = int(np.clip(len(trace) // 10, *_SPUR_WINDOWS)) | 1
@@ -127,10 +126,9 @@ def spurs(trace: Floats) -> NDArray[np.bool_]:
     # On a steep slope the median is the trace itself, noise and all, so it is smoothed in turn.
     excess = trace - median + _residuals(median, window)
     excess -= median_filter(excess, window, mode="mirror")
-    spread = madn(excess)
-    if spread < TINY:
-        return np.zeros(len(trace), bool)
-    return binary_dilation(np.abs(excess) > OUTLYING * spread, iterations=_SPUR_SKIRT)
+    spread = max(madn(excess), _scatter(trace, 1))  # in a short trace, either may be small by chance
+    is_spur = binary_dilation(np.abs(excess) > OUTLYING * spread, iterations=_SPUR_SKIRT)
+    return is_spur if spread > TINY and is_spur.mean() < 1 / 2 else np.zeros(len(trace), bool)
 
 
 def _residuals(trace: Floats, window: int) -> Floats:
