@@ -153,11 +153,10 @@ def _comment_lines(content: Content, encoding: str, block: Block, first_row: str
                     or block.heads_other_rows(line)
                 ):
                     return None
-                number += np.count_nonzero(
-                    np.frombuffer(raw, np.uint8, begin - counted, counted) == ord("\n")
-                )
+                is_break = np.frombuffer(raw, np.uint8, begin - counted, counted) == ord("\n")
+                number += int(np.count_nonzero(is_break))
                 counted = begin
-                numbers.append(int(number))
+                numbers.append(number)
             return [number for number in numbers if number > block.start]
 
 
