@@ -39,9 +39,9 @@ _POWELL = 0.2
 """A BFGS update leaves at least this share of the curvature along its step, so the Hessian stays positive."""
 _DAMPINGS = 2.0 ** np.arange(-40, 1, 0.5)
 """Those tried on a Newton step, in units of the one that is sure to keep it within the radius."""
-_SHORTEST_TRIAL, _LONGEST_TRIAL, _CLOSE_ENOUGH = 0.1, 2.5, 0.2
-"""A line search's next trial lies between these multiples of the last. One within 20% is not made."""
-_CENTRE_READINGS, _LINE_READINGS = 2, 3
+_SHORTEST_TRIAL, _LONGEST_TRIAL, _CLOSE_ENOUGH = 0.1, 2.5, 0.4
+"""A line search's next trial lies between these multiples of the last. One within 40% is not made."""
+_CENTRE_READINGS, _LEAST_LINE_READINGS, _LINE_READINGS = 2, 2, 3
 _TINY, _NO_CURVATURE, _NO_SHARE = 1e-300, 1e-100, 1e-12
 """Added to divisors that may be 0, so that the quotients stay finite."""
 
@@ -67,14 +67,15 @@ class _Differences(NamedTuple):
 
 
 def evaluations_per_step(size: int) -> int:
-    return 2 * size + _CENTRE_READINGS + _LINE_READINGS
+    """The least. A line search takes further readings only as far as the budget goes."""
+    return 2 * size + _CENTRE_READINGS + _LEAST_LINE_READINGS
 
 
 class DifferenceNewton:
     """Begins at the function's published theta.
 
     Attributes:
-        price: the most evaluations that a step takes.
+        price: the evaluations that a step needs.
         average: of theta, over the steps that were lost in the noise. It is the result so far.
     """
 
@@ -91,13 +92,14 @@ class DifferenceNewton:
         self._radius = _FIRST_RADIUS
         self._narrowest = _FIRST_WIDTH
         self._last: _Differences | None = None
+        self._reading: float | None = None  # of the cost at theta, if a line search has left one
 
     def step(self) -> float:
         """Measure the gradient and move. Returns the cost before the move."""
         near = _FIRST_WIDTH if self._last is None else min(float(np.median(self._last.widths)), _NEAR_BOUND)
         at_bound = self._space.inside(self._theta, near) != self._theta
         curvatures, axes = _principal_axes(self._hessian, at_bound)
-        measured = _differences(self._cost, self._theta, axes, self._widths(curvatures))
+        measured = _differences(self._cost, self._theta, axes, self._widths(curvatures), self._reading)
         self._last = self._learn(measured, curvatures)
         self._move(self._last)
         self._steps += 1
@@ -114,6 +116,7 @@ class DifferenceNewton:
         """Update the noise and the Hessian. Returns the differences with the curvatures now believed."""
         rate = 1 / min(1 + self._steps, 2 + self._noisy_steps)
         self._noise += rate * (now.variance - self._noise)
+        self._cost.noise = math.sqrt(self._noise)
 
         # A new curvature replaces the known one as far as their difference stands out of the noise.
         squared_change = (abs(now.curvatures) - known) ** 2
@@ -142,12 +145,15 @@ class DifferenceNewton:
         slope_noise = self._noise / (2 * now.widths**2)
         fall_by_chance = np.sum(slope_noise / (now.curvatures + abs(now.slopes) / self._radius))
         if fall > max(math.sqrt(self._noise), 3 * fall_by_chance):
-            length = _line_search(self._cost, theta, step, now.value if now.theta is theta else None, fall)
+            value = now.value if now.theta is theta else None
+            length, reading = _line_search(self._cost, theta, step, value, fall)
+            self._reading = reading if length else None
             self._radius = max(2 * distance * (length or _FAILED_STEP), self._radius / 4)
             self._theta = space.inside(theta + length * step)
             self.average = self._theta
             self._noisy_steps //= 2
         else:
+            self._reading = None
             self._noisy_steps += 1
             length = self._noisy_steps**-_DECAY
             self._theta = space.inside(theta + length * step)
@@ -166,8 +172,14 @@ def _principal_axes(hessian: Floats, at_bound: np.ndarray) -> tuple[Floats, Floa
     return abs(curvatures), axes
 
 
-def _differences(cost: Function, theta: Floats, axes: Floats, widths: Floats) -> _Differences:
-    """Central differences around theta, or near a bound around a point a little further in."""
+def _differences(
+    cost: Function, theta: Floats, axes: Floats, widths: Floats, reading: float | None
+) -> _Differences:
+    """Central differences around theta, or near a bound around a point a little further in.
+
+    Args:
+        reading: one that has just been taken at theta, and need not be taken again.
+    """
     space = cost.space
     centre = space.inside(theta, np.minimum(abs(axes * widths).max(1), _NEAR_BOUND))
     if np.array_equal(centre, theta):
@@ -175,7 +187,7 @@ def _differences(cost: Function, theta: Floats, axes: Floats, widths: Floats) ->
     room = np.minimum(centre - space.lower, space.upper - centre)
     widths = np.minimum(widths, (room[:, None] / (abs(axes) + _NO_SHARE)).min(0))
 
-    first = cost(centre)
+    first = reading if reading is not None and centre is theta else cost(centre)
     up, down = np.transpose([(cost(centre + shift), cost(centre - shift)) for shift in (axes * widths).T])
     second = cost(centre)
     return _Differences(
@@ -216,8 +228,12 @@ def _newton_step(hessian: Floats, gradient: Floats, radius: float) -> Floats:
     return -axes @ steps[np.argmax(np.linalg.norm(steps, axis=1) <= radius)]
 
 
-def _line_search(cost: Function, theta: Floats, step: Floats, value: float | None, fall: float) -> float:
-    """The best multiple of `step` that a few readings find, each at the lowest point of a parabola.
+def _line_search(
+    cost: Function, theta: Floats, step: Floats, value: float | None, fall: float
+) -> tuple[float, float]:
+    """The best multiple of `step` that a few readings find, and the reading there.
+
+    Each is taken at the lowest point of the parabola through the last.
 
     Args:
         value: the cost at theta, if it is known.
@@ -225,7 +241,7 @@ def _line_search(cost: Function, theta: Floats, step: Floats, value: float | Non
     """
     readings = {0.0: cost(theta) if value is None else value}
     length = 1.0
-    for _ in range(_LINE_READINGS - (value is None)):
+    for _ in range(min(_LINE_READINGS - (value is None), cost.left)):
         readings[length] = cost(cost.space.inside(theta + length * step))
         curvature = 2 * (readings[length] - readings[0] + fall * length) / length**2
         lowest = fall / curvature if curvature > 0 else math.inf
@@ -233,4 +249,5 @@ def _line_search(cost: Function, theta: Floats, step: Floats, value: float | Non
         if abs(lowest / length - 1) < _CLOSE_ENOUGH:
             break
         length = lowest
-    return min(readings, key=readings.__getitem__)
+    best = min(readings, key=readings.__getitem__)
+    return best, readings[best]

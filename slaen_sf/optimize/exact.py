@@ -35,16 +35,14 @@ _REPEATS_TO = 1e-5
 _ROUNDING = 1e-12
 """A share of theta, or of the cost, that may be lost to rounding in double precision."""
 
-_CHECK_NUDGE = 0.05
-"""The gradient is checked this far from theta, where it may vanish, or be the same for all dials."""
-_CHECK_STEPS = 1e-2, 1e-3, 1e-5, 1e-7, 1e-9, 1e-11, 1e-13
-"""The first stands out of single precision's rounding. The others serve sharper and sharper costs."""
+_CHECK_NUDGES = 0.05, 1e-4, 1e-8
+"""The gradient is checked this far from theta, where it may vanish: at the first that the cost allows."""
+_CHECK_STEPS = 0.6 * 4.0 ** -np.arange(21)
+"""In units of that nudge. The first stands out of single precision, and the last suits the finest dials."""
 _CHECK_TOLERANCE = 1e-3
-"""A share of the predicted change."""
-_FEW_DIGITS_TOLERANCE = 0.05
-"""That share for the best step, if short ones leave the cost unchanged, as in single precision."""
-_SINGLE_ROUNDING = 4e-7
-"""A share of the cost: the last few digits of single precision."""
+"""A gradient that explains the cost's change over any step to this share is right."""
+_STEADY_STEPS, _STEADY = 3, 0.25
+"""A miss is steady if three steps in a row agree on it to a quarter."""
 
 _MOST_SURVEYED_FIRST = 64
 """With more dials, L-BFGS often needs fewer evaluations than a survey, and so is tried before one."""
@@ -55,11 +53,25 @@ _OFF_ZERO = 1e-100
 
 
 class _Miss(NamedTuple):
-    """A step over which the cost's change is not what the gradient promised, by this share of its terms."""
+    """The cost's change over a step, what the gradient promised, and their signed relative difference."""
 
     change: float
     promised: float
     share: float
+
+
+def _steady_miss(misses: list[_Miss]) -> _Miss | None:
+    """Among ever shorter steps, a miss that stays the same, and that no longer step has halved.
+
+    A wrong gradient misses by a fixed share. The trapezoid rule's error shrinks with the step, and that of
+    rounding grows.
+    """
+    shares = np.array([miss.share for miss in misses])
+    for end in range(_STEADY_STEPS, len(shares) + 1):
+        size = abs(shares[end - 1])
+        if np.ptp(shares[end - _STEADY_STEPS : end]) < _STEADY * size and min(abs(shares[:end])) > size / 2:
+            return misses[end - 1]
+    return None
 
 
 class ExactCost:
@@ -145,7 +157,7 @@ class ExactFunction(ExactCost):
     ) -> None:
         loop: Loop
         if cost.jac:
-            loop = NumpyLoop(step, cost.value_and_gradient, most_idle)
+            loop = NumpyLoop(step, self._trial if searches else cost.value_and_gradient, most_idle)
         else:
             loop = TensorLoop(step, TensorCost(cost.of_tensor, cost.theta), most_idle)
         super().__init__(cost, loop, cost.theta, rng)
@@ -250,50 +262,66 @@ class ExactFunction(ExactCost):
         return not by_xla
 
     def _check_gradient(self) -> None:
-        """Refuse a gradient that does not explain the cost's change over any short random step.
-
-        By the trapezoid rule, f(b) - f(a) = (g(a) + g(b)) . (b - a) / 2, up to the third order.
-        """
-        if not self._needs_checks:
-            return
-        misses: list[_Miss] = []
-        for size in _CHECK_STEPS:
-            if self.cost.left < 3:  # the budget ends before a verdict, and so before convergence
-                return
-            a = self.nudged(min(_CHECK_NUDGE, 100 * size))
-            b = self.nudged(size, a)
-            try:
-                with np.errstate(all="ignore"):
-                    at_a, gradient_a = self._value_and_gradient(a)
-                    at_b, gradient_b = self._value_and_gradient(b)
-                    terms = (gradient_a + gradient_b) / 2 * (b - a)
-            except ValueError, ArithmeticError:  # out of the cost's range, which a shorter step may not be
-                continue
-            if not math.isfinite(at_b - at_a) or not np.isfinite(terms).all():
-                continue
-            magnitude = max(abs(at_a), abs(self._surveyor.reader.first_value or 0))
-            allowed = _CHECK_TOLERANCE * math.hypot(*terms)
-            if size == _CHECK_STEPS[0]:
-                allowed += _SINGLE_ROUNDING * abs(at_a)
-            miss = abs(at_b - at_a - terms.sum())
-            if miss <= allowed:
-                return
-            if miss <= _ROUNDING * magnitude:
-                break  # too short a step to show anything
-            misses.append(_Miss(at_b - at_a, terms.sum(), miss / (math.hypot(*terms) or miss)))
-        if len(misses) < 2:  # the longest step alone may miss by the third order
-            return
-        has_few_digits = misses[-1].change == 0
-        if has_few_digits and min(miss.share for miss in misses) < _FEW_DIGITS_TOLERANCE:
+        """Refuse a gradient that steadily fails to explain the cost's change along a random line."""
+        miss = _steady_miss(self._misses()) if self._needs_checks else None
+        if miss is None:
             return
         if not self.cost.jac:
             raise lost_gradient()
-        change, promised, _ = misses[1]
         raise ValueError(
-            f"the gradient does not belong to the cost: over a short step the cost changed by {change:.4g}, "
-            f"where the gradient gives {promised:.4g}. Check its signs, factors and order."
-            f"{self.cost.space.advice_on_order}"
+            f"the gradient does not belong to the cost: over a short step the cost changed by "
+            f"{miss.change:.4g}, where the gradient gives {miss.promised:.4g}. Check its signs, factors and "
+            f"order.{self.cost.space.advice_on_order}"
         )
+
+    def _misses(self) -> list[_Miss]:
+        """Over ever shorter steps from a point a. There are none if a step fits, or if the budget ends first.
+
+        By the trapezoid rule, f(b) - f(a) = (g(a) + g(b)) . (b - a) / 2, up to the third order.
+        """
+        for nudge in _CHECK_NUDGES:
+            a = self.nudged(nudge)
+            if self.cost.left > 2 and (at_a := self._if_finite(a)):
+                break
+        else:
+            return []
+        line = self.nudged(nudge, a) - a
+        misses = []
+        for length in _CHECK_STEPS:
+            if self.cost.left < 2:
+                return []
+            b = a + length * line
+            if not (at_b := self._if_finite(b)):
+                continue
+            change = at_b[0] - at_a[0]
+            if not change:  # the cost has run out of digits
+                break
+            terms = (at_a[1] + at_b[1]) / 2 * (b - a)
+            share = (change - terms.sum()) / max(math.hypot(*terms), abs(change))
+            if abs(share) <= _CHECK_TOLERANCE:
+                return []
+            misses.append(_Miss(change, terms.sum(), share))
+        return misses
+
+    def _if_finite(self, theta: Floats) -> tuple[float, Floats] | None:
+        """The cost and its gradient, or None if theta is out of their range."""
+        try:
+            with np.errstate(all="ignore"):
+                value, gradient = self._value_and_gradient(theta)
+        except ValueError, ArithmeticError:
+            return None
+        return (value, gradient) if math.isfinite(value) and np.isfinite(gradient).all() else None
+
+    def _trial(self, theta: Floats) -> tuple[float, Floats]:
+        """One evaluation for a line search, which steps back from NaN, and so from where the cost raises."""
+        cost = self.cost
+        if cost.left:  # the search may have planned on evaluations that a failure has used up
+            try:
+                return cost.value_and_gradient(theta)
+            except ValueError, ArithmeticError:
+                if not cost.is_out_of_range(theta, self.theta):
+                    raise
+        return math.nan, np.full(len(theta), math.nan)
 
     def _value_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
         """One evaluation, which on tensors is eager."""

@@ -22,12 +22,22 @@ class Checkpoint(NamedTuple):
     values: Any
 
 
+class LowestReading(NamedTuple):
+    """The cost that was read at `point`, which is flat and in the user's units, as the scales may change."""
+
+    cost: float
+    point: Floats
+
+
 class Function(Cost):
     """Calling it with theta evaluates the user's function once. It has no samples, and ignores any.
 
     Attributes:
         jac: whether the function returns its gradient beside its value.
         theta: the result so far.
+        noise: the standard deviation of one reading, if the trainer has measured it, and else NaN.
+        lowest: the lowest reading so far.
+        last_tried: the theta of the last call.
         after_checkpoint: called after each checkpoint of a training that goes on.
     """
 
@@ -41,6 +51,9 @@ class Function(Cost):
         self.n_parameters = len(space.start)
         self.evaluations = 0
         self.theta = space.start
+        self.noise = math.nan
+        self.lowest = LowestReading(math.inf, space.start * space.scale)
+        self.last_tried = space.start
         self.after_checkpoint: Callable[[], None] = lambda: None
 
     @property
@@ -50,6 +63,7 @@ class Function(Cost):
     def __call__(self, theta: Floats) -> float:
         self.evaluations += 1
         theta = self.space.inside(theta)  # trainers stay inside, but for rounding
+        self.last_tried = theta
         value = self._function(self.space.values(theta))
         if self.jac:
             value, _ = _pair(value)
@@ -57,8 +71,10 @@ class Function(Cost):
         if not math.isfinite(number):
             raise ValueError(
                 f"the cost must return one finite number, got {checks.shown(value)} "
-                f"at {checks.shown(self.space.values(theta))}"
+                f"at {checks.shown(self.space.values(theta))}: give bounds within which it is finite"
             )
+        if number < self.lowest.cost:
+            self.lowest = LowestReading(number, theta * self.space.scale)
         return number
 
     def value_and_gradient(self, theta: Floats) -> tuple[float, Floats]:
@@ -66,6 +82,17 @@ class Function(Cost):
         self.evaluations += 1
         value, gradient = _pair(self._function(self.space.values(theta)))
         return value if isinstance(value, float) else _number(value), self.space.gradient_by_theta(gradient)
+
+    def is_out_of_range(self, failed: Floats, sound: Floats) -> bool:
+        """Whether a failure is due to its place: it comes again there, and not where the cost was sound."""
+        return self.left >= 2 and self._fails(failed) and not self._fails(sound)
+
+    def _fails(self, theta: Floats) -> bool:
+        try:
+            self(theta)
+        except ValueError, ArithmeticError:
+            return True
+        return False
 
     def of_tensor(self, theta: Array, scale: Array) -> Array:
         """The function on tensors, uncounted. The scale is an argument, as compiled code outlasts it."""

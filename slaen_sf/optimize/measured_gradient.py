@@ -12,7 +12,7 @@ from slaen_sf.arrays import Floats
 from slaen_sf.optimize.costs import Cost, Iterate, SampledCost
 from slaen_sf.optimize.differences import DifferenceNewton, evaluations_per_step
 from slaen_sf.optimize.function import Function
-from slaen_sf.optimize.scales import with_surveys
+from slaen_sf.optimize.restarts import with_restarts
 from slaen_sf.optimize.trainer import Trainer
 
 _LEAST_GRADIENTS = 7
@@ -58,7 +58,8 @@ class MeasuredGradient(Trainer):
 
     def improve(self, cost: Cost, rng: np.random.Generator) -> Iterator[float]:
         if isinstance(cost, Function):
-            yield from with_surveys(cost, lambda: _descend(cost, DifferenceNewton(cost)), rng)
+            least = self.least_budget(cost)
+            yield from with_restarts(cost, lambda: _descend(cost, DifferenceNewton(cost)), least, rng)
             return
         assert isinstance(cost, SampledCost)
         if cost.run.iterate is None:

@@ -97,17 +97,41 @@ def minimize(
         >>> round(found.values["r"], 3)
         0.5
     """
-    trainer = checks.such_that("a trainer such as SPSA()", lambda t: isinstance(t, Trainer))(
-        "trainer", trainer
-    )
+    if trainer is None:
+        trainer = Gradient() if np.any(jac) else SPSA()
+    function = function_for(trainer, cost, start, evaluations, bounds, jac)
+    spare = function.run.budget - trainer.least_budget(function)
+    final = FinalReadings(function, spare) if trainer.uses_shots else None
+    try:
+        stopped = trainer.train([function], np.random.default_rng(random_state))
+        value, stderr = final.mean_and_stderr() if final else (function.run.history[-1].cost, 0.0)
+    except BaseException as error:
+        if function.evaluations > 1:
+            vars(error)["result"] = _minimum(function, np.nan, np.nan, "interrupted")
+            error.add_note(
+                "The training so far is this exception's `result`: in a notebook, sys.last_value.result."
+            )
+        raise
+    status = "stopped" if stopped else "converged" if function.run.converged else "budget spent"
+    return _minimum(function, value, stderr, status)
+
+
+def function_for(
+    trainer: Trainer,
+    cost: Callable[[Any], Any],
+    start: Any,
+    evaluations: int | None,
+    bounds: Any,
+    jac: bool = False,
+) -> Function:
+    """The arguments of `minimize`, checked, as a cost that `trainer.train` takes."""
+    checks.such_that("a trainer such as SPSA()", lambda t: isinstance(t, Trainer))("trainer", trainer)
     if not callable(cost):
         raise ValueError(f"cost must be a function, got {checks.shown(cost)}")
     if not isinstance(jac, bool | np.bool_):
         raise ValueError(
             f"jac must be True or False, got {checks.shown(jac)}: let the cost return (value, gradient)"
         )
-    if trainer is None:
-        trainer = Gradient() if jac else SPSA()
     space = Space(start, bounds)
     if evaluations is None:
         evaluations = max(_LEAST_DEFAULT, _DEFAULT_PER_PARAMETER * len(space.start))
@@ -121,19 +145,7 @@ def minimize(
             f"evaluations must be at least {least:,} for {type(trainer).__name__} "
             f"on {function.n_parameters} parameters, got {budget:,}"
         )
-    final = FinalReadings(function, budget - for_training) if trainer.uses_shots else None
-    try:
-        stopped = trainer.train([function], np.random.default_rng(random_state))
-        value, stderr = final.mean_and_stderr() if final else (function.run.history[-1].cost, 0.0)
-    except BaseException as error:
-        if function.evaluations > 1:
-            vars(error)["result"] = _minimum(function, np.nan, np.nan, "interrupted")
-            error.add_note(
-                "The training so far is this exception's `result`: in a notebook, sys.last_value.result."
-            )
-        raise
-    status = "stopped" if stopped else "converged" if function.run.converged else "budget spent"
-    return _minimum(function, value, stderr, status)
+    return function
 
 
 def _minimum(function: Function, cost: float, stderr: float, status: str) -> Minimum:

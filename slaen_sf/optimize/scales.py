@@ -14,7 +14,7 @@ shows no effect or is far off up to 40. A scale changes only on evidence that st
 """
 
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -39,8 +39,12 @@ _WIDTH = 0.5
 _LEAST_JITTER = 0.8
 """Each survey's first width is a random share of that, lest it always span a whole number of fringes."""
 _TOLERATED = 4.0
-"""A scale that is off by no more than this factor is kept, as a survey is hardly more exact."""
-_LEAST_PER_DIAL = 4
+"""A section whose width is off by more than this factor is taken again."""
+_EXTRAPOLATED = 0.5, 2.0
+"""The factors by which a width may be corrected from its bend alone. Fringes may lie further out."""
+_KEPT = 2**1.5
+"""A scale that is off by less than this factor is kept, as a change restarts the training."""
+LEAST_PER_DIAL = 4
 """Evaluations, without which a survey is not begun."""
 _LARGEST_OFFSET = 2.0**14
 """A start below this may well be an offset, as a wavelength of 1550 is, and says nothing of the scale."""
@@ -60,26 +64,16 @@ _LEAP, _STILL_GROWING = 32.0, 0.25
 _BEND_OVER_FALL = 1 / 300, 1 / 4, 8.0
 """The least, the ideal and the greatest bend of the median section, over one dial's largest fall."""
 
-_FIRST_SHARE = 0.75
-"""Of the budget, the most for a first survey. Without its scale, a dial gains nothing from the rest."""
-_FEW_DIALS, _ENOUGH_FOR_FEW = 4, 100
+AMPLE = 150
+"""Evaluations per dial, with which a survey costs little, and so is made without any sign of other units."""
+_FEW_DIALS, _AMPLE_FOR_FEW = 4, 100
 """So few are surveyed before the training if each has 100 evaluations, or if the cost has no noise."""
 _SPOT_CHECKS, _SPOT_WIDTH, _SPOT_EFFECT = 3, 1 / 256, 1 / 16
 """Three shifts of all dials by 1/256 of the width should each do under 1/16 of what the whole width does."""
+_CLEAR = 40
+"""A cost that is this many times its noise is quick to survey."""
 _STEEP = 20
 """A cost that a width raises to this many times its size has a dial with a far smaller scale."""
-_EARLIEST, _DUE, _LATEST = 0.15, 0.4, 0.7
-"""Shares of the budget. A stall between the first and the last calls for a survey."""
-_TO_FIND_ONE = 30
-"""Evaluations for one dial in other units. A later survey must afford them within a quarter of the budget."""
-_AMPLE = 150
-"""Evaluations per dial, with which a survey is made when it is due, also without a stall."""
-_AMPLE_IF_CLEAR, _CLEAR = 50, 40
-"""Fewer are ample if the cost is 40 times its noise, as a survey is then quick."""
-_STALLED = 5e-3
-"""A training has stalled if its last third gains under this share of all its gain, noise included."""
-_FEWEST_FOR_NO_GAIN = 12
-"""Checkpoints in each third, to tell that a training has gained nothing at all."""
 
 
 class Surveyor:
@@ -121,11 +115,11 @@ class Surveyor:
         reader = self.reader
         cost = self._cost
         is_few = cost.n_parameters <= _FEW_DIALS
-        if is_few and cost.left >= _ENOUGH_FOR_FEW * cost.n_parameters:
+        if cost.left >= (_AMPLE_FOR_FEW if is_few else AMPLE) * cost.n_parameters:
             return True
         if (self._space.scale > 1).any() or self._has_tiny_start():
             return True
-        if cost.left < 3 * _LEAST_PER_DIAL * cost.n_parameters:
+        if cost.left < 3 * LEAST_PER_DIAL * cost.n_parameters:
             return False
         reader.begin(_SPOT_CHECKS, cost.left)
         if is_few and not reader.is_noisy:
@@ -152,7 +146,7 @@ class Surveyor:
         reader = self.reader
         cost = self._cost
         self.finished = False
-        if evaluations < _LEAST_PER_DIAL * cost.n_parameters + _FIRST_READINGS * (not self._exact):
+        if evaluations < LEAST_PER_DIAL * cost.n_parameters + _FIRST_READINGS * (not self._exact):
             return False
         reader.first_widths = np.full(cost.n_parameters, _WIDTH)
         if self._is_first:
@@ -222,7 +216,7 @@ class Surveyor:
                 self._try_wider(dial, min(short * section.width, reader.widest(dial)))
 
     def _common_bend(self) -> float:
-        """The bend that all sections should have: the median one, if that suits how far the cost falls."""
+        """The bend that all sections should have: the median one, as far as that suits the cost's fall."""
         reader = self.reader
         assert reader.first_value is not None
         fall = max(reader.largest_fall, (reader.first_value - reader.value) / self._cost.n_parameters)
@@ -230,9 +224,9 @@ class Surveyor:
         noise = reader.noise
         bends = np.array([abs(section.bend) for section in self._sections.values()])
         visible = bends[bends > VISIBLE * noise]
-        median = float(np.quantile(visible, 0.5, method="lower")) if len(visible) else 0.0
-        suits = least <= median <= max(greatest, _TOLERATED**2 * CERTAIN * noise)
-        return max(median if suits else ideal, CERTAIN * noise)
+        median = float(np.exp(np.median(np.log(visible)))) if len(visible) else ideal
+        greatest = max(greatest, _TOLERATED**2 * CERTAIN * noise)
+        return max(min(max(median, least), greatest), CERTAIN * noise)
 
     def _narrow(self, dial: int, section: Section, wanted: Callable[[], float]) -> None:
         """Narrow a section until it bends about as much as wanted, which may grow as the cost falls."""
@@ -278,66 +272,16 @@ class Surveyor:
         self.reader.step_downhill(dial, section)
 
     def _factors(self) -> Floats:
-        """By which the scales are to change. Dials that are off by about the same factor change alike."""
+        """By which the scales are to change: powers of two, and 1 for a scale that is nearly right."""
         reader = self.reader
         widths = reader.first_widths.copy()
+        common = self._common_bend() if self._sections else 0.0
         for dial, section in self._sections.items():
             widths[dial] = section.width
-            if dial in reader.on_fringes:
-                widths[dial] /= 2  # it was approached from above, and so spans as much as a parabola can
-        octaves = np.round(np.log2(widths / reader.first_widths))
-        tolerated = math.log2(_TOLERATED)
-        median = np.quantile(octaves, 0.5, method="lower")
-        common = median if not -tolerated < median <= tolerated else 0.0
-        near_common = (-tolerated < octaves - common) & (octaves - common <= tolerated)
-        alike = near_common | (abs(octaves - median) < tolerated)
-        alike &= ~self._is_guess  # a scale that was guessed from the start's size is not worth keeping
-        return 2 ** np.where(alike, common, octaves) * reader.first_widths / _WIDTH
-
-
-def with_surveys(
-    cost: Function, train: Callable[[], Generator[float]], rng: np.random.Generator
-) -> Iterator[float]:
-    """The checkpoints of `train()`, with surveys where there is cause for them.
-
-    Most dials are angles or squeezing, and a survey would only take from their budget. So one is made first
-    only on a sign of other units, and later if the training stalls. By then dials show that had no effect at
-    the start. Whenever a scale changes, `train` is called again to go on from the published theta.
-    """
-    budget = cost.run.budget
-    surveyor = Surveyor(cost, cost, rng, exact=False)
-    has_other_units = surveyor.has_cause() and surveyor.survey(int(_FIRST_SHARE * cost.left))
-    checkpoints = train()
-    estimates: list[float] = []
-    is_affordable = budget // 4 >= _LEAST_PER_DIAL * cost.n_parameters + _TO_FIND_ONE
-    earliest = _EARLIEST * budget if is_affordable else math.inf
-    is_ample = budget >= (_AMPLE_IF_CLEAR if surveyor.is_clear else _AMPLE) * cost.n_parameters
-    due = _DUE * budget if has_other_units or is_ample else math.inf
-    while (estimate := next(checkpoints, None)) is not None:
-        yield estimate
-        estimates.append(estimate)
-        if surveyor.reader.first_value is None:
-            surveyor.reader.first_value = estimate
-        if earliest <= cost.spent <= _LATEST * budget and (cost.spent >= due or _has_stalled(estimates)):
-            earliest = math.inf
-            evaluations = cost.left // 2 if has_other_units else min(cost.left // 2, budget // 4)
-            if surveyor.survey(evaluations, keep_steps=False):
-                has_other_units = True
-                checkpoints.close()
-                checkpoints = train()
-                estimates.clear()
-                earliest = cost.spent + _EARLIEST * budget
-                due = min(due, _DUE * budget)
-
-
-def _has_stalled(estimates: list[float]) -> bool:
-    """Whether the last third of the checkpoints is hardly lower than the third before."""
-    third = len(estimates) // 3
-    if third < 2:
-        return False
-    before = np.array(estimates[-2 * third : -third])
-    last = np.array(estimates[-third:])
-    by_chance = float(np.std(np.diff(last))) / math.sqrt(third)
-    whole_gain = np.mean(estimates[: max(third // 4, 1)]) - last.mean()
-    never_gained = third >= _FEWEST_FOR_NO_GAIN and np.mean(estimates[:third]) - last.mean() <= 0
-    return bool(never_gained or abs(before.mean() - last.mean()) + by_chance <= _STALLED * whole_gain)
+            if common and section.bend > CERTAIN * reader.noise:
+                widths[dial] *= np.clip(math.sqrt(common / section.bend), *_EXTRAPOLATED)
+            if dial in reader.on_fringes:  # approached from above, it spans as much as a parabola can
+                widths[dial] = min(widths[dial], section.width / 2)
+        factors = widths / reader.first_widths
+        is_kept = (factors > 1 / _KEPT) & (factors < _KEPT) & ~self._is_guess
+        return np.where(is_kept, 1, 2 ** np.round(np.log2(factors))) * reader.first_widths / _WIDTH

@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 
 _REMEMBERED_READINGS = 16
 """Of the cost at the present point, whose differences give the noise."""
-_ROUNDING = 3e-7
-"""The least noise, as a share of the cost: that of single precision."""
+_SINGLE_ROUNDING, _DOUBLE_ROUNDING = 3e-7, 1e-13
+"""The least noise, as a share of the cost: that of single precision, unless that would hide the fall."""
+_HIDDEN_FALL = 1e-4
+"""The share of the cost's fall that may pass for rounding. A large offset must not hide the rest."""
 _LOWER, VISIBLE, CERTAIN = 2.0, 3.5, 6.0
 """Changes of the cost, in units of the noise, that warrant a step, a verdict, and trust in their size."""
 _RANGE = 1e11
@@ -67,6 +69,11 @@ class Section(NamedTuple):
     @property
     def height(self) -> float:
         return max(map(abs, self.changes.values()))
+
+    @property
+    def vertex(self) -> float:
+        """The u at which the parabola is lowest, or infinity if it has no lowest point."""
+        return -self.slope / (2 * self.bend) if self.bend > 0 else math.inf
 
     @property
     def misfit(self) -> float:
@@ -163,12 +170,11 @@ class DialReader:
         """Whether the parabola predicts further readings, which begin on its lower side."""
         checks = CAREFUL_CHECKS if careful else self._quick_checks
         ends = sorted(list(section.changes)[:2], key=section.changes.__getitem__)
-        lowest = -section.slope / (2 * section.bend) if section.bend > 0 else math.inf
         squares = 0.0
         for check in range(checks):
             u = ends[check % 2] * self._rng.uniform(*_CHECKED_BETWEEN)
-            if not check and _CHECKED_BETWEEN[0] / 2 < lowest / ends[0] < _CHECKED_BETWEEN[1]:
-                u = lowest
+            if not check and _CHECKED_BETWEEN[0] / 2 < section.vertex / ends[0] < _CHECKED_BETWEEN[1]:
+                u = section.vertex
             if careful and (self.is_noisy or not check):
                 self._read_here()
             change = self._change(dial, u * section.width)
@@ -226,7 +232,14 @@ class DialReader:
         return change
 
     def step_downhill(self, dial: int, section: Section) -> None:
-        """Move to a section's lowest reading, if that is lower by more than noise."""
+        """Move to a section's lowest reading, if that is lower by more than noise.
+
+        An exact cost is also read at the parabola's vertex, so that no small gain is overlooked.
+        """
+        if self._exact and min(section.changes) < section.vertex < max(section.changes):
+            promised = section.slope * section.vertex / 2
+            if promised < min(0, *section.changes.values()) - _LOWER * self.noise:
+                section.changes[section.vertex] = self._change(dial, section.vertex * section.width)
         u = min(section.changes, key=section.changes.__getitem__)
         fall = -section.changes[u]
         if fall > _LOWER * self.noise:
@@ -293,6 +306,7 @@ class DialReader:
             self._differences.append(value - self.value)
             self.value = value
             self._scatter = math.hypot(*self._differences) / math.sqrt(len(self._differences))
+            self._cost.noise = self._scatter / math.sqrt(2)
 
     @property
     def noise(self) -> float:
@@ -301,7 +315,10 @@ class DialReader:
 
     @property
     def _rounding(self) -> float:
-        return _ROUNDING * max(abs(self.value), abs(self.first_value or 0))
+        first = self.value if self.first_value is None else self.first_value
+        size = max(abs(self.value), abs(first))
+        fall = max(self.largest_fall, first - self.value)
+        return min(max(_HIDDEN_FALL * fall, _DOUBLE_ROUNDING * size), _SINGLE_ROUNDING * size)
 
     @property
     def is_noisy(self) -> bool:

@@ -24,7 +24,7 @@ from slaen_sf.jit import kernel
 from slaen_sf.optimize.costs import Cost, Iterate
 from slaen_sf.optimize.descent import Descent, diverged
 from slaen_sf.optimize.function import Function
-from slaen_sf.optimize.scales import with_surveys
+from slaen_sf.optimize.restarts import with_restarts
 from slaen_sf.optimize.spsa_gains import AdaptiveGains, GainPolicy, ScheduledGains, random_signs, steps_left
 
 _LEAST_BATCH, _LARGEST_BATCH = 4, 128
@@ -83,12 +83,13 @@ class SPSA(Descent):
         elif self.a or self.c:
             yield from self._descend_adaptively(cost, rng)
         else:
-            yield from with_surveys(cost, partial(self._descend_adaptively, cost, rng), rng)
+            train = partial(self._descend_adaptively, cost, rng)
+            yield from with_restarts(cost, train, self.least_budget(cost), rng)
 
     def _descend_adaptively(self, cost: Function, rng: np.random.Generator) -> Generator[float]:
         given = self._step_gains(0, cost.left // 2) | {"c": self.c or 0, "gamma": self.gamma}
         cost.run.iterate = Iterate(cost.theta, cost.theta)
-        return _descend(cost, AdaptiveGains(cost, given), rng)
+        return _descend(cost, AdaptiveGains(cost, given, rng), rng)
 
     def _calibrate(self, cost: Cost, rng: np.random.Generator) -> None:
         """Set a model's first theta, and gains with which its steps, added as a random walk, span the way."""

@@ -8,6 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import ClassVar
 
 import numpy as np
@@ -30,14 +31,31 @@ _OVERSHOOT = 1.2
 """A step may be this much longer than Newton's, as the rms curvature exceeds the mean."""
 _CLEAR = 25
 """Squared slopes that are this many times their noise are better followed than averaged."""
-_LONGEST_ROUND = 16
-"""Steps for each reading of the noise and the curvature."""
+_STEPS_TO_LENGTHEN, _LONGEST_ROUND = 3, 16
+"""A round has one reading of the noise and the curvature. It gets a step longer every 3 steps, up to 16."""
 
 _NO_SAMPLES = np.zeros(0, np.intp)
 
 
 def random_signs(steps: int, size: int, rng: np.random.Generator) -> Floats:
     return 2.0 * rng.integers(2, size=(steps, size)) - 1
+
+
+def orthogonal_signs(size: int, rng: np.random.Generator) -> Iterator[Floats]:
+    """Endless vectors of random signs, in cycles that weigh all directions alike.
+
+    A cycle is the rows of a Hadamard matrix, H_ij = (-1)^(the bits that i and j share), with its columns
+    drawn and flipped at random. Over a cycle, the slopes of any two dials cancel out of each other's steps
+    (Bhatnagar, Fu, Marcus and Wang, ACM Trans. Model. Comput. Simul. 13, 180, 2003).
+    """
+    order = 1 << (size - 1).bit_length()
+    while True:
+        columns = rng.permutation(order)[:size]
+        flips = random_signs(1, size, rng)
+        rows = rng.permutation(order)
+        for first in range(0, order, _LONGEST_ROUND):
+            shared_bits = np.bitwise_count(rows[first : first + _LONGEST_ROUND, None] & columns)
+            yield from np.where(shared_bits & 1, -flips, flips)
 
 
 def steps_left(cost: Cost, batch: int) -> int:
@@ -175,7 +193,8 @@ class AdaptiveGains(GainPolicy):
     LEAST_EVALUATIONS: ClassVar = 4
     forgetting: ClassVar = 6.0
 
-    def __init__(self, cost: Function, given: dict[str, float]) -> None:
+    def __init__(self, cost: Function, given: dict[str, float], rng: np.random.Generator) -> None:
+        self._signs = orthogonal_signs(cost.n_parameters, rng)
         self._cost = cost
         self._space = cost.space
         self._given = given
@@ -199,9 +218,9 @@ class AdaptiveGains(GainPolicy):
         cost = self._cost
         checkpoint = cost.spent + self._stride
         while cost.spent < checkpoint and self.has_steps_left():
-            length = min(1 + self._steps // 8, _LONGEST_ROUND, cost.left // 2 - 1)
+            length = min(1 + self._steps // _STEPS_TO_LENGTHEN, _LONGEST_ROUND, cost.left // 2 - 1)
             self._reads_centre = self._adapts
-            for signs in random_signs(length, cost.n_parameters, rng):
+            for signs in islice(self._signs, length):
                 scheduled = self._given["c"] / (self._steps + 1) ** self._given["gamma"]
                 self._c = min(scheduled or self._c, self._space.narrowest / 4)
                 yield self._c, self._c * signs, _NO_SAMPLES
@@ -221,6 +240,7 @@ class AdaptiveGains(GainPolicy):
         self._landscape.add_slope(slope, self._steps)
         if self._reads_centre:
             self._landscape.add_centre(up, down, self._cost(centre), self._cost(centre), c)
+            self._cost.noise = math.sqrt(self._landscape.noise)
             self._reads_centre = False
         scheduled = step_size(self._steps, *self._schedule)
         self._a = scheduled or self._landscape.step_size(self._steps, c, self._reach)

@@ -172,3 +172,30 @@ def test_a_gradient_in_single_precision_is_followed():
 
     found = sl.minimize(photons, {"r": 0.4}, sl.Gradient(), evaluations=40, random_state=0)
     assert found.values["r"] == pytest.approx(1, abs=2e-3)
+
+
+@pytest.mark.parametrize("offset", [0, 1550])
+def test_no_right_gradient_in_single_precision_is_refused(offset):
+    def cost(values):
+        x = values.astype(np.float32) - np.float32(offset + 0.3)
+        return np.sum(x**4), 4 * x**3
+
+    for seed in range(25):
+        start = offset + np.random.default_rng(seed).uniform(-1, 1, 2)
+        assert sl.minimize(cost, start, jac=True, random_state=seed).cost < 1e-10
+
+
+def test_the_edge_of_the_costs_range_stops_no_other_dial():
+    def cost(v):
+        with np.errstate(all="ignore"):
+            return np.sqrt(v[0]) + (v[1] - 1) ** 2, np.array([0.5 / np.sqrt(v[0]), 2 * (v[1] - 1)])
+
+    assert_allclose(sl.minimize(cost, [0.5, 3], jac=True, random_state=0).values, [0, 1], atol=1e-3)
+
+
+@pytest.mark.parametrize("trainer", [sl.Gradient(), sl.MeasuredGradient()])
+def test_a_start_at_the_minimum_is_kept(trainer):
+    found = sl.minimize(
+        lambda x: (x @ x, 2 * x), np.zeros(2), trainer, evaluations=60, jac=True, random_state=0
+    )
+    assert found.cost < 1e-20

@@ -1,11 +1,15 @@
 """No trainer may depend on a dial's unit or offset."""
 
+import math
+from itertools import islice
+
 import numpy as np
 import pytest
 from helpers import tf
 from numpy.testing import assert_allclose
 
 import slaen_sf as sl
+from slaen_sf.optimize.spsa_gains import orthogonal_signs
 
 MEASURED = [sl.SPSA(), sl.MeasuredGradient()]
 UNITS = [(1e-9, 0), (1e-4, 0), (0.1, 0), (10, 0), (1e4, 0), (1e9, 0), (1, 1000)]
@@ -112,3 +116,61 @@ def test_too_many_dials_for_a_measured_gradient_are_refused_before_any_evaluatio
         ValueError, match="MeasuredGradient is 30,000, over the limit of 4,000: train by SPSA"
     ):
         sl.minimize(pytest.fail, np.zeros(30_000), sl.MeasuredGradient())
+
+
+@pytest.mark.parametrize("trainer", MEASURED)
+@pytest.mark.parametrize("evaluations", [24, 60])
+def test_a_budget_too_small_for_a_survey_ends_no_worse_than_the_start(trainer, evaluations):
+    units = 10.0 ** np.arange(-8, 8, 2)
+
+    def cost(values):
+        return np.sum(1 - np.cos(values / units - 0.7))
+
+    for seed in range(3):
+        found = sl.minimize(cost, np.zeros(8), trainer, evaluations=evaluations, random_state=seed)
+        assert found.cost == cost(found.values) <= cost(np.zeros(8))
+
+
+@pytest.mark.parametrize("trainer", MEASURED)
+@pytest.mark.parametrize(("units", "offset"), [([10, 1], 0), ([1e-6, 1e4], 1e6)])
+def test_neither_a_factor_of_ten_nor_an_offset_of_the_cost_hides_a_scale(trainer, units, offset):
+    for seed in range(6):
+        found = sl.minimize(
+            lambda v: offset + fringes(v / units), np.zeros(2), trainer, evaluations=400, random_state=seed
+        )
+        assert fringes(found.values / units) < 1e-7
+
+
+@pytest.mark.parametrize("trainer", MEASURED)
+@pytest.mark.parametrize(
+    ("cost", "size"), [(lambda x: (x[0] * x[1] - 1) ** 2, 2), (lambda x: np.sum(1 + np.cos(x)), 8)]
+)
+def test_a_saddle_or_a_maximum_is_left(trainer, cost, size):
+    assert sl.minimize(cost, np.zeros(size), trainer, evaluations=800, random_state=0).cost < 1e-4
+
+
+@pytest.mark.parametrize("trainer", [*MEASURED, sl.Gradient()])
+@pytest.mark.parametrize(("unit", "start"), [(1, 3), (1, 0.05), (1e-9, 3)])
+def test_a_training_turns_back_from_where_the_cost_raises(trainer, unit, start):
+    def cost(values):
+        x, y = values / [unit, 1]
+        return x - math.log(x) - 1 + (y - 1) ** 2, np.array([(1 - 1 / x) / unit, 2 * (y - 1)])
+
+    for evaluations, reached in (60, 2), (600, 1e-3):
+        found = sl.minimize(
+            cost, [start * unit, 0], trainer, evaluations=evaluations, jac=True, random_state=0
+        )
+        assert found.cost < reached
+        assert found.evaluations <= evaluations
+
+
+def test_a_minimum_at_the_edge_of_the_costs_range_asks_for_bounds():
+    with pytest.raises(ValueError, match="give bounds"):
+        sl.minimize(lambda x: math.sqrt(x) if x >= 0 else math.nan, 0.5, random_state=0)
+
+
+@pytest.mark.parametrize("size", [1, 6, 40])
+def test_a_cycle_of_spsas_signs_weighs_all_directions_alike(size):
+    cycle = 2 ** math.ceil(math.log2(size))
+    signs = np.array(list(islice(orthogonal_signs(size, np.random.default_rng(0)), cycle)))
+    assert_allclose(signs.T @ signs, cycle * np.eye(size))
