@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from slaen_sf import checks
 from slaen_sf.arrays import Floats, Seed
-from slaen_sf.optimize.minimization import minimize
+from slaen_sf.optimize.minimization import function_for
 from slaen_sf.optimize.spsa import SPSA
 from slaen_sf.optimize.trainer import Trainer
 from slaen_sf.sensing.bench.benches import Bench, SimulatedBench, sensors_of
@@ -22,6 +22,8 @@ from slaen_sf.sensing.network.transducers import OpticalTransducer
 type Dials = dict[str, Floats]
 
 _TRAINED = "probe_angles", "angles", "trims"
+_TURNS = -np.pi, np.pi
+"""How far a dial may be turned from its start. That reaches every angle, and asks a bench for no wild one."""
 _SIMULATED_SHOTS = 1000
 """They give a squared error to about 5%."""
 _LEAST_RISE = 0.05
@@ -59,7 +61,7 @@ def train_dials(
     """Train the splitter angles and the trims on the measured squared error of w.x, for known test signals.
 
     This is the rival of `calibrate`. It needs no model of the faults, but more shots, and serves one `w`
-    only.
+    only. No dial is turned by more than pi.
 
     Args:
         network: gives the setting to start from, and the gain.
@@ -112,8 +114,9 @@ def train_dials(
             simulated = partial(squared_error, SimulatedBench(believed, sensors, rng), _SIMULATED_SHOTS)
             trainer = _spsa_for(simulated, unchanged, evaluations, rng)
         measured = partial(squared_error, logged, batch_size)
-        best = minimize(measured, unchanged, trainer, evaluations=evaluations, random_state=rng)
-    return turned(best.values)
+        error = function_for(trainer, measured, unchanged, evaluations, _TURNS)
+        trainer.train([error], rng)  # `minimize` would spend shots on an error bar
+    return turned(error.space.values(error.theta))
 
 
 def _spsa_for(
