@@ -23,6 +23,8 @@ WIDE = 100
 """Beyond so many columns, pandas spends more time on each than on its cells."""
 _MOST_COMMENTS = 20_000
 """With more marks than these, the sieve is quicker than a look at each."""
+_CACHED_BYTES = 2**18
+"""So much of a file stays in the processor's cache while it is searched for one mark after the other."""
 _SHORT_LABEL = np.dtype("S8")
 """A label that fits compares as one integer, and needs no Python object."""
 
@@ -162,12 +164,17 @@ def _comment_lines(content: Content, encoding: str, block: Block, first_row: str
 
 def _marks(raw: Any, start: int, encoding: str) -> Iterator[int]:
     """Where comments' marks, or DOS's end of file, stand in some bytes."""
-    for mark in (*COMMENT_MARKS, "\x1a"):
-        # The search for one byte is many times quicker than that for a longer mark.
-        position = start if raw.find(mark[0].encode(), start) >= 0 else len(raw)
-        while (position := raw.find(mark.encode(encoding), position)) >= 0:
-            yield position
-            position += 1
+    for begin in range(start, len(raw), _CACHED_BYTES):
+        end = begin + _CACHED_BYTES
+        for mark in (*COMMENT_MARKS, "\x1a"):
+            # The search for one byte is many times quicker than that for a longer mark.
+            if raw.find(mark[0].encode(), begin, end) < 0:
+                continue
+            whole = mark.encode(encoding)
+            position = begin
+            while (position := raw.find(whole, position, end + len(whole))) >= 0:
+                yield position
+                position += 1
 
 
 def _has_line_break(column: pd.Series) -> bool:
