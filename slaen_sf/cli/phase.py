@@ -3,7 +3,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from slaen_sf.cli import common
-from slaen_sf.cli.source import Source, findings, reads_record
+from slaen_sf.cli.source import RecordSource, findings, reads_record
 
 _UNCALIBRATED = (
     "The outcomes are in the file's units, and two angles cannot show a detector's offset: see --vacuum."
@@ -23,7 +23,7 @@ Probe = Annotated[
 
 @reads_record
 def phase(
-    source: Source,
+    source: RecordSource,
     track: Track = False,
     window: Window = None,
     probe: Probe = None,

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Source:
+class RecordSource:
     files: Annotated[
         list[Path] | None,
         Argument(help=f"{common.FORMATS} Or a folder or several files, one for each angle. {common.NO_FILE}"),
@@ -90,13 +90,13 @@ def findings(found: Any) -> dict[str, Any]:
 
 
 def reads_record(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives the command each field of `Source` as an option, and hands them over as its first argument."""
-    shared = inspect.signature(Source).parameters
+    """Gives the command each field of `RecordSource` as an option, and all as its first argument."""
+    shared = inspect.signature(RecordSource).parameters
     own = list(inspect.signature(command).parameters.values())[1:]
 
     @functools.wraps(command)
     def run(**options: Any) -> None:
-        source = Source(**{name: options.pop(name) for name in shared})
+        source = RecordSource(**{name: options.pop(name) for name in shared})
         given = [name for name, option in shared.items() if getattr(source, name) not in (option.default, [])]
         if given and not source.files:
             raise ValueError(f"--{given[0].replace('_', '-')} says how to read a file, so give one")

@@ -1,14 +1,14 @@
 from typing import Any
 
 from slaen_sf.cli import common
-from slaen_sf.cli.source import Source, findings, reads_record
+from slaen_sf.cli.source import RecordSource, findings, reads_record
 
 _MEASURED = "covariance", "squeezing_db", "antisqueezing_db", "angle", "purity"
 
 
 @reads_record
 def state(
-    source: Source, as_json: common.Json = False, plot: common.Plot = None, seed: common.Seed = 0
+    source: RecordSource, as_json: common.Json = False, plot: common.Plot = None, seed: common.Seed = 0
 ) -> None:
     """Estimate the amplitude, squeezing and purity of the state behind a scan."""
     common.check_outputs(source.inputs, plot)
