@@ -229,7 +229,7 @@ def reach(seed, runs):
     kinds |= {"Sinusoid, 300": partial(swing, time=300), "Jumps, 300": partial(jumps, time=300)}
     header("Shots", *kinds, "Steady bars grow by")
     circuit, truth = squeezer(), {"phi": 1.0, "r": 1.0, "eta": 0.7}
-    for shots in 2000, 4000, 10_000, 20_000, 100_000:
+    for shots in 2000, 4000, 10_000, 20_000:
         angles = np.linspace(0, 2 * np.pi, 200, endpoint=False).repeat(shots // 200)
         cells, bars = [], {}
         for name, kind in kinds.items():
