@@ -15,7 +15,7 @@ from slaen_sf.homodyne.frame import Frame, Record
 from slaen_sf.homodyne.trends import ACROSS, ALONG, OFFSET, Correction, Removal, Trends
 from slaen_sf.robust import correlation, separation
 from slaen_sf.robust.calibration import Calibration
-from slaen_sf.robust.mixture import VARIANCE, Mixture, Moments
+from slaen_sf.robust.mixture import VARIANCE, Mixture, StateMoments
 
 _ROUNDS = 10
 _HINTS = {
@@ -27,7 +27,7 @@ _HINTS = {
 
 class Rival(NamedTuple):
     reason: str
-    moments: Moments
+    moments: StateMoments
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,12 @@ class Analysis:
         return self.separation.best.converged and self.trends.settled
 
     @cached_property
-    def best(self) -> Moments:
+    def best(self) -> StateMoments:
         """From the simplest mixture that explains the record."""
         return self._corrected(self.separation.best.moments, self.trends.found)
 
     @cached_property
-    def loose(self) -> Moments:
+    def loose(self) -> StateMoments:
         """From that mixture with all its values set free."""
         return self._corrected(self.separation.loose_moments, self.trends.found)
 
@@ -119,8 +119,8 @@ class Analysis:
             notes=tuple(notes),
         )
 
-    def _corrected(self, moments: Moments, correction: Correction) -> Moments:
-        return Moments(
+    def _corrected(self, moments: StateMoments, correction: Correction) -> StateMoments:
+        return StateMoments(
             self.frame.rough + moments.values + correction.shift, moments.covariance + correction.covariance
         )
 

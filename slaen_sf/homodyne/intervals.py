@@ -11,7 +11,7 @@ from scipy import special
 from slaen_sf.arrays import Array, Floats
 from slaen_sf.homodyne.analysis import Rival
 from slaen_sf.homodyne.angles import turned, wrap
-from slaen_sf.robust.mixture import Moments
+from slaen_sf.robust.mixture import StateMoments
 from slaen_sf.robust.separation import NOTABLE
 
 
@@ -32,7 +32,9 @@ def errors_along(directions: Array, covariance: Floats) -> Floats:
     return np.sqrt(np.abs(np.vecdot(directions @ covariance, directions)))
 
 
-def widened(own: Moments, rivals: Sequence[Rival], directions: Floats) -> tuple[Floats, list[str | None]]:
+def widened(
+    own: StateMoments, rivals: Sequence[Rival], directions: Floats
+) -> tuple[Floats, list[str | None]]:
     """A covariance whose 95% range along each direction takes in every rival's, and why, where notably."""
     errors = errors_along(directions, own.covariance)
     if not rivals or not errors.all():
@@ -50,7 +52,7 @@ def widened(own: Moments, rivals: Sequence[Rival], directions: Floats) -> tuple[
 
 
 def uncertainty(
-    own: Moments, rivals: Sequence[Rival], added: Floats, freedom: float, confidence: float
+    own: StateMoments, rivals: Sequence[Rival], added: Floats, freedom: float, confidence: float
 ) -> Uncertainty:
     """The interval spans those of all the amplitudes, each given as its real and imaginary parts.
 
@@ -62,9 +64,9 @@ def uncertainty(
         across = turned(phase)[1]
         ratio = across @ added @ across / max(across @ own.covariance @ across, 1e-100)
         freedom = min(freedom * (1 + ratio) ** 2, 1e9)  # Satterthwaite's
-        own = Moments(own.values, own.covariance + added)
+        own = StateMoments(own.values, own.covariance + added)
         rivals = [
-            Rival(reason, Moments(values, covariance + added)) for reason, (values, covariance) in rivals
+            Rival(reason, StateMoments(values, covariance + added)) for reason, (values, covariance) in rivals
         ]
     stderr, (low, high) = fieller(amplitude, own.covariance, freedom, confidence)
     if not rivals or not math.isfinite(stderr):

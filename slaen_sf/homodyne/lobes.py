@@ -8,7 +8,7 @@ from scipy import special
 from slaen_sf.gaussian.gates import VACUUM_VARIANCE
 from slaen_sf.homodyne.frame import Frame
 from slaen_sf.robust import proposals, separation
-from slaen_sf.robust.mixture import VARIANCE, Mixture, Moments
+from slaen_sf.robust.mixture import VARIANCE, Mixture, StateMoments
 
 _NEAR = 3.0
 """The Bhattacharyya distance of 5 standard deviations in each quadrature."""
@@ -55,7 +55,7 @@ def _touches_its_like(frame: Frame, fit: Mixture) -> bool:
     )
 
 
-def _is_below_vacuum(frame: Frame, moments: Moments) -> bool:
+def _is_below_vacuum(frame: Frame, moments: StateMoments) -> bool:
     """Whether a component breaks the uncertainty relation by three standard errors."""
     if len(frame.variance_map) < 3:
         return False

@@ -26,12 +26,12 @@ from slaen_sf.homodyne.findings import Findings, among_given
 from slaen_sf.homodyne.frame import Record
 from slaen_sf.homodyne.lobes import is_dim_lobe
 from slaen_sf.homodyne.probe import checked_probe, fit_probe
-from slaen_sf.homodyne.scan import Fit, fit_scan
+from slaen_sf.homodyne.scan import ScanFit, fit_scan
 from slaen_sf.robust import correlation, reweighting, separation
 from slaen_sf.robust.calibration import Calibration
 from slaen_sf.robust.estimators import Adaptive, Estimator, Mean, resolve
 from slaen_sf.robust.locations import OUTLIER_SCALES
-from slaen_sf.robust.mixture import Moments
+from slaen_sf.robust.mixture import StateMoments
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -188,8 +188,8 @@ def from_analysis(
     stretch = intervals.stretching(turn, factors) @ to_amplitude
     added = to_amplitude @ analysis.calibration_covariance(calibration) @ to_amplitude.T
 
-    def amplitude(moments: Moments) -> Moments:
-        return Moments(to_amplitude @ moments.values, stretch @ moments.covariance @ stretch.T)
+    def amplitude(moments: StateMoments) -> StateMoments:
+        return StateMoments(to_amplitude @ moments.values, stretch @ moments.covariance @ stretch.T)
 
     own, rivals = amplitude(best), [Rival(reason, amplitude(other)) for reason, other in analysis.rivals()]
     spread = intervals.uncertainty(own, rivals, added, freedom[1], confidence)
@@ -225,14 +225,18 @@ def _by_reweighting(
         by_offset, (x, p) = offset_response(axes_of(angles)), fit.quadratures
         added = calibration.covariance(by_offset, fit.quadratures, np.array([-p, x]))
     spread = intervals.uncertainty(
-        Moments(fit.quadratures, covariance), [], added, min(fit.degrees_of_freedom, freedom[1]), confidence
+        StateMoments(fit.quadratures, covariance),
+        [],
+        added,
+        min(fit.degrees_of_freedom, freedom[1]),
+        confidence,
     )
     chance = among_given(fit.outliers.astype(float), valid)
     findings = Findings(chance, float(chance.sum() / shots), (), shots / factors[1])
     return _result(findings, fit.quadratures, spread, confidence, fit.iterations, fit.converged)
 
 
-def _fit_quadratures(outcomes: Floats, quadratures: Quadratures, estimator: Estimator) -> Fit:
+def _fit_quadratures(outcomes: Floats, quadratures: Quadratures, estimator: Estimator) -> ScanFit:
     outliers, pulls, parts, shots = np.empty(len(outcomes), bool), np.zeros(len(outcomes)), [], []
     for g in range(2):
         rows = np.flatnonzero(quadratures.groups == g)
@@ -248,7 +252,7 @@ def _fit_quadratures(outcomes: Floats, quadratures: Quadratures, estimator: Esti
     value, _, stderr, iterations, converged = map(np.concatenate, zip(*parts, strict=True))
     inverse = np.linalg.inv(axes_of(quadratures.angles).T)
     covariance = inverse * stderr**2 @ inverse.T if np.isfinite(stderr).all() else np.full((2, 2), np.inf)
-    return Fit(
+    return ScanFit(
         inverse @ value, covariance, lambda piece: inverse.take(quadratures.groups[piece], 1) * pulls[piece],
         outliers, min(shots) - 1, int(iterations.max()), bool(converged.all()),
     )  # fmt: skip

@@ -19,7 +19,7 @@ from slaen_sf.homodyne.frame import Frame, Record
 from slaen_sf.robust import separation
 from slaen_sf.robust.calibration import Calibration
 from slaen_sf.robust.estimators import Adaptive, Estimator
-from slaen_sf.robust.mixture import Moments
+from slaen_sf.robust.mixture import StateMoments
 
 _GRID = 720
 _ZOOM = np.linspace(-1, 1, 33)
@@ -113,7 +113,7 @@ def fit_probe(
 class _Likelihood:
     """Of the shift, for normal shots that have the measured moments in each group."""
 
-    def __init__(self, frame: Frame, probe: Probe, moments: Moments) -> None:
+    def __init__(self, frame: Frame, probe: Probe, moments: StateMoments) -> None:
         self.frame, self.probe, self.moments = frame, probe, moments
         design, size = frame.cells.design, len(frame.mean_map)
         self._means, self._variances = (

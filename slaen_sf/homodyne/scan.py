@@ -24,7 +24,7 @@ _NEARLY_MEDIAN = Huber(0.05, tolerance=1e-5)
 _ROUGHLY_GROWING = copy.replace(iteration.GROWING, tolerance=0.05, efficiency=None)
 
 
-class Fit(NamedTuple):
+class ScanFit(NamedTuple):
     quadratures: Floats
     covariance: Floats
     """For independent shots."""
@@ -104,7 +104,7 @@ class _Regression:
         return float(np.mean(np.abs(np.sqrt((self.shape @ terms).clip(self.floor)) / scale - 1)))
 
 
-def fit_scan(outcomes: Floats, angles: Floats, estimator: Estimator) -> Fit:
+def fit_scan(outcomes: Floats, angles: Floats, estimator: Estimator) -> ScanFit:
     n, axes = len(outcomes), axes_of(angles)
     rough, iterations = _rough_fit(outcomes, axes, _SUBSET, _CANDIDATES), 0
     final, span, known, widening = estimator, iteration.SLOPE_SPAN, None, 1.0
@@ -129,7 +129,7 @@ def fit_scan(outcomes: Floats, angles: Floats, estimator: Estimator) -> Fit:
     steps, converged = fit.reweight(final)
     outliers = np.concatenate([np.abs(u) > OUTLIER_SCALES for _, u, _ in fit.pieces()])
     covariance, influence = fit.covariance(final, span)
-    return Fit(
+    return ScanFit(
         fit.quadratures, widening**2 * covariance, influence, outliers, n - 2, iterations + steps, converged
     )
 

@@ -17,7 +17,7 @@ from slaen_sf.homodyne.findings import Findings
 from slaen_sf.homodyne.frame import Record
 from slaen_sf.robust import separation
 from slaen_sf.robust.calibration import Calibration
-from slaen_sf.robust.mixture import Moments
+from slaen_sf.robust.mixture import StateMoments
 
 _DECIBELS = 10 / math.log(10)
 
@@ -151,7 +151,7 @@ def estimate_state(
     )  # fmt: skip
 
 
-def _moments(analysis: Analysis, calibration: Calibration | None) -> tuple[Moments, float, list[str]]:
+def _moments(analysis: Analysis, calibration: Calibration | None) -> tuple[StateMoments, float, list[str]]:
     """The amplitude's parts and the variance's harmonics, the effective shots, and any notes on them."""
     unmap = np.eye(5)
     unmap[2:, 2:] = np.linalg.inv(analysis.frame.variance_map)
@@ -171,8 +171,8 @@ def _moments(analysis: Analysis, calibration: Calibration | None) -> tuple[Momen
     stretch = intervals.stretching(directions, factors) @ unmap
     added = unmap @ analysis.calibration_covariance(calibration) @ unmap.T
 
-    def physical(moments: Moments) -> Moments:
-        return Moments(unmap @ moments.values, stretch @ moments.covariance @ stretch.T + added)
+    def physical(moments: StateMoments) -> StateMoments:
+        return StateMoments(unmap @ moments.values, stretch @ moments.covariance @ stretch.T + added)
 
     own = physical(analysis.loose)
     rivals = [
@@ -182,7 +182,7 @@ def _moments(analysis: Analysis, calibration: Calibration | None) -> tuple[Momen
     ]
     covariance, reasons = intervals.widened(own, rivals, directions)
     notes = [f"the errors are widened: {reason}" for reason in dict.fromkeys(reasons) if reason]
-    return Moments(own.values, covariance), len(analysis.record.outcomes) / factors.max(), notes
+    return StateMoments(own.values, covariance), len(analysis.record.outcomes) / factors.max(), notes
 
 
 def _ellipse(terms: Floats, errors: Floats, origin_stderr: float) -> dict[str, Any]:

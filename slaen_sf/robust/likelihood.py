@@ -24,7 +24,7 @@ _ROOT_TAU = math.sqrt(math.tau)
 MAX_ITERATIONS = 60
 
 
-class Problem(NamedTuple):
+class BinnedRecord(NamedTuple):
     rows: Indices
     columns: Indices
     factors: Floats
@@ -52,7 +52,7 @@ class Slopes(NamedTuple):
     """Minus the Hessian of each group in its local values."""
 
 
-def slopes_for(problem: Problem, size: int) -> Slopes:
+def slopes_for(problem: BinnedRecord, size: int) -> Slopes:
     local, groups = 3 * len(problem.heavy), len(problem.factors)
     shapes: tuple[Any, ...] = (
         size,
@@ -65,7 +65,7 @@ def slopes_for(problem: Problem, size: int) -> Slopes:
 
 
 @kernel(**_FAST)
-def evaluate(problem: Problem, parameters: Floats, out: Slopes) -> float:
+def evaluate(problem: BinnedRecord, parameters: Floats, out: Slopes) -> float:
     """The log likelihood. One imagined sample per component, a scale away, keeps its variance from 0."""
     rows, columns, factors, heavy, starts, count, mean, variance, side, stray = problem
     gradient, information, labelled, scores, curvature = out
@@ -184,7 +184,9 @@ def _beyond(heavy: bool, side: int, d: float, p: float) -> tuple[float, ...]:
 
 
 @kernel(nogil=True, error_model="numpy")
-def maximise(problem: Problem, parameters: Floats, out: Slopes, held: int, goal: float) -> tuple[float, int]:
+def maximise(
+    problem: BinnedRecord, parameters: Floats, out: Slopes, held: int, goal: float
+) -> tuple[float, int]:
     """Move `parameters` but for number `held` to the maximum. Returns the log likelihood and the steps.
 
     Newton's steps are damped towards those of expectation-maximisation where they fail. The climb is given

@@ -28,7 +28,7 @@ class Form(NamedTuple):
     """Pairs of a component and a mean coefficient that it shares with component 0."""
 
 
-class Moments(NamedTuple):
+class StateMoments(NamedTuple):
     """A component's mean coefficients, then its variance coefficients."""
 
     values: Floats
@@ -48,7 +48,7 @@ class Mixture:
         groups, components, _, self.size = self._map.shape
         flat = self._map.reshape(groups, 3 * components, self.size)
         rows, columns = (np.ascontiguousarray(part) for part in np.nonzero(flat.any(0)))
-        self._problem = likelihood.Problem(
+        self._problem = likelihood.BinnedRecord(
             rows, columns, np.ascontiguousarray(flat[:, rows, columns]), np.array(form.heavy), cells.starts,
             cells.counts, cells.mean, cells.variance, cells.side, cells.stray,
         )  # fmt: skip
@@ -75,16 +75,16 @@ class Mixture:
         return self._slopes.scores[:, WEIGHT::3]
 
     def coefficients(self, component: int) -> Floats:
-        """The values of its `Moments`."""
+        """The values of its `StateMoments`."""
         cells, local = self.cells, self.local[:, component]
         variances = local[:, VARIANCE] - cells.blur * cells.design.uniform
         return np.concatenate([self._parameters[self._mean_columns[component]], self._unmix @ variances])
 
-    def moments_of(self, component: int) -> Moments:
+    def moments_of(self, component: int) -> StateMoments:
         return self._moments(component, self._influence(component))
 
     @cached_property
-    def moments(self) -> Moments:
+    def moments(self) -> StateMoments:
         """Of the main component."""
         return self._moments(self.main, self.influence)
 
@@ -115,7 +115,7 @@ class Mixture:
         variance = abs(contrast @ self._inverse @ contrast) * cells.redundancy
         return float(contrast @ self._parameters / math.sqrt(variance + 1e-300))
 
-    def profiled(self) -> Moments:
+    def profiled(self) -> StateMoments:
         """The main component's moments, with the means' errors from the likelihood itself where it is flat.
 
         Its curvature misleads there: components that nearly coincide can part a long way at no cost.
@@ -133,7 +133,7 @@ class Mixture:
             values[i] += (low + high) / 2
             covariance[i] *= stretch
             covariance[:, i] *= stretch
-        return Moments(values, covariance)
+        return StateMoments(values, covariance)
 
     def shifting(self) -> tuple[Floats, Floats, Floats, Floats]:
         """What it takes to fit a shift of the main component that differs from sample to sample.
@@ -185,10 +185,10 @@ class Mixture:
     def _influence(self, component: int) -> Floats:
         return self._reading(component) @ self._inverse @ self._scores.T
 
-    def _moments(self, component: int, influence: Floats) -> Moments:
+    def _moments(self, component: int, influence: Floats) -> StateMoments:
         n = self.cells.sizes.sum()
         covariance = influence * self.cells.counts @ influence.T * (n / max(n - self.size, 1))
-        return Moments(self.coefficients(component), covariance)
+        return StateMoments(self.coefficients(component), covariance)
 
     def _reading(self, component: int) -> Floats:
         means = np.eye(self.size)[self._mean_columns[component]]

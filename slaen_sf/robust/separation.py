@@ -9,7 +9,7 @@ import numpy as np
 from slaen_sf.arrays import Floats
 from slaen_sf.robust import proposals, tails
 from slaen_sf.robust.cells import Cells
-from slaen_sf.robust.mixture import MEAN, VARIANCE, Form, Mixture, Moments
+from slaen_sf.robust.mixture import MEAN, VARIANCE, Form, Mixture, StateMoments
 
 FEWEST = 50
 """Fewer samples cannot show a mixture."""
@@ -35,9 +35,9 @@ class Separation(NamedTuple):
     """The simplest mixture that explains the samples."""
     loose: Mixture
     """The same with all its values set free."""
-    loose_moments: Moments
+    loose_moments: StateMoments
     """Of its main component."""
-    rivals: list[tuple[str, Moments]]
+    rivals: list[tuple[str, StateMoments]]
     """Other readings of the true state, each with the reason why it stands."""
     has_lobes: bool
     """Whether the main component stands for several that are not separate states."""

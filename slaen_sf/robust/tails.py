@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from slaen_sf.arrays import Floats
-from slaen_sf.robust.mixture import MEAN, VARIANCE, WEIGHT, Mixture, Moments
+from slaen_sf.robust.mixture import MEAN, VARIANCE, WEIGHT, Mixture, StateMoments
 
 _DISTANCE, _PART_OF_WAY = 1.8, 0.4
 """The hidden shots are put this many scales towards the outliers, but at most this part of the way."""
@@ -23,7 +23,7 @@ _HINT, _HINT_IF_SPREAD = 1.0, 0.25
 """The standard errors of evidence that each further scale asks for. Outliers that are spread out ask less."""
 
 
-def edges(fit: Mixture, whole: Moments) -> Iterator[Moments]:
+def edges(fit: Mixture, whole: StateMoments) -> Iterator[StateMoments]:
     """`whole`, of the main component, without the hidden shots of each tail that the samples hint at."""
     if fit.form.heavy[fit.main]:
         return
@@ -44,7 +44,9 @@ def edges(fit: Mixture, whole: Moments) -> Iterator[Moments]:
         if furthest < _CLOSE or share > hint * (furthest - _CLOSE) * stderr * math.sqrt(cells.redundancy):
             share, most = max(share, 0), _MOST_HIDDEN * on_flank / cells.sizes.sum()
             shift *= min(most / max(share, stderr), 1)
-            yield Moments(whole.values + share * shift, whole.covariance + stderr**2 * np.outer(shift, shift))
+            yield StateMoments(
+                whole.values + share * shift, whole.covariance + stderr**2 * np.outer(shift, shift)
+            )
 
 
 def _scores(fit: Mixture, z: Floats, moved: Floats) -> Floats:
