@@ -16,7 +16,7 @@ from slaen_sf.optimize.function import Function
 from slaen_sf.optimize.loops import (
     Loop,
     NumpyLoop,
-    Step,
+    StepFunction,
     TensorLoop,
     as_tensors,
     differentiate,
@@ -91,7 +91,7 @@ class ExactCost:
     def of_model(
         cls,
         cost: SampledCost,
-        step: Step,
+        step: StepFunction,
         most_idle: float,
         truncation: Truncation | None,
         rng: np.random.Generator,
@@ -149,7 +149,7 @@ class ExactFunction(ExactCost):
     def __init__(
         self,
         cost: Function,
-        step: Step,
+        step: StepFunction,
         most_idle: float,
         begin: Callable[[Floats], Any],
         searches: bool,

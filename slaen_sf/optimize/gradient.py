@@ -15,7 +15,7 @@ from slaen_sf.optimize.costs import Cost, SampledCost, Truncation
 from slaen_sf.optimize.descent import Descent, diverged, step_size
 from slaen_sf.optimize.exact import LEAST_EVALUATIONS, ExactCost, ExactFunction
 from slaen_sf.optimize.function import Function
-from slaen_sf.optimize.loops import Algebra, Step
+from slaen_sf.optimize.loops import Algebra, StepFunction
 
 _MODEL_STEPS = 2000
 """By default. A model converges in tens or hundreds."""
@@ -86,7 +86,7 @@ class Gradient(Descent):
     def _exact(
         self,
         cost: Cost,
-        step: Step,
+        step: StepFunction,
         most_idle: float,
         begin: Callable[[Floats], Any],
         rng: np.random.Generator,

@@ -35,7 +35,7 @@ class Algebra(NamedTuple):
     combine: Callable[[Array, Array], Array]
 
 
-type Step = Callable[[Algebra, Any, Array, Array, Sequence[Array]], Any]
+type StepFunction = Callable[[Algebra, Any, Array, Array, Sequence[Array]], Any]
 """`step(algebra, state, cost, gradient, bounds)` gives the next state, from the cost at the state's `trial`.
 
 A state is a named tuple of floats and arrays, with the fields `trial` and `idle`. Bounds are a pair or empty.
@@ -64,7 +64,10 @@ class Loop(ABC):
 
 class NumpyLoop(Loop):
     def __init__(
-        self, step: Step, value_and_gradient: Callable[[Floats], tuple[float, Floats]], most_idle: float
+        self,
+        step: StepFunction,
+        value_and_gradient: Callable[[Floats], tuple[float, Floats]],
+        most_idle: float,
     ) -> None:
         self._step = np.errstate(all="ignore")(step)  # a step also computes the branches that it discards
         self._value_and_gradient = value_and_gradient
@@ -86,7 +89,7 @@ class TensorLoop(Loop):
         constants: the cost's further arguments. They may be replaced between calls.
     """
 
-    def __init__(self, step: Step, cost: TensorCost, most_idle: float) -> None:
+    def __init__(self, step: StepFunction, cost: TensorCost, most_idle: float) -> None:
         self.constants = [as_tensor(constant) for constant in cost.constants]
         self._eager = partial(_while_loop, step, cost.function, most_idle)
         self._run: Callable[..., Any] = self._eager
@@ -150,7 +153,7 @@ def _compiled(loop: Callable[..., Any], key: Hashable | None) -> Callable[..., A
 
 
 def _while_loop(
-    step: Step,
+    step: StepFunction,
     function: Callable[..., Array],
     most_idle: float,
     state: Any,
