@@ -102,6 +102,16 @@ def test_the_api_page_has_every_public_name():
     assert [name for name in names if not re.search(rf"[`.]{name}\b", page)] == []
 
 
+def test_every_public_signature_can_be_inspected():
+    """Jupyter's help evaluates annotations, so a type that is imported only for mypy has to be quoted."""
+    values = [value for _, _, value in PUBLIC if callable(value)]
+    members = [inspect.getmembers(value, inspect.isfunction) for value in values if inspect.isclass(value)]
+    methods = [method for each in members for name, method in each if not name.startswith("_")]
+    functions = [value for value in values if inspect.isfunction(value)]
+    assert sl.Circuit.fit in methods
+    assert all(isinstance(inspect.signature(each), inspect.Signature) for each in functions + methods)
+
+
 def test_every_public_name_has_an_example():
     """A constant has no docstring, so its module's has the example."""
     documented = {

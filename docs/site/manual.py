@@ -4,6 +4,7 @@ import inspect
 import re
 import shutil
 import sys
+from annotationlib import Format, get_annotations
 from functools import cached_property
 from pathlib import Path
 from types import FunctionType
@@ -49,7 +50,8 @@ def members(cls):
 def results(value):
     """The entries of `RESULTS` that a function or a class's methods return."""
     functions = [getattr(value, name) for name in members(value)] if inspect.isclass(value) else [value]
-    hints = str([getattr(function, "__annotations__", {}).get("return") for function in functions])
+    annotations = [get_annotations(f, format=Format.STRING) for f in functions if callable(f)]
+    hints = " ".join(each.get("return", "") for each in annotations)
     return [RESULTS[word] for word in dict.fromkeys(re.findall(r"\w+", hints)) if word in RESULTS]
 
 

@@ -161,7 +161,7 @@ class Circuit:
         """
         return self._information(quantum_fisher.information, self.detectors.light, values, about)
 
-    def fit(self, outcomes: ArrayLike, known: Any = None, start: Any = None) -> Fit:
+    def fit(self, outcomes: ArrayLike, known: Any = None, start: Any = None) -> "Fit":  # noqa: UP037
         """Find unknown parameters from recorded shots, by maximum likelihood. It needs no TensorFlow.
 
         Shots that the model gives less than once in 10,000 are left out as outliers. It warns if the model

@@ -148,7 +148,7 @@ class SensorSVM(ClassifierMixin, SensorModel):
         """The chance for each sample, shape (n,), of which `error_probability` is the mean."""
         return self._exact_errors(X, y)(self.coef_, self.intercept_)
 
-    def training_curve(self, X: ArrayLike, y: ArrayLike) -> pd.DataFrame:
+    def training_curve(self, X: ArrayLike, y: ArrayLike) -> "pd.DataFrame":  # noqa: UP037
         """A table of `error_probability` at each checkpoint, as `error` beside `step` and `shots`."""
         import pandas as pd
 
