@@ -47,8 +47,8 @@ class Trainer(Parameters, ABC):
         """Lower the cost until its budget is spent, and yield an estimate of it at each checkpoint.
 
         Begin with `cost.prepare`, read the cost by `cost.measure`, and count steps in `cost.run.step`. Before
-        each checkpoint, hand the best theta so far to `cost.publish`. A model can resume from whatever is
-        kept in `cost.run.iterate` and `cost.run.gains`.
+        each checkpoint, hand the best theta so far to `cost.publish`. For a model to resume, keep theta in
+        `cost.run.iterate` and start from that: `prepare` always gives the first theta.
         """
 
     def train(self, costs: Sequence[Cost], rng: np.random.Generator, in_turns: bool = False) -> bool:
