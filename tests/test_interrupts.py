@@ -5,12 +5,14 @@ import os
 import signal
 import time
 from contextlib import contextmanager
+from functools import wraps
 from traceback import walk_stack
 
 import numba
 import numpy as np
 import pandas as pd
 import pytest
+from filelock import FileLock
 from helpers import run_python
 
 import slaen_sf as sl
@@ -129,6 +131,23 @@ def test_interrupted_sweeps_lose_no_finished_row(tmp_path, rng):
             assert len(finished) == 100 or list(caught.value.table.value) == list(finished.values())
         total += len(finished)
     assert total > 100
+
+
+@pytest.mark.parametrize("moment", ["__init__", "__del__"])
+def test_ctrl_c_waits_while_a_sweeps_lock_is_made_or_dropped(tmp_path, monkeypatch, moment):
+    """Interrupted there, filelock refuses to start any further process."""
+
+    def interrupted(self, *args, **kwargs):
+        if not finished:
+            signal.raise_signal(signal.SIGINT)
+            finished.append(moment)
+        return stock(self, *args, **kwargs)
+
+    finished, stock = [], getattr(FileLock, moment)
+    monkeypatch.setattr(FileLock, moment, wraps(stock)(interrupted))
+    with ctrl_c_after(0):
+        sl.sweep(lambda rng: {}, path=tmp_path / "r.csv")
+    assert finished == [moment]
 
 
 def test_an_interrupted_parallel_sweep_keeps_what_had_finished(tmp_path):

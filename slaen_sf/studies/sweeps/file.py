@@ -67,13 +67,13 @@ class SweepFile:
         self.path = Path(path)
         self.rows: dict[Job, StoredRow] = {}
         target = self.path.resolve()
-        self._lock = FileLock(target.with_name(f".{target.name}.lock"))
+        self._lock_path = target.with_name(f".{target.name}.lock")
         self._columns: list[str] = []
         self._text = bytearray()
         """The whole lines that have been read."""
         self._ends_in_newline = False
-        with interrupts.deferred(), self._lock:
-            self._read()
+        with self._locked():
+            pass  # which reads it
 
     def upgrade(self, trial_id: str, upgraded: Mapping[Job, tuple[Job, StoredRow]]) -> None:
         """Mark all rows as this trial's, replace old ones by the `upgraded`, and mend the file's end."""
@@ -114,8 +114,12 @@ class SweepFile:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        """Be up to date, and alone with the file. Ctrl-C waits, as it could leave the lock taken."""
-        with interrupts.deferred(), self._lock:
+        """Be up to date, and alone with the file.
+
+        Ctrl-C waits for the lock's whole life. It could leave the lock taken, and while the lock is made or
+        dropped it could leave filelock refusing every later subprocess.
+        """
+        with interrupts.deferred(), FileLock(self._lock_path):
             self._read()
             yield
 
