@@ -12,7 +12,7 @@ from scipy import special
 
 from slaen_sf.arrays import Floats
 from slaen_sf.optimize.function import Function
-from slaen_sf.robust.correlation import long_run_variance
+from slaen_sf.robust.correlation import long_run_variance, student_widening
 
 _BUDGET_PER_READING, _FEWEST_READINGS, _MOST_READINGS = 60, 3, 100
 _BUDGET_PER_PAIR, _FEWEST_PAIRS, _MOST_PAIRS = 70, 4, 30
@@ -118,8 +118,7 @@ def _stderr(readings: Floats, pairs: Floats) -> float:
     correlations = max(1 - fast / whole, 0) ** lags
     autoregressive = whole / n * (1 + 2 * np.sum((1 - lags / n) * correlations))
     variance = max(autoregressive, whole - readings.var())
-    student = special.stdtrit(independent - 1, 0.975) / special.ndtri(0.975)
-    return max(float(student * math.sqrt(variance)), own)
+    return max(student_widening(independent - 1) * math.sqrt(variance), own)
 
 
 def _effective_count(series: Floats) -> float:

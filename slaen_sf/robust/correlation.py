@@ -47,6 +47,8 @@ _EVIDENCE_IF_SHARP = 1.0
 less, short records would cover better, but only by widening more steady ones."""
 _EVIDENCE_IF_BROAD = 2.0
 """The same for any other phase. About 4% of steady records reach it."""
+_UPPER_END = 0.975
+"""The quantile at which a two-sided 95% interval ends."""
 _SLOW_MODES = np.arange(1, 33)
 """The half periods per record of the cosines in which wander is looked for."""
 _SLOW_BINS = 256
@@ -76,8 +78,7 @@ class LongRunVariance(NamedTuple):
     @property
     def stderr(self) -> float:
         """The mean's standard error, widened by Student's t so that 1.96 of them make a 95% interval."""
-        widening = special.stdtrit(self.freedom, 0.975) / special.ndtri(0.975)
-        return float(widening * np.sqrt(self.variance / self.length))
+        return float(student_widening(self.freedom) * np.sqrt(self.variance / self.length))
 
 
 class Wander(NamedTuple):
@@ -94,6 +95,11 @@ class Wander(NamedTuple):
     def time_if(self, least_evidence: Floats | float) -> Floats:
         """`time` where the Bayes factor exceeds this, and 1 elsewhere."""
         return np.where(self.log_evidence > np.log(least_evidence), self.time, 1)
+
+
+def student_widening(freedom: float) -> float:
+    """The factor on a standard error of so many degrees of freedom, for 1.96 of them to cover in 95%."""
+    return float(special.stdtrit(freedom, _UPPER_END) / special.ndtri(_UPPER_END))
 
 
 def long_run_variance(series: ArrayLike) -> LongRunVariance:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from slaen_sf.arrays import Floats, Indices
 from slaen_sf.io.fits.level import OUTLYING, TINY, madn, winsorised
+from slaen_sf.robust.correlation import student_widening
 
 _SPUR_WINDOWS = 21, 201
 """A running median passes over spurs with a tenth of the points, within these limits."""
@@ -67,8 +67,8 @@ class SweepCorrelation(NamedTuple):
         from scipy.signal import lfilter
 
         with_earlier = lfilter([1], [1, -self.lag_1], weights)
-        widening = special.stdtrit(self.freedom, 0.975) / special.ndtri(0.975)
-        return float(widening * math.sqrt(2 * weights @ with_earlier - weights @ weights))
+        variance = 2 * weights @ with_earlier - weights @ weights
+        return student_widening(self.freedom) * math.sqrt(variance)
 
     def spread_of_mean(self, points: int | Indices) -> Floats:
         """The standard deviation of the mean of so many neighbouring points of such noise."""

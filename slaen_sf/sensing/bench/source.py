@@ -20,6 +20,7 @@ from slaen_sf import checks
 from slaen_sf.arrays import Floats
 from slaen_sf.display import html_summary
 from slaen_sf.gaussian.jitter import of_one_angle
+from slaen_sf.robust.correlation import student_widening
 
 _DB = 10 / math.log(10)
 """Decibels per unit of a variance's natural logarithm."""
@@ -180,7 +181,7 @@ def _least_squares(
     _refuse_misfit(levels, squares, freedom, weighted=errors is not None)
     spreads = _standard_errors(best.jac)
     if errors is None:  # the scatter stands in for the error bars, so Student's t stands in for the normal
-        spreads *= math.sqrt(squares / freedom) * special.stdtrit(freedom, 0.975) / _Z if freedom else np.nan
+        spreads *= math.sqrt(squares / freedom) * student_widening(freedom) if freedom else np.nan
 
     jitter_error = math.nan
     if jitter is None:  # it goes as the root of the mixing, so its error bar comes from the interval's ends
