@@ -175,15 +175,14 @@ class Profile(NamedTuple):
         centre = float(self.peak.values[unknown])
         bound = float(self.model.bounds[side > 0][unknown])
         to_bound = abs(bound - centre)
-        # Within 2 pi, an angle has come round. A frequency has not.
-        is_periodic = scale.is_angle[unknown] and not scale.is_swept[unknown]
-        farthest = min(
-            to_bound, 2 * np.pi * scale.radian[unknown] if is_periodic else _ENDLESS * scale.unit[unknown]
-        )
         variance = self.covariance[unknown, unknown]
         on_parabola = root * math.sqrt(variance)
-        if not is_periodic:
-            farthest = min(to_bound, max(farthest, _ENDLESS * on_parabola))
+        # Within 2 pi, an angle has come round. A frequency has not.
+        if scale.is_angle[unknown] and not scale.is_swept[unknown]:
+            reach = 2 * np.pi * scale.radian[unknown]
+        else:
+            reach = _ENDLESS * max(scale.unit[unknown], on_parabola)
+        farthest = min(to_bound, reach)
         if not farthest:
             return bound
 
