@@ -25,6 +25,7 @@ _FOR_SHAPE_TEST = 300
 _SHAPE_OF_CUT = 0.004
 """How far the outlier cut alone can move that test's statistic."""
 _TOO_MANY_OUTLIERS = 0.05
+"""With a larger share of outliers, the model is said not to fit."""
 _FEW_OUTLIERS = 3
 """So many are never too many, however short the record."""
 _SPANS_IN_TIME = (4, 32)

@@ -42,7 +42,9 @@ _FAR_MISFIT = 4.0
 _ENOUGH_TO_JUDGE = 8
 """From this many shots, a setting that disagrees as a whole is the model's fault, and no glitch."""
 _RARE = 0.01
-"""A setting disagrees as a whole if a quarter of its shots are each as rare as this."""
+"""A shot is rare if the model gives one as far off less often than this."""
+_MOST_RARE_SHARE = 1 / 4
+"""A setting with a larger share of rare shots disagrees as a whole."""
 _LARGEST_WHITENING = 1e100
 """Beyond this, squares overflow."""
 
@@ -117,7 +119,7 @@ class _Record:
         overall = self.typical_misfit(distances)
         widening = np.full(len(self.counts), overall if overall > _POOR_MISFIT else 1.0)
         rare_shots = self.summing @ (distances > special.chdtri(self.k, _RARE))
-        disagrees = (self.counts >= _ENOUGH_TO_JUDGE) & (rare_shots > self.counts / 4)
+        disagrees = (self.counts >= _ENOUGH_TO_JUDGE) & (rare_shots > _MOST_RARE_SHARE * self.counts)
         if disagrees.any():
             chosen = disagrees[self.setting]
             ranked = distances[chosen][np.lexsort((distances[chosen], self.setting[chosen]))]

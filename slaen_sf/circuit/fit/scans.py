@@ -166,8 +166,8 @@ def _grids(
         radians = _radians(np.inf if is_far else wanted * rates[used[-1]], len(used), _LEAST_REACH)
         points = _affordable_points(radians, len(used))
         sample = settings[used[:: -1 - len(used) // _SETTINGS_FOR_RATE]]
-        walks = [_walk(model, unknown, centre, sample, step, points) for step in (_STEP, -_STEP)]
-        yield _Grid(used, np.unique(np.clip(np.concatenate(walks), low, high)))
+        sides = [_equal_turns(model, unknown, centre, sample, step, points) for step in (_STEP, -_STEP)]
+        yield _Grid(used, np.unique(np.clip(np.concatenate(sides), low, high)))
         slower = used[: len(used) // 4]
         # In a narrow band the slowest settings are hardly slower, and would reach no further.
         if points + 1 > radians / _STEP or rates[slower[-1]] > rates[used[-1]] / 2:
@@ -186,7 +186,7 @@ def _affordable_points(radians: float, n_settings: int) -> int:
     return int(min(radians / _STEP, max(affordable, _LEAST_REACH)))
 
 
-def _walk(
+def _equal_turns(
     model: CircuitModel, unknown: int, value: float, settings: Indices, radians: float, steps: int
 ) -> list[float]:
     """`value` and so many more, each of which turns the fastest of these settings by `radians` further."""
